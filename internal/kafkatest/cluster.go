@@ -71,7 +71,9 @@ func (c *Cluster) closeAfter(tb testing.TB) {
 	tb.Cleanup(func() {
 		if tb.Failed() {
 			for _, n := range c.nodes {
-				tb.Logf("the log of node %d ends with:\n%s", n.id, n.process.Load().tail())
+				if p := n.process.Load(); p != nil {
+					tb.Logf("the log of node %d ends with:\n%s", n.id, p.tail())
+				}
 			}
 		}
 		c.Close()

@@ -16,8 +16,9 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// produce writes value to partition 0 and requires it in the leader's files.
-func produce(t *testing.T, c *Cluster, leader int32, topic, value string) {
+// produce writes value to orders-0 and requires it in the leader's files.
+func produce(t *testing.T, c *Cluster, leader int32, value string) {
+	const topic = "orders"
 	t.Helper()
 	client, err := c.Client(kgo.SeedBrokers(c.Addr(leader)),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(kgo.NoCompression()))
@@ -35,7 +36,7 @@ func produce(t *testing.T, c *Cluster, leader int32, topic, value string) {
 func recreateTopic(t *testing.T, c *Cluster) {
 	t.Helper()
 	must(t, c.CreateTopic(t.Context(), "orders", 3, map[string]string{"retention.ms": "-1"}))
-	produce(t, c, 1, "orders", "first life")
+	produce(t, c, 1, "first life")
 	must(t, c.DeleteTopic(t.Context(), "orders"))
 	must(t, c.CreateTopic(t.Context(), "orders", 1, nil))
 	segments, err := c.Segments(1, "orders", 0)

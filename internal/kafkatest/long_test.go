@@ -15,10 +15,10 @@ func TestLeaderFollowsFaults(t *testing.T) {
 		t.Run(version, func(t *testing.T) {
 			ctx, c := t.Context(), Start(t, Options{Version: version, Brokers: 2})
 			must(t, c.CreateAssignedTopic(ctx, "orders", [][]int32{{1, 2}}, nil))
-			produce(t, c, 1, "orders", "at first")
+			produce(t, c, 1, "at first")
 
 			must(t, c.MoveLeader(ctx, "orders", 0, 2))
-			produce(t, c, 2, "orders", "after the move")
+			produce(t, c, 2, "after the move")
 
 			must(t, c.Pause(2))
 			must(t, c.AwaitLeader(ctx, "orders", 0, 1))
@@ -33,7 +33,7 @@ func TestLeaderFollowsFaults(t *testing.T) {
 
 			must(t, c.Stop(2))
 			must(t, c.AwaitLeader(ctx, "orders", 0, 1))
-			produce(t, c, 1, "orders", "after the stop")
+			produce(t, c, 1, "after the stop")
 		})
 	}
 }
