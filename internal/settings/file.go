@@ -35,6 +35,9 @@ func readFile(path string) ([]byte, error) {
 		err = errors.New("it is larger than 16 MiB")
 	}
 	if err != nil {
+		if len(path) > 200 && !strings.Contains(path, ".") { // Likely a key in base64, given in place of its path.
+			path = path[:8] + "..."
+		}
 		return nil, fmt.Errorf("cannot read %s: %w", path, err)
 	}
 	return data, nil

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -157,7 +158,13 @@ func isMisspelt(key string) bool {
 	})
 }
 
+var gluedSecret = regexp.MustCompile(`(\.password|\.secret)[^.].{2,}`)
+
+// shownKey hides a secret that a missing "=" has made part of its key.
+func shownKey(key string) string { return gluedSecret.ReplaceAllString(key, "$1...") }
+
 func nearestKey(key string) string {
+	key = shownKey(key)
 	best, least := "", 0
 	for _, known := range slices.Concat(usedKeys, otherClientKeys) {
 		if d := distance(key, known); best == "" || d < least {

@@ -129,7 +129,7 @@ func (s *Settings) diagnose(ctx context.Context, addr string, err error) error {
 		return refusal
 	}
 	found := s.survey(ctx, addr)
-	offered := strings.Join(found.mechanisms, " or ")
+	offered := strings.Join(found.mechanisms, ", ")
 	switch {
 	case found.http:
 		return permanent(err, "%s is a web server, not a Kafka listener: check the port", addr)
@@ -142,7 +142,7 @@ func (s *Settings) diagnose(ctx context.Context, addr string, err error) error {
 	case found.refusesCertificate:
 		return s.errClientCertificate(err, addr)
 	case found.sasl && !slices.Contains(found.mechanisms, s.mechanism.Name()):
-		return permanent(err, "%s does not offer %s: set sasl.mechanism to %s", addr, s.mechanism.Name(), offered)
+		return permanent(err, "%s does not offer %s: set sasl.mechanism to one that it does (%s)", addr, s.mechanism.Name(), offered)
 	case refusal != nil:
 		return refusal
 	case found.sasl && isHangUp(err):
@@ -156,7 +156,11 @@ func (s *Settings) diagnose(ctx context.Context, addr string, err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return transient(err, "%s accepts connections but does not answer: check that it is a Kafka listener, and that the broker is healthy", addr)
 	}
-	return transient(err, "%s did not answer as a broker (%s): if it is not restarting, check the port and security.protocol", addr, oneLine(err))
+	detail := oneLine(err)
+	if isHangUp(err) {
+		detail = "it closed the connection" // kgo's text guesses at causes that the survey has ruled out.
+	}
+	return transient(err, "%s did not answer as a broker (%s): if it is not restarting, check the port and security.protocol", addr, detail)
 }
 
 // surveyAdds reports whether a survey can name the right setting for an error that already says what is wrong.

@@ -77,7 +77,7 @@ func readProperties(sources Sources) (*properties, error) {
 			return nil, fmt.Errorf("-X number %d is not key=value: write it like -X security.protocol=SSL", i+1)
 		}
 		if !isClientKey(key) {
-			return nil, fmt.Errorf("-X %s is not a Kafka client setting: did you mean %s?", key, nearestKey(key))
+			return nil, fmt.Errorf("-X %s is not a Kafka client setting: did you mean %s?", shownKey(key), nearestKey(key))
 		}
 		p.values[key] = value{name: "-X " + key, template: trimSpace(text), fromFlag: true}
 	}
@@ -97,7 +97,7 @@ func (p *properties) addFile(path string) error {
 	p.dir = filepath.Dir(path)
 	for _, pair := range pairs {
 		key := canonicalKey(pair.key)
-		name := fmt.Sprintf("%s (%s line %d)", key, path, pair.line)
+		name := fmt.Sprintf("%s (%s line %d)", shownKey(key), path, pair.line)
 		switch {
 		case isClientKey(key):
 			p.values[key] = value{name: name, template: pair.text}
@@ -155,7 +155,7 @@ func (p *properties) flag(v value, otherwise bool) bool {
 // path looks for a relative path in the working directory, as other clients
 // do, and then beside the properties file, where providers put their downloads.
 func (p *properties) path(name string) string {
-	if _, err := os.Stat(name); err == nil || filepath.IsAbs(name) || p.dir == "" {
+	if _, err := os.Stat(name); err == nil || filepath.IsAbs(name) || name == "" || p.dir == "" {
 		return name
 	}
 	beside := filepath.Join(p.dir, name)

@@ -8,7 +8,6 @@ import (
 	"io"
 	"net"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -101,11 +100,10 @@ func (s *Settings) surveyTLS(ctx context.Context, raw net.Conn, addr string) (ne
 	if err == nil {
 		return conn, listener{protocol: protocol{tls: true}}
 	}
-	alert := tlsAlert(err)
-	return nil, listener{
-		protocol:           protocol{tls: asked || alert != ""},
-		refusesCertificate: asked && (strings.Contains(alert, "certificate") || strings.Contains(alert, "handshake failure")),
-	}
+	// Old brokers garble their alert or send none, so any prompt failure after
+	// the request counts, unless we have a certificate and the broker just went away.
+	refused := asked && ctx.Err() == nil && (len(identities) == 0 || !isHangUp(err))
+	return nil, listener{protocol: protocol{tls: asked || tlsAlert(err) != ""}, refusesCertificate: refused}
 }
 
 var errHTTP = errors.New("the reply is HTTP")
