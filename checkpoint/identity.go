@@ -1,0 +1,37 @@
+// Package checkpoint defines a log's identity and its durable fetch state, and their encoding.
+package checkpoint
+
+import (
+	"encoding/base64"
+	"fmt"
+)
+
+// TopicID is the id that Kafka gives each incarnation of a topic. It is zero on brokers before 2.8.
+type TopicID [16]byte
+
+// IsZero reports whether the id is unknown.
+func (id TopicID) IsZero() bool { return id == TopicID{} }
+
+// String returns the id as Kafka's tools print it.
+func (id TopicID) String() string { return base64.RawURLEncoding.EncodeToString(id[:]) }
+
+// Identity names a log: one incarnation of one partition, or a tail that was cut from one.
+type Identity struct {
+	Topic      string
+	Partition  int32
+	Generation int32 // From 1.
+	TopicID    TopicID
+	ClusterID  string
+	SetAside   string // For a cut tail, the id of its truncation event. Otherwise empty.
+}
+
+// String returns the log's name for messages, such as "orders-0" or "orders-0 (generation 2)".
+func (id Identity) String() string {
+	switch {
+	case id.SetAside != "":
+		return fmt.Sprintf("%s-%d (set aside as %s)", id.Topic, id.Partition, id.SetAside)
+	case id.Generation > 1:
+		return fmt.Sprintf("%s-%d (generation %d)", id.Topic, id.Partition, id.Generation)
+	}
+	return fmt.Sprintf("%s-%d", id.Topic, id.Partition)
+}

@@ -1,0 +1,107 @@
+package batch
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// Limits on decoding one batch. Kafka's default limit on a batch is 1 MiB, compressed.
+const (
+	MaxDecompressed = 256 << 20
+	MaxRecords      = 4 << 20
+)
+
+// ErrTooLarge means that a batch is past MaxDecompressed or MaxRecords.
+var ErrTooLarge = fmt.Errorf("batch holds more than the limit of %d MiB decompressed or %d records",
+	MaxDecompressed>>20, MaxRecords)
+
+// Record is a decoded record.
+type Record = kgo.Record
+
+// kgo bounds decompression only for a client, so we borrow the decompressor of one that never connects.
+var decompressor = sync.OnceValue(func() kgo.Decompressor {
+	client, err := kgo.NewClient(kgo.MaxDecompressBatchBytes(MaxDecompressed))
+	if err != nil {
+		panic(err)
+	}
+	defer client.Close()
+	return client.OptValue(kgo.WithDecompressor).(kgo.Decompressor)
+})
+
+// Records decodes the batch, control records included. They may share its bytes. It does not call Check.
+func (b Batch) Records() ([]*Record, error) {
+	if b.Count() > MaxRecords {
+		return nil, ErrTooLarge
+	}
+	options := kgo.ProcessFetchPartitionOpts{KeepControlRecords: true, DisableCRCValidation: true}
+	got, _ := kgo.ProcessFetchPartition(options, &kmsg.FetchResponseTopicPartition{RecordBatches: b}, decompressor(), nil)
+	switch {
+	case errors.Is(got.Err, kgo.ErrMaxDecompress):
+		return nil, ErrTooLarge
+	case got.Err != nil:
+		return nil, fmt.Errorf("%w: %w", ErrCorrupt, got.Err)
+	case b.Magic() == 2 && len(got.Records) != int(b.Count()):
+		return nil, fmt.Errorf("%w: it announces %d records and holds %d", ErrCorrupt, b.Count(), len(got.Records))
+	}
+	return got.Records, nil
+}
+
+// Timestamp returns a record's timestamp in milliseconds, or -1 if its format has none.
+func Timestamp(r *Record) int64 {
+	if r.Attrs.TimestampType() < 0 {
+		return -1
+	}
+	return r.Timestamp.UnixMilli()
+}
+
+// Marker is what a batch says about the end of its producer's transaction.
+type Marker int8
+
+// The kinds of marker.
+const (
+	NoMarker      Marker = iota
+	AbortMarker          // The transaction was aborted.
+	CommitMarker         // The transaction was committed.
+	CleanedMarker        // It ended, but the log cleaner has removed the record that said how.
+)
+
+// Marker reads a control batch's verdict.
+func (b Batch) Marker() (Marker, error) {
+	if !b.Control() {
+		return NoMarker, nil
+	}
+	records, err := b.Records()
+	switch {
+	case err != nil:
+		return NoMarker, err
+	case len(records) == 0:
+		return CleanedMarker, nil
+	case len(records[0].Key) < 4:
+		return NoMarker, fmt.Errorf("%w: the control record at offset %d has no type", ErrCorrupt, b.LastOffset())
+	}
+	switch kmsg.ControlRecordKeyType(binary.BigEndian.Uint16(records[0].Key[2:])) {
+	case kmsg.ControlRecordKeyTypeAbort:
+		return AbortMarker, nil
+	case kmsg.ControlRecordKeyTypeCommit:
+		return CommitMarker, nil
+	}
+	return NoMarker, nil
+}
+
+// FirstOffset is BaseOffset for callers that can afford to decompress.
+func (b Batch) FirstOffset() (int64, error) {
+	base, ok := b.BaseOffset()
+	if ok {
+		return base, nil
+	}
+	records, err := b.Records()
+	if err != nil || len(records) == 0 {
+		return base, err
+	}
+	return records[0].Offset, nil
+}

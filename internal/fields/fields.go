@@ -1,0 +1,100 @@
+// Package fields encodes the store's small records as a row of varints and strings.
+package fields
+
+import (
+	"encoding/binary"
+	"errors"
+	"time"
+)
+
+// ErrMalformed means that a record ends early, runs on, or holds a value out of range.
+var ErrMalformed = errors.New("malformed record")
+
+// Writer is a record being written.
+type Writer []byte
+
+// Int appends zigzag varints.
+func (w Writer) Int(values ...int64) Writer {
+	for _, v := range values {
+		w = binary.AppendVarint(w, v)
+	}
+	return w
+}
+
+// Text appends a length and the bytes.
+func (w Writer) Text(s string) Writer { return append(w.Int(int64(len(s))), s...) }
+
+// Time appends milliseconds since 1970, with 0 for the zero time.
+func (w Writer) Time(t time.Time) Writer {
+	if t.IsZero() {
+		return w.Int(0)
+	}
+	return w.Int(t.UnixMilli())
+}
+
+// Reader reads a record. After a fault every read gives zero, and Close reports it.
+type Reader struct {
+	rest []byte
+	bad  bool
+}
+
+// Read starts reading the record.
+func Read(record []byte) Reader { return Reader{rest: record} }
+
+// Int reads a varint.
+func (r *Reader) Int() int64 {
+	v, n := binary.Varint(r.rest)
+	if n <= 0 {
+		return r.fail()
+	}
+	r.rest = r.rest[n:]
+	return v
+}
+
+// Int32 reads a varint that must fit 32 bits.
+func (r *Reader) Int32() int32 {
+	v := r.Int()
+	if v != int64(int32(v)) {
+		v = r.fail()
+	}
+	return int32(v)
+}
+
+// Count reads how many items follow, each of at least one byte.
+func (r *Reader) Count() int {
+	n := r.Int()
+	if n < 0 || n > int64(len(r.rest)) {
+		n = r.fail()
+	}
+	return int(n)
+}
+
+// Text reads a string.
+func (r *Reader) Text() string {
+	n := r.Count()
+	s := string(r.rest[:n])
+	r.rest = r.rest[n:]
+	return s
+}
+
+// Time reads a time, in UTC.
+func (r *Reader) Time() time.Time {
+	ms := r.Int()
+	if ms == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(ms).UTC()
+}
+
+// Close returns ErrMalformed unless the record was read exactly to its end.
+func (r *Reader) Close() error {
+	if r.bad || len(r.rest) > 0 {
+		return ErrMalformed
+	}
+	return nil
+}
+
+func (r *Reader) fail() int64 {
+	r.rest, r.bad = nil, true
+	return 0
+}

@@ -1,0 +1,96 @@
+package store
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+func (w *writer) commitGroups() {
+	defer close(w.stopped)
+	for g := range w.groups {
+		if err := w.commit(g); err != nil {
+			w.store.guard.Fail(brief(err))
+		}
+		_ = g.batch.Close()
+		for _, done := range g.waiters {
+			close(done)
+		}
+	}
+}
+
+func (w *writer) commit(g handover) error {
+	s := w.store
+	started := time.Now()
+	if g.table != nil {
+		if err := g.table.ingest(); err != nil {
+			return err
+		}
+	}
+	for id, log := range g.logs {
+		e := edit{key: logKey(checkpointKind, id)}
+		if log != nil {
+			e.value, _ = log.Checkpoint.MarshalBinary()
+		}
+		g.apply(e)
+	}
+	g.apply(edit{key: countersKey, value: g.counters.encode()})
+	g.apply(edit{key: positionKey, value: g.position.encode()})
+	if err := w.publish(g); err != nil {
+		return err
+	}
+	if s.options.OnCommit != nil {
+		s.options.OnCommit(time.Since(started))
+	}
+	for _, e := range g.events {
+		s.announce(e)
+	}
+	if g.flush {
+		if _, err := s.db.AsyncFlush(); err != nil {
+			return err
+		}
+	}
+	s.space.keepReserve(2 * w.sizes.segment(g.held))
+	return w.sealIfDue()
+}
+
+// publish commits the batch, and shows its logs once it is durable.
+func (w *writer) publish(g handover) error {
+	guard := w.store.guard
+	w.committing.Lock()
+	defer w.committing.Unlock()
+	if err := guard.Err(); err != nil {
+		return err
+	}
+	if err := g.batch.Commit(pebble.Sync); err != nil {
+		return err
+	}
+	if err := guard.Err(); err != nil {
+		return err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.commits = g.position.commits
+	for id, log := range g.logs {
+		if log == nil {
+			delete(w.durable, id)
+		} else {
+			w.durable[id] = *log
+		}
+	}
+	return nil
+}
+
+func (s *Store) announce(e Event) {
+	level := slog.LevelWarn
+	if e.Kind == EventPrune {
+		level = slog.LevelDebug
+	}
+	s.options.Logger.Log(context.Background(), level, "event: "+string(e.Kind), "id", e.ID, "topic", e.Topic, "partition", e.Partition,
+		"generation", e.Generation, "start_offset", e.StartOffset, "end_offset", e.EndOffset, "reason", e.Reason)
+	if s.options.OnEvent != nil {
+		s.options.OnEvent(e)
+	}
+}

@@ -1,0 +1,63 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"replicate.example/replicate/checkpoint"
+)
+
+// DamageError says which offsets of a log cannot be read. The others still can.
+type DamageError struct {
+	Log                    checkpoint.Identity
+	StartOffset, EndOffset int64 // The end is excluded.
+	Cause                  error
+}
+
+func (e *DamageError) Error() string {
+	return fmt.Sprintf("%s: offsets %d to %d are damaged: %s", e.Log, e.StartOffset, e.EndOffset-1, e.Cause)
+}
+
+func (e *DamageError) Unwrap() error { return e.Cause }
+
+// briefError hides the pages of detail that Pebble attaches to an error.
+type briefError struct {
+	text  string
+	cause error
+}
+
+func (e briefError) Error() string { return e.text }
+func (e briefError) Unwrap() error { return e.cause }
+
+func brief(err error) error {
+	if err == nil {
+		return nil
+	}
+	text, _, _ := strings.Cut(err.Error(), "\n")
+	if damage := pebble.ExtractDataCorruptionInfo(err); damage != nil {
+		text = damage.Path + " is corrupt"
+		if errors.Is(damage.Details, fs.ErrNotExist) {
+			text = damage.Path + " is missing"
+		}
+	}
+	return briefError{text, err}
+}
+
+func unopenable(dir string, err error) error {
+	var system *fs.PathError
+	if errors.As(err, &system) && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("cannot open the store in %s: %w", dir, brief(err))
+	}
+	return fmt.Errorf("the store in %s is damaged (see \"A store that does not open\" in docs/guarantees.md): %w", dir, brief(err))
+}
+
+// recoverDamage turns a panic into an error. Pebble trusts some bytes that no checksum covers.
+func recoverDamage(dir string, err *error) {
+	if cause := recover(); cause != nil {
+		*err = unopenable(dir, fmt.Errorf("%v", cause))
+	}
+}

@@ -1,0 +1,198 @@
+package store
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/epochcache"
+	"replicate.example/replicate/internal/fields"
+)
+
+// LogID identifies a log within one store. It is never used twice.
+type LogID int64
+
+// Log describes one incarnation of one partition, or a tail set aside from one, at one instant.
+type Log struct {
+	ID LogID
+	checkpoint.Identity
+	checkpoint.Checkpoint
+	Epochs epochcache.Cache
+}
+
+// ErrNoLog means that a log is not in the store.
+var ErrNoLog = errors.New("no such log")
+
+// Current reports whether the log is its partition's latest generation.
+func (l Log) Current() bool { return l.SetAside == "" && l.Status.State != checkpoint.Superseded }
+
+func sortLogs(logs []Log) []Log {
+	slices.SortFunc(logs, func(a, b Log) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition),
+			cmp.Compare(a.Generation, b.Generation), cmp.Compare(a.ID, b.ID))
+	})
+	return logs
+}
+
+// Log returns a log's staged state.
+func (s *Store) Log(id LogID) (Log, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.log(id)
+}
+
+func (s *Store) log(id LogID) (Log, error) {
+	log, ok := s.logs[id]
+	if !ok {
+		return log, fmt.Errorf("%w: id %d", ErrNoLog, id)
+	}
+	return log, nil
+}
+
+// Logs returns the durable state of every log, as View.Logs does, without reading the disk.
+func (s *Store) Logs() []Log {
+	s.writer.mu.Lock()
+	logs := slices.Collect(maps.Values(s.writer.durable))
+	s.writer.mu.Unlock()
+	return sortLogs(logs)
+}
+
+// NewLog describes a log to create.
+type NewLog struct {
+	checkpoint.Identity
+	Start      int64  // The offset at which it starts.
+	Supersedes LogID  // The partition's log until now, or 0.
+	Reason     Reason // Why a generation after the first begins.
+}
+
+// Create adds an empty log.
+func (s *Store) Create(n NewLog) (Log, error) {
+	if n.Start < 0 || n.Generation < 1 || n.Partition < 0 || n.Topic == "" || n.SetAside != "" {
+		return Log{}, fmt.Errorf("cannot create %s at offset %d", n.Identity, n.Start)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	log := Log{ID: s.newLogID(), Identity: n.Identity, Checkpoint: checkpoint.Checkpoint{
+		LogStart: n.Start, BatchEnd: n.Start, LogEnd: n.Start, LastEpoch: checkpoint.Unknown, MaxTimestamp: checkpoint.Unknown,
+		Status: checkpoint.Status{
+			State: checkpoint.Checking, SourceLogStart: checkpoint.Unknown, SourceHighWatermark: checkpoint.Unknown,
+			CaughtUpAt: s.volume.Now(),
+		},
+	}}
+	c := change{logs: []Log{log}}
+	if old, ok := s.logs[n.Supersedes]; ok {
+		old.Status.State, old.Status.Error = checkpoint.Superseded, ""
+		c.logs = append(c.logs, old)
+	}
+	if n.Generation > 1 {
+		s.record(&c, log, EventGeneration, n.Reason, n.Start, n.Start)
+	}
+	return log, s.stage(c)
+}
+
+func (s *Store) newLogID() LogID {
+	s.counters.logs++
+	return LogID(s.counters.logs)
+}
+
+// SetStatus replaces a log's status. A superseded log keeps its own.
+func (s *Store) SetStatus(id LogID, status checkpoint.Status) error {
+	return s.update(id, func(log *Log) {
+		if log.Current() {
+			log.Status = status
+		}
+	})
+}
+
+// SetTopicID gives a log the id that its topic gained when the cluster was upgraded.
+func (s *Store) SetTopicID(id LogID, topicID checkpoint.TopicID) error {
+	return s.update(id, func(log *Log) { log.TopicID = topicID })
+}
+
+func (s *Store) update(id LogID, edit func(*Log)) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	log, err := s.log(id)
+	if err != nil {
+		return err
+	}
+	edit(&log)
+	return s.stage(change{logs: []Log{log}})
+}
+
+func (x index) logs() ([]Log, error) { return x.logsBetween(0, 1<<62) }
+
+func (x index) logsBetween(first, end LogID) ([]Log, error) {
+	byID := map[LogID]*Log{}
+	parts := map[LogID]int{}
+	for _, kind := range []byte{identityKind, checkpointKind, epochsKind} {
+		for r, err := range x.rows(span{logKey(kind, first), logKey(kind, end)}) {
+			if err != nil {
+				return nil, err
+			}
+			id := LogID(number(r.key, 1))
+			if byID[id] == nil {
+				byID[id] = &Log{ID: id}
+			}
+			switch log := byID[id]; kind {
+			case identityKind:
+				parts[id]++
+				err = log.Identity.UnmarshalBinary(r.value)
+			case checkpointKind:
+				parts[id]++
+				err = log.Checkpoint.UnmarshalBinary(r.value)
+			default:
+				log.Epochs, err = decodeEpochs(r.value)
+			}
+			if err != nil {
+				return nil, x.malformed(r, err)
+			}
+		}
+	}
+	logs := make([]Log, 0, len(byID))
+	for id, log := range byID {
+		if parts[id] != 2 {
+			return nil, x.malformed(row{key: logKey(identityKind, id)}, errors.New("a log lacks its identity or its checkpoint"))
+		}
+		logs = append(logs, *log)
+	}
+	return sortLogs(logs), nil
+}
+
+func encodeEpochs(cache epochcache.Cache) []byte {
+	entries := cache.Entries()
+	w := fields.Writer(nil).Int(int64(len(entries)))
+	for _, e := range entries {
+		w = w.Int(int64(e.Epoch), e.StartOffset)
+	}
+	return w
+}
+
+func decodeEpochs(value []byte) (epochcache.Cache, error) {
+	r := fields.Read(value)
+	entries := make([]epochcache.Entry, r.Count())
+	for i := range entries {
+		entries[i] = epochcache.Entry{Epoch: r.Int32(), StartOffset: r.Int()}
+	}
+	if err := r.Close(); err != nil {
+		return epochcache.Cache{}, err
+	}
+	return epochcache.New(entries...)
+}
+
+// counters are the store-wide numbers that staging moves.
+type counters struct {
+	logs, events int64 // How many were ever made.
+	garbage      int64 // Bytes in the heap that no log refers to.
+}
+
+func (c counters) encode() []byte { return fields.Writer(nil).Int(c.logs, c.events, c.garbage) }
+
+func (c *counters) decode(value []byte) error {
+	r := fields.Read(value)
+	*c = counters{logs: r.Int(), events: r.Int(), garbage: r.Int()}
+	return r.Close()
+}

@@ -1,0 +1,208 @@
+package store
+
+import (
+	containerheap "container/heap"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"replicate.example/replicate/internal/units"
+)
+
+// Retention says what a store may drop. The zero value keeps everything for ever.
+// No policy touches set-aside tails or superseded generations.
+type Retention struct {
+	Source bool          `json:"source,omitempty"` // Drop what the source has dropped, as a Kafka follower does.
+	Age    time.Duration `json:"age_ns,omitempty"` // Drop batches stored longer ago than this.
+	Bytes  int64         `json:"bytes,omitempty"`  // Drop the batches stored first, until the store's are this size.
+
+	// PruneCompacted lets Age and Bytes apply to compacted topics, whose old records are still live.
+	PruneCompacted bool `json:"prune_compacted,omitempty"`
+}
+
+var ageForm = regexp.MustCompile(`\d\s*(s|m|h|d|w)$`)
+
+// ParseRetention reads "forever", "source", an age such as "30d" or a size such as "500GiB".
+func ParseRetention(text string) (Retention, error) {
+	text = strings.TrimSpace(text)
+	var r Retention
+	var err error
+	switch lower := strings.ToLower(text); {
+	case lower == "forever":
+		return r, nil
+	case lower == "source":
+		return Retention{Source: true}, nil
+	case strings.HasSuffix(text, "M"):
+		err = errors.New("ambiguous") // Minutes, months or megabytes: a wrong guess deletes data.
+	case ageForm.MatchString(lower):
+		r.Age, err = units.ParseDuration(lower)
+	case strings.HasSuffix(lower, "b"):
+		r.Bytes, err = units.ParseSize(text)
+	}
+	if err != nil || r.Age <= 0 && r.Bytes <= 0 {
+		return Retention{}, fmt.Errorf("retention %q is not forever, source, an age (90m, 12h, 30d) or a size (500MiB, 2TB)", text)
+	}
+	return r, nil
+}
+
+// String returns the policy in the form that ParseRetention reads, with sizes rounded.
+func (r Retention) String() string {
+	var parts []string
+	if r.Source {
+		parts = append(parts, "source")
+	}
+	if day := 24 * time.Hour; r.Age > 0 && r.Age%day == 0 {
+		parts = append(parts, strconv.FormatInt(int64(r.Age/day), 10)+"d")
+	} else if r.Age > 0 {
+		parts = append(parts, r.Age.String())
+	}
+	if r.Bytes > 0 {
+		parts = append(parts, strings.ReplaceAll(units.Size(r.Bytes), " ", ""))
+	}
+	if parts == nil {
+		return "forever"
+	}
+	return strings.Join(parts, ", ")
+}
+
+// Plan is what a retention policy would do.
+type Plan struct {
+	Removals []Removal
+	Spared   []Topic // Left alone because they are compacted, or their cleanup policy is unknown.
+}
+
+// PlanRetention works out what a policy would remove from the given logs at the given time.
+// A size counts those logs alone.
+func (v *View) PlanRetention(r Retention, logs []Log, now time.Time) (plan Plan, err error) {
+	excess := -r.Bytes
+	var queue cursors
+	topics := map[string]Topic{}
+	for _, log := range logs {
+		excess += log.Bytes
+		if !log.Current() {
+			continue
+		}
+		c := &cursor{Removal: Removal{Log: log, Before: log.LogStart, Reason: ReasonRetention}}
+		if r.Source && log.Status.SourceLogStart > log.LogStart {
+			if c.Removal, err = v.PlanBefore(log, log.Status.SourceLogStart); err != nil {
+				return plan, err
+			}
+			c.Reason, excess = ReasonRetention, excess-c.Bytes
+		}
+		if r.Age > 0 || r.Bytes > 0 {
+			topic, seen := topics[log.Topic]
+			if !seen || topic.ID != log.TopicID {
+				if topic, err = v.Topic(log.Identity); err != nil {
+					return plan, err
+				}
+				if topics[log.Topic] = topic; topic.Compacted() && !r.PruneCompacted {
+					plan.Spared = append(plan.Spared, topic)
+				}
+			}
+			c.eligible = r.PruneCompacted || !topic.Compacted()
+		}
+		queue = append(queue, c)
+	}
+	cutoff := int64(math.MinInt64)
+	if r.Age > 0 {
+		cutoff = now.Add(-r.Age).UnixMilli()
+	}
+	if r.Bytes == 0 {
+		excess = 0
+	}
+	if r.Age > 0 || excess > 0 {
+		if err := v.takeOldest(slices.Clone(queue), cutoff, excess); err != nil {
+			return plan, err
+		}
+	}
+	for _, c := range queue {
+		if c.Before > c.Log.LogStart {
+			plan.Removals = append(plan.Removals, c.Removal)
+		}
+	}
+	return plan, nil
+}
+
+// takeOldest extends the removals pack by pack, in the order stored, while either limit is exceeded.
+func (v *View) takeOldest(queue cursors, cutoff, excess int64) error {
+	for _, c := range queue {
+		if err := c.fill(v.index, 1); err != nil {
+			return err
+		}
+	}
+	queue = slices.DeleteFunc(queue, func(c *cursor) bool { return len(c.page) == 0 })
+	containerheap.Init(&queue)
+	for len(queue) > 0 && (excess > 0 || queue[0].page[0].storedAt < cutoff) {
+		c := queue[0]
+		e := c.page[0]
+		c.Before, c.Bytes, c.page, excess = e.end, c.Bytes+e.size, c.page[1:], excess-e.size
+		if err := c.fill(v.index, 32); err != nil {
+			return err
+		}
+		if len(c.page) == 0 {
+			containerheap.Pop(&queue)
+		} else {
+			containerheap.Fix(&queue, 0)
+		}
+	}
+	return nil
+}
+
+// cursor is a removal that is being extended, and the packs that follow it.
+type cursor struct {
+	Removal
+	eligible bool
+	page     []entry
+}
+
+func (c *cursor) fill(x index, size int) (err error) {
+	if c.eligible && len(c.page) == 0 {
+		c.page, err = collect(x.entries(c.Log.ID, c.Before), size)
+	}
+	return err
+}
+
+type cursors []*cursor
+
+func (q cursors) Len() int           { return len(q) }
+func (q cursors) Less(i, j int) bool { return q[i].page[0].storedAt < q[j].page[0].storedAt }
+func (q cursors) Swap(i, j int)      { q[i], q[j] = q[j], q[i] }
+func (q *cursors) Push(c any)        { *q = append(*q, c.(*cursor)) }
+func (q *cursors) Pop() any {
+	last := (*q)[len(*q)-1]
+	*q = (*q)[:len(*q)-1]
+	return last
+}
+
+// ApplyRetention applies the store's policy once, and frees disk space if enough has gathered.
+func (s *Store) ApplyRetention(ctx context.Context) (plan Plan, err error) {
+	if r := s.Retention(); r.Source || r.Age > 0 || r.Bytes > 0 {
+		if plan, err = s.planRetention(r); err != nil {
+			return plan, err
+		}
+		if err := s.Prune(ctx, plan.Removals); err != nil {
+			return plan, err
+		}
+	}
+	if garbage, held := s.usage(); garbage > held/50 || garbage > 0 && s.CheckSpace() != nil {
+		err = s.Reclaim(ctx)
+	}
+	return plan, err
+}
+
+func (s *Store) planRetention(r Retention) (Plan, error) {
+	// Taken first, so that the view has all that these logs have.
+	logs := s.Logs()
+	v, err := s.View()
+	if err != nil {
+		return Plan{}, err
+	}
+	defer v.Close()
+	return v.PlanRetention(r, logs, s.volume.Now())
+}

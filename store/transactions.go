@@ -1,0 +1,176 @@
+package store
+
+import (
+	"slices"
+
+	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/batch"
+	"replicate.example/replicate/internal/fields"
+)
+
+// Outcome says how a transaction ended.
+type Outcome int8
+
+// The outcomes of a transaction. A batch outside any transaction counts as Committed.
+const (
+	Committed Outcome = iota
+	Aborted
+	Undecided // Its marker was lost before we could fetch it.
+	Unfinished
+)
+
+// Transaction is one producer's transaction in one log.
+type Transaction struct {
+	ProducerID  int64
+	FirstOffset int64
+	EndOffset   int64 // After its marker; for an Undecided one, where we gave up; for an Unfinished one, the log end.
+	Outcome     Outcome
+}
+
+// put writes an ended transaction's row, keyed by its end. Committed ones are kept too, because a
+// truncation must reopen those whose marker it cuts.
+func (t Transaction) put(c *change, log LogID) {
+	c.set(t.key(log), fields.Writer(nil).Int(t.EndOffset-t.FirstOffset, int64(t.Outcome)))
+}
+
+func (t Transaction) key(log LogID) []byte {
+	return rowKey(log, transactionRows, t.EndOffset, t.ProducerID)
+}
+
+func decodeTransaction(r row) (Transaction, error) {
+	in := fields.Read(r.value)
+	end := number(r.key, 2)
+	first, outcome := end-in.Int(), in.Int()
+	if in.Close() != nil || outcome < int64(Committed) || outcome > int64(Undecided) || first < 0 || first >= end {
+		return Transaction{}, fields.ErrMalformed
+	}
+	return Transaction{number(r.key, 1), first, end, Outcome(outcome)}, nil
+}
+
+// tracker follows the transactions of a log as its batches pass.
+type tracker struct {
+	open  []checkpoint.Transaction // Shared with older checkpoints until owned.
+	owned bool
+	ended []Transaction
+}
+
+func (t *tracker) find(producer int64) int {
+	return slices.IndexFunc(t.open, func(o checkpoint.Transaction) bool { return o.ProducerID == producer })
+}
+
+func (t *tracker) own() {
+	if !t.owned {
+		t.open, t.owned = slices.Clone(t.open), true
+	}
+}
+
+func (t *tracker) observe(b batch.Batch) error {
+	if !b.Transactional() {
+		return nil
+	}
+	base, _ := b.BaseOffset()
+	if !b.Control() {
+		if t.find(b.ProducerID()) < 0 {
+			t.own()
+			t.open = append(t.open, checkpoint.Transaction{ProducerID: b.ProducerID(), FirstOffset: base})
+		}
+		return nil
+	}
+	marker, err := b.Marker()
+	switch marker {
+	case batch.CommitMarker:
+		t.end(b.ProducerID(), b.End(), Committed)
+	case batch.AbortMarker:
+		t.end(b.ProducerID(), b.End(), Aborted)
+	case batch.CleanedMarker:
+		t.end(b.ProducerID(), b.End(), Undecided)
+	}
+	return err
+}
+
+func (t *tracker) end(producer, end int64, outcome Outcome) {
+	i := t.find(producer)
+	if i < 0 {
+		return
+	}
+	t.own()
+	t.ended = append(t.ended, Transaction{producer, t.open[i].FirstOffset, end, outcome})
+	t.open = slices.Delete(t.open, i, i+1)
+}
+
+// saveTransactions adds what a tracker saw to a change. The caller holds mu.
+func (s *Store) saveTransactions(c *change, log *Log, t *tracker, whyUndecided Reason) {
+	log.Open = t.open
+	for _, row := range t.ended {
+		row.put(c, log.ID)
+		if row.Outcome == Undecided {
+			s.record(c, *log, EventUndecided, whyUndecided, row.FirstOffset, row.EndOffset)
+		}
+	}
+}
+
+// outcomes tells a reader the transaction of each batch, reading the index only as far ahead as it must.
+type outcomes struct {
+	index  index
+	log    Log
+	unread span
+	page   []Transaction
+	known  map[int64][]Transaction // By producer, oldest first.
+	done   bool
+}
+
+func newOutcomes(x index, log Log, from int64) *outcomes {
+	return &outcomes{index: x, log: log, unread: rowsFrom(log.ID, transactionRows, from+1), known: map[int64][]Transaction{}}
+}
+
+// of must be called with rising offsets. It returns false for a batch that no transaction covers,
+// which is normal only for a marker whose transaction had no batches here.
+func (o *outcomes) of(b batch.Batch) (Transaction, bool, error) {
+	producer, offset := b.ProducerID(), b.LastOffset()
+	for {
+		list := o.known[producer]
+		for len(list) > 0 && list[0].EndOffset <= offset {
+			list = list[1:]
+		}
+		if o.known[producer] = list; len(list) > 0 {
+			if list[0].EndOffset == b.End() {
+				o.forgetFirst(producer)
+			}
+			return list[0], list[0].FirstOffset <= offset, nil
+		}
+		delete(o.known, producer)
+		if i := (&tracker{open: o.log.Open}).find(producer); i >= 0 && o.log.Open[i].FirstOffset <= offset {
+			return Transaction{producer, o.log.Open[i].FirstOffset, o.log.LogEnd, Unfinished}, true, nil
+		}
+		if more, err := o.readAhead(b); err != nil || !more {
+			return Transaction{}, false, err
+		}
+	}
+}
+
+func (o *outcomes) readAhead(b batch.Batch) (more bool, err error) {
+	if len(o.page) == 0 && !o.done {
+		const pageSize = 64
+		if o.page, err = collect(decoded(o.index, o.unread, decodeTransaction), pageSize); err != nil {
+			return false, err
+		}
+		if o.done = len(o.page) < pageSize; !o.done {
+			o.unread.start = after(o.page[pageSize-1].key(o.log.ID))
+		}
+	}
+	// A marker's row is at its own offset, so there is no need to look past it.
+	if len(o.page) == 0 || b.Control() && o.page[0].EndOffset > b.End() {
+		return false, nil
+	}
+	t := o.page[0]
+	o.page = o.page[1:]
+	o.known[t.ProducerID] = append(o.known[t.ProducerID], t)
+	return true, nil
+}
+
+// forgetFirst keeps memory in step with the transactions in progress, not with the producers ever seen.
+func (o *outcomes) forgetFirst(producer int64) {
+	if o.known[producer] = o.known[producer][1:]; len(o.known[producer]) == 0 {
+		delete(o.known, producer)
+	}
+}

@@ -1,0 +1,187 @@
+package store
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"replicate.example/replicate/checkpoint"
+)
+
+// Truncate cuts a log back to the end of its last batch that ends at or before the offset, and returns
+// once that is durable. The batches that it cuts become a log of their own, named by a truncation event.
+//
+// Their bytes stay where they are. Their rows are copied in steps to a log id that is not yet in use,
+// and one last commit brings that log to life and deletes the range from this one.
+func (s *Store) Truncate(id LogID, offset int64, reason Reason) (Log, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	log, err := s.log(id)
+	if err != nil || offset >= log.LogEnd {
+		return log, err
+	}
+	if offset < log.LogStart || !log.Current() {
+		return log, fmt.Errorf("cannot truncate %s to %d: it starts at %d", log.Identity, offset, log.LogStart)
+	}
+	if err := s.commit(change{}); err != nil {
+		return log, err
+	}
+	t := truncation{store: s, old: log, kept: log, aside: log}
+	t.aside.ID, t.aside.Bytes = LogID(s.counters.logs+1), 0
+	if err := t.prepare(offset); err != nil {
+		return log, errors.Join(err, s.dropUnfinishedSetAside())
+	}
+	if err := t.finish(reason); err != nil {
+		return log, err
+	}
+	return t.kept, nil
+}
+
+type truncation struct {
+	store            *Store
+	old, kept, aside Log
+	divided          entry  // The pack that the cut runs through, if any.
+	last             change // The commit that makes it all happen.
+}
+
+func (t *truncation) prepare(offset int64) error {
+	x := t.store.index()
+	lastKept, err := x.entryBefore(t.old.ID, offset)
+	if err != nil {
+		return err
+	}
+	next, err := collect(x.entries(t.old.ID, offset), 1)
+	if err != nil {
+		return err
+	}
+	if len(next) > 0 && max(next[0].first, t.old.LogStart) < offset {
+		if lastKept, err = t.divide(lastKept, next[0], offset); err != nil {
+			return err
+		}
+	}
+	end := t.old.LogStart
+	t.kept.LastEpoch, t.kept.MaxTimestamp = checkpoint.Unknown, checkpoint.Unknown
+	if lastKept.size > 0 {
+		end, t.kept.LastEpoch, t.kept.MaxTimestamp = lastKept.end, lastKept.lastEpoch, lastKept.maxSoFar
+	}
+	t.kept.BatchEnd, t.kept.LogEnd, t.kept.Epochs = end, end, t.old.Epochs.TruncateFromEnd(end)
+	t.aside.LogStart, t.aside.Epochs = end, t.old.Epochs.TruncateFromStart(end)
+	if err := t.moveRows(x, end); err != nil {
+		return err
+	}
+	return t.moveGaps(x, end)
+}
+
+// divide splits the pack that holds the offset, and returns the last pack that stays.
+func (t *truncation) divide(before, e entry, offset int64) (entry, error) {
+	data, err := t.store.index().loadPack(t.old, e)
+	if err != nil {
+		return before, err
+	}
+	stays, goes := splitAt(data, offset)
+	maxSoFar := int64(checkpoint.Unknown)
+	if before.size > 0 {
+		maxSoFar = before.maxSoFar
+	}
+	left := describe(t.old.ID, stays, e.first, maxSoFar, e.storedAt)
+	if left.end <= t.old.LogStart {
+		return before, nil
+	}
+	right := describe(t.aside.ID, goes, left.end, left.maxSoFar, e.storedAt)
+	t.divided, t.last.packs, t.aside.Bytes = e, []pack{left, right}, right.size
+	return left.entry, nil
+}
+
+func (t *truncation) moveRows(x index, end int64) error {
+	var step change
+	flush := func(atLeast int) (err error) {
+		if len(step.edits) >= atLeast {
+			err, step = t.store.commit(step), change{}
+		}
+		return err
+	}
+	size := t.store.sizes().step
+	for e, err := range x.entries(t.old.ID, max(end, t.divided.end)) {
+		if err != nil {
+			return err
+		}
+		step.set(e.key(t.aside.ID), e.encode())
+		t.aside.Bytes += e.size
+		if err := flush(size); err != nil {
+			return err
+		}
+	}
+	open := slices.DeleteFunc(slices.Clone(t.old.Open), func(o checkpoint.Transaction) bool { return o.FirstOffset >= end })
+	for row, err := range decoded(x, rowsFrom(t.old.ID, transactionRows, end+1), decodeTransaction) {
+		if err != nil {
+			return err
+		}
+		row.put(&step, t.aside.ID)
+		if row.FirstOffset < end {
+			open = append(open, checkpoint.Transaction{ProducerID: row.ProducerID, FirstOffset: row.FirstOffset})
+		}
+		if err := flush(size); err != nil {
+			return err
+		}
+	}
+	slices.SortFunc(open, func(a, b checkpoint.Transaction) int { return cmp.Compare(a.FirstOffset, b.FirstOffset) })
+	t.kept.Open = open
+	t.last.edits = step.edits
+	t.last.deleteRange(rowsFrom(t.old.ID, packRows, end))
+	t.last.deleteRange(rowsFrom(t.old.ID, transactionRows, end+1))
+	return nil
+}
+
+func (t *truncation) moveGaps(x index, end int64) error {
+	gaps, err := x.gaps(t.old.ID)
+	for _, g := range gaps {
+		if g.EndOffset <= end {
+			continue
+		}
+		if t.aside.Bytes > 0 {
+			g.put(&t.last, t.aside.ID)
+		}
+		if g.EndOffset = end; g.StartOffset < end {
+			g.put(&t.last, t.old.ID)
+		} else {
+			t.last.delete(g.key(t.old.ID))
+		}
+	}
+	return err
+}
+
+func (t *truncation) finish(reason Reason) error {
+	s, c := t.store, &t.last
+	if t.divided.size > 0 {
+		s.discard(c, t.divided)
+	}
+	t.kept.Bytes -= t.aside.Bytes
+	c.logs = []Log{t.kept}
+	delete(s.growing, growingKey{t.old.ID, EventGap, ReasonCompaction})
+	if t.aside.Bytes == 0 {
+		// Only part of a gap was cut.
+		c.deleteRange(s.unusedLogs())
+		return s.commit(*c)
+	}
+	s.newLogID()
+	t.aside.SetAside = s.record(c, t.old, EventTruncation, reason, t.kept.LogEnd, t.old.LogEnd).ID
+	t.aside.Status.State, t.aside.Status.Error = checkpoint.Superseded, ""
+	c.logs = append(c.logs, t.aside)
+	return s.commit(*c)
+}
+
+func (s *Store) unusedLogs() span {
+	return span{logKey(rowKind, LogID(s.counters.logs+1)), []byte{rowKind + 1}}
+}
+
+// dropUnfinishedSetAside deletes the rows that an interrupted truncation had copied.
+func (s *Store) dropUnfinishedSetAside() error {
+	left, err := s.index().last(s.unusedLogs())
+	if err != nil || left.key == nil {
+		return err
+	}
+	var c change
+	c.deleteRange(s.unusedLogs())
+	return s.commit(c)
+}

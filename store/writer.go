@@ -1,0 +1,238 @@
+package store
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+	"golang.org/x/sync/semaphore"
+
+	"replicate.example/replicate/internal/fields"
+)
+
+const (
+	// A table waits this long for more of a backlog, and is committed at this age whatever comes.
+	tableLinger = 40 * time.Millisecond
+	tableAge    = 500 * time.Millisecond
+
+	sealInterval = 10 * time.Second
+)
+
+// writer is the only way to the disk. One goroutine gathers changes into a group while another
+// commits the previous group, so that writing overlaps syncing.
+//
+// A backlog's packs are written to a table, which is ingested just before the commit that refers to
+// it. Until that commit nothing can reach them, so the two are atomic. Other packs ride in the commit.
+type writer struct {
+	store    *Store
+	sizes    sizes
+	queue    chan change
+	queued   *semaphore.Weighted // Bytes of packs in the queue.
+	groups   chan handover
+	stopOnce sync.Once
+	stopped  chan struct{}
+
+	// Owned by gather.
+	position heapPosition
+	logBytes map[LogID]int64
+	held     int64
+
+	// committing is held from before a commit becomes visible until it is durable.
+	committing sync.RWMutex
+	sealing    sync.Mutex
+	sealedAt   time.Time
+
+	mu      sync.Mutex
+	durable map[LogID]Log
+	commits int64
+}
+
+// heapPosition is how far the heap has been filled. It is part of every commit.
+type heapPosition struct {
+	commits     int64
+	nextSegment int64
+	// The segment that takes the packs from the write-ahead log. It has no packs while unassigned.
+	tail, tailPacks, tailBytes int64
+}
+
+func (p heapPosition) encode() []byte {
+	return fields.Writer(nil).Int(p.commits, p.nextSegment, p.tail, p.tailPacks, p.tailBytes)
+}
+
+func (p *heapPosition) decode(value []byte) error {
+	r := fields.Read(value)
+	*p = heapPosition{r.Int(), r.Int(), r.Int(), r.Int(), r.Int()}
+	return r.Close()
+}
+
+// group is the changes of one commit.
+type group struct {
+	batch    *pebble.Batch
+	table    *table
+	logs     map[LogID]*Log // Nil for one that was removed.
+	counters counters
+	events   []Event
+	waiters  []chan struct{}
+	flush    bool // The tail segment is full, so the memtable should become its table.
+	key      []byte
+}
+
+func startWriter(s *Store, position heapPosition) *writer {
+	w := &writer{
+		store: s, sizes: s.sizes(), position: position, commits: position.commits,
+		queue: make(chan change, 1024), groups: make(chan handover), stopped: make(chan struct{}),
+		durable: map[LogID]Log{}, logBytes: map[LogID]int64{}, sealedAt: time.Now(),
+	}
+	w.queued = semaphore.NewWeighted(w.sizes.queue)
+	for id, log := range s.logs {
+		w.durable[id], w.logBytes[id] = log, log.Bytes
+		w.held += log.Bytes
+	}
+	go w.gather()
+	go w.commitGroups()
+	return w
+}
+
+func (w *writer) weight(c *change) int64 { return min(c.size(), w.sizes.queue) }
+
+// enqueue blocks while the queue is full, which is how a slow disk holds back the fetchers.
+func (w *writer) enqueue(c change) {
+	_ = w.queued.Acquire(context.Background(), w.weight(&c))
+	w.queue <- c
+}
+
+func (w *writer) stop() {
+	w.stopOnce.Do(func() { close(w.queue) })
+	<-w.stopped
+}
+
+func (w *writer) gather() {
+	defer close(w.groups)
+	for first := range w.queue {
+		g := &group{batch: w.store.db.NewBatch(), logs: map[LogID]*Log{}}
+		w.add(g, &first)
+		for w.extend(g) {
+		}
+	}
+}
+
+// extend adds one more change to the group and returns true, or hands the group over and returns false.
+func (w *writer) extend(g *group) bool {
+	queue, groups := w.queue, w.groups
+	var linger <-chan time.Time
+	switch {
+	case w.full(g):
+		queue = nil
+	case len(queue) > 0:
+		groups = nil
+	case g.table != nil:
+		groups, linger = nil, time.After(time.Until(g.table.lastWrite.Add(tableLinger)))
+	}
+	position := w.position
+	position.commits++
+	offer := handover{g, position, w.held}
+	select {
+	case c, open := <-queue:
+		if open {
+			w.add(g, &c)
+			return true
+		}
+		w.groups <- offer
+	case <-linger:
+		w.groups <- offer
+	case groups <- offer:
+	}
+	w.position = position
+	return false
+}
+
+// handover is a finished group, with the state that its commit leads to.
+type handover struct {
+	*group
+	position heapPosition
+	held     int64
+}
+
+func (w *writer) full(g *group) bool {
+	return len(g.waiters) > 0 || g.flush || g.batch.Len() >= w.sizes.commit ||
+		g.table != nil && (g.table.size >= w.sizes.segment(w.held) || time.Since(g.table.started) >= tableAge)
+}
+
+func (w *writer) add(g *group, c *change) {
+	defer w.queued.Release(w.weight(c))
+	for _, e := range c.edits {
+		g.apply(e)
+	}
+	for _, p := range c.erased {
+		_ = g.batch.Delete(p.key(), nil) // A batch fails only when it is indexed.
+	}
+	if c.newSegment {
+		w.position.tailPacks, w.position.tailBytes = 0, 0
+	}
+	for _, p := range c.packs {
+		if c.bulk {
+			p.place = w.addToTable(g, p)
+		} else {
+			p.place = w.addToTail(g, p)
+		}
+		g.apply(edit{key: p.key(p.log), value: p.encode()})
+	}
+	for i, log := range c.logs {
+		g.logs[log.ID] = &c.logs[i]
+		w.held += log.Bytes - w.logBytes[log.ID]
+		w.logBytes[log.ID] = log.Bytes
+	}
+	for _, id := range c.removed {
+		g.logs[id] = nil
+		w.held -= w.logBytes[id]
+		delete(w.logBytes, id)
+	}
+	if w.position.tailBytes >= min(w.sizes.segment(w.held), w.sizes.memtable*5/8) {
+		w.position.tailPacks, w.position.tailBytes, g.flush = 0, 0, true
+	}
+	g.counters, g.events = c.counters, append(g.events, c.events...)
+	if c.done != nil {
+		g.waiters = append(g.waiters, c.done)
+	}
+}
+
+func (w *writer) newSegment() int64 {
+	w.position.nextSegment++
+	return w.position.nextSegment - 1
+}
+
+func (w *writer) addToTable(g *group, p pack) place {
+	if g.table == nil {
+		g.table = w.store.newTable(w.newSegment())
+	}
+	return g.table.addPack(p.data)
+}
+
+func (w *writer) addToTail(g *group, p pack) place {
+	at := &w.position
+	if at.tailPacks == 0 {
+		at.tail = w.newSegment()
+	}
+	// With the log first in the slot, a flush puts each log's small packs side by side.
+	where := place{at.tail, int64(p.log)%(1<<30)<<32 | at.tailPacks}
+	at.tailPacks++
+	at.tailBytes += p.size
+	_ = g.batch.Set(where.key(), p.data, nil)
+	return where
+}
+
+// apply makes an edit in both copies of the index.
+func (g *group) apply(e edit) {
+	for _, prefix := range indexCopies {
+		g.key = append(append(g.key[:0], prefix), e.key...)
+		switch {
+		case e.end != nil:
+			_ = g.batch.DeleteRange(g.key, append([]byte{prefix}, e.end...), nil)
+		case e.value == nil:
+			_ = g.batch.Delete(g.key, nil)
+		default:
+			_ = g.batch.Set(g.key, e.value, nil)
+		}
+	}
+}
