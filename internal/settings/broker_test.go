@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -83,6 +84,25 @@ func TestSecuredBroker(t *testing.T) {
 			wantReads(t, mustLoad(t, "SASL_PLAINTEXT://"+broker.ListenerAddr(kafkatest.SASLPlaintext), credentials))
 			wantReads(t, mustLoad(t, "SASL_SSL://"+broker.ListenerAddr(kafkatest.SASLTLS), credentials, trust))
 		}
+	})
+	t.Run("a topic's configuration needs its own ACL", func(t *testing.T) {
+		s, err := Load(Sources{File: broker.ReaderProperties(kafkatest.SASLTLS)})
+		must(t, err)
+		client, err := kgo.NewClient(s.ClientOptions()...)
+		must(t, err)
+		defer client.Close()
+		describe := func() error {
+			configs, err := kadm.NewClient(client).DescribeTopicConfigs(t.Context(), "allowed")
+			if err != nil {
+				return err
+			}
+			return configs[0].Err
+		}
+		if err := describe(); !errors.Is(err, kerr.TopicAuthorizationFailed) {
+			t.Errorf("with Read and Describe got %v", err)
+		}
+		must(t, broker.Allow(t.Context(), "allowed", kadm.OpDescribeConfigs))
+		must(t, describe())
 	})
 	t.Run("stores from keytool and openssl", func(t *testing.T) { testForeignStores(t, broker) })
 	t.Run("mistakes", func(t *testing.T) {

@@ -2,6 +2,7 @@ package settings
 
 import (
 	"context"
+	"regexp"
 	"strings"
 	"time"
 
@@ -55,11 +56,18 @@ func readSASL(p *properties, broker string) (mechanism sasl.Mechanism, check str
 	return nil, ""
 }
 
+var inQuotes = regexp.MustCompile(`^(".*"|'.*')$`)
+
 func readPassword(p *properties, l login, name string) sasl.Mechanism {
 	user := either(p.get("sasl.username"), l.option("username"))
 	password := either(p.get("sasl.password"), l.option("password"))
 	if !user.set() || !password.set() {
 		p.failf("%s needs a user name and a password: set sasl.username and sasl.password, or username and password in sasl.jaas.config", name)
+	}
+	for _, v := range []value{user, password} {
+		if inQuotes.MatchString(v.template) {
+			p.warnf("%s is in quotes, which are sent as part of it: remove them, unless that is meant", v.name)
+		}
 	}
 	if name == "PLAIN" {
 		return plain.Plain(func(context.Context) (plain.Auth, error) {

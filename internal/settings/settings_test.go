@@ -123,16 +123,17 @@ func TestWarnings(t *testing.T) {
 		t.Errorf("keys that do not concern us gave %q", quiet.Warnings)
 	}
 	for line, want := range map[string]string{
-		"isolation.level=read_committed":                  "has no effect: a mirror copies every batch",
-		"group.id=g":                                      "has no effect: a mirror joins no group",
-		"client.rack=r":                                   "has no effect: a mirror always fetches from the leader",
-		"auto.offset.reset=latest":                        "has no effect: a new log starts at --offset",
-		"sasl.username=me":                                "because security.protocol is PLAINTEXT",
-		"ssl.ca.location=ca.pem":                          "because security.protocol is PLAINTEXT",
-		"client.id=${NAME}":                               "write ${env:NAME}",
-		`{"client.id": "json"}`:                           "holds no Kafka client setting",
-		"security.protocol=SSL\nssl.crl.location=crl.pem": "revocation lists are not checked",
-		"security.protocol=SSL\nenable.ssl.certificate.verification=false": "pose as a broker",
+		"isolation.level=read_committed": "has no effect: a mirror copies every batch",
+		"group.id=g":                     "has no effect: a mirror joins no group",
+		"client.rack=r":                  "has no effect: a mirror always fetches from the leader",
+		"auto.offset.reset=latest":       "has no effect: a new log starts at --offset",
+		"sasl.username=me":               "because security.protocol is PLAINTEXT",
+		"ssl.ca.location=ca.pem":         "because security.protocol is PLAINTEXT",
+		"client.id=${NAME}":              "write ${env:NAME}",
+		`{"client.id": "json"}`:          "holds no Kafka client setting",
+		"security.protocol=SASL_SSL\nsasl.mechanism=PLAIN\nsasl.username=me\nsasl.password='pw'": "is in quotes",
+		"security.protocol=SSL\nssl.crl.location=crl.pem":                                        "revocation lists are not checked",
+		"security.protocol=SSL\nenable.ssl.certificate.verification=false":                       "pose as a broker",
 	} {
 		if got := mustLoad(t, "a:1", line).Warnings; len(got) != 1 || !strings.Contains(got[0], want) {
 			t.Errorf("%s gave %q, want %q", line, got, want)
