@@ -74,7 +74,17 @@ func (r Retention) String() string {
 // Plan is what a retention policy would do.
 type Plan struct {
 	Removals []Removal
-	Spared   []Topic // Left alone because they are compacted, or their cleanup policy is unknown.
+	Spared   []Spared
+}
+
+// Spared is a topic that a policy leaves alone, and why.
+type Spared struct{ Topic, Why string }
+
+func spare(t Topic) Spared {
+	if t.CleanupPolicy == "" {
+		return Spared{t.Name, "its cleanup policy could not be read (that needs DescribeConfigs), so it may be compacted"}
+	}
+	return Spared{t.Name, "it is compacted, so its old records are still live"}
 }
 
 // PlanRetention works out what a policy would remove from the given logs at the given time.
@@ -102,7 +112,7 @@ func (v *View) PlanRetention(r Retention, logs []Log, now time.Time) (plan Plan,
 					return plan, err
 				}
 				if topics[log.Topic] = topic; topic.Compacted() && !r.PruneCompacted {
-					plan.Spared = append(plan.Spared, topic)
+					plan.Spared = append(plan.Spared, spare(topic))
 				}
 			}
 			c.eligible = r.PruneCompacted || !topic.Compacted()

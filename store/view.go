@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -154,6 +155,7 @@ func (v *View) settle(logs []Log, err error) ([]Log, error) {
 	for i := range logs {
 		if status := &logs[i].Status; !v.live && status.State.Active() {
 			status.State = checkpoint.Stopped
+			status.Error = cmp.Or(status.Error, "the mirror did not stop cleanly, or this is a copy taken while it ran")
 		}
 	}
 	return logs, err

@@ -1,0 +1,149 @@
+// Command replicate keeps a follower replica of Kafka partitions on local disk.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/urfave/cli/v2"
+
+	"replicate.example/replicate/fetcher"
+	"replicate.example/replicate/internal/nearest"
+	"replicate.example/replicate/internal/output"
+	"replicate.example/replicate/store"
+)
+
+// version is set by the release build.
+var version string
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // A second signal ends the process at once, which the store survives.
+	os.Exit(run(ctx, os.Args, os.Stdin, os.Stdout, os.Stderr))
+}
+
+// registered holds the commands that add themselves.
+var registered []func() *cli.Command
+
+func commands() []*cli.Command {
+	all := []*cli.Command{
+		demoCommand(), mirrorCommand(), offsetsCommand(), epochsCommand(), eventsCommand(), dumpCommand(),
+		verifyCommand(), pruneCommand(), snapshotCommand(),
+	}
+	for _, command := range registered {
+		all = append(all, command())
+	}
+	return all
+}
+
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	app := &cli.App{
+		Name:  "replicate",
+		Usage: "keep a follower replica of Kafka partitions on local disk",
+		Description: "Try it with no cluster:  replicate demo\n" +
+			"Mirror a topic:          replicate mirror -b localhost:9092 -t orders",
+		Version:  buildVersion(),
+		Commands: commands(),
+		Reader:   stdin, Writer: stdout, ErrWriter: stderr,
+
+		EnableBashCompletion:      true,
+		DisableSliceFlagSeparator: true,
+		ExitErrHandler:            func(*cli.Context, error) {},
+		OnUsageError:              badFlag,
+		Action: func(c *cli.Context) error {
+			if c.Args().Present() {
+				return unknownCommand(c.App, c.Args().First())
+			}
+			_ = cli.ShowAppHelp(c)
+			return usage(errors.New("no command was given"))
+		},
+	}
+	for _, command := range app.Commands {
+		command.OnUsageError, command.HideHelpCommand = badFlag, true
+		command.Flags = append(command.Flags, logFlags()...)
+		command.Before = func(c *cli.Context) error { return prepare(c, command) }
+	}
+	args, err := flagsFirst(app, args)
+	if err == nil {
+		err = app.RunContext(ctx, args)
+	}
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintf(stderr, "replicate: %s\n", output.AppendEscaped(nil, []byte(advise(ctx, err)), "\n"))
+	if exit, ok := errors.AsType[exitError](err); ok {
+		return exit.code
+	}
+	if _, fromParser := errors.AsType[cli.ExitCoder](err); fromParser {
+		return exitUsage
+	}
+	return exitFailed
+}
+
+func buildVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
+		return info.Main.Version
+	}
+	return version
+}
+
+const (
+	exitFailed = 1
+	exitUsage  = 2
+	exitLosses = 3
+	exitCheck  = 4
+)
+
+type exitError struct {
+	error
+	code int
+}
+
+func (e exitError) Unwrap() error { return e.error }
+
+// usage marks an error, if there is one, as a mistake on the command line.
+func usage(err error) error {
+	if err == nil {
+		return nil
+	}
+	return exitError{err, exitUsage}
+}
+
+func badFlag(c *cli.Context, err error, _ bool) error {
+	return usage(fmt.Errorf("%w; see %s --help", err, c.Command.HelpName))
+}
+
+func unknownCommand(app *cli.App, name string) error {
+	var names []string
+	for _, command := range app.Commands {
+		names = append(names, command.Name)
+	}
+	hint := nearest.Hint(name, names)
+	if hint == "" {
+		hint = "; see replicate --help"
+	}
+	return usage(fmt.Errorf("unknown command %q%s", name, hint))
+}
+
+// advise adds the next step, where it depends on the command line.
+func advise(ctx context.Context, err error) string {
+	switch {
+	case ctx.Err() != nil && errors.Is(err, context.Canceled):
+		return "interrupted before it had finished"
+	case errors.Is(err, store.ErrNoStore):
+		return err.Error() + "; name one with -d, or create one with replicate mirror"
+	case errors.As(err, new(*store.LockedError)):
+		return err.Error() + "; only one process may write to a store"
+	case errors.As(err, new(*fetcher.ClusterError)):
+		return err.Error() + "\nCheck -b and -d. If the cluster was rebuilt, mirror --accept-new-cluster keeps the old logs and starts new generations."
+	case errors.Is(err, syscall.ENOSPC):
+		return err.Error() + "\nMake room, or run replicate prune."
+	}
+	return err.Error()
+}

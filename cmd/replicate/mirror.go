@@ -1,0 +1,259 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"replicate.example/replicate/fetcher"
+	"replicate.example/replicate/internal/control"
+	"replicate.example/replicate/internal/output"
+	"replicate.example/replicate/internal/progress"
+	"replicate.example/replicate/internal/settings"
+	"replicate.example/replicate/internal/units"
+	"replicate.example/replicate/store"
+)
+
+func mirrorCommand() *cli.Command {
+	flags := slices.Concat([]cli.Flag{dirFlag()}, clusterFlags(), topicFlags(), []cli.Flag{
+		&cli.StringFlag{Name: "offset", Aliases: []string{"o"}, Value: "start", Usage: "where a new log starts: `POSITION` is start, end, N, -N or @T"},
+		switchFlag("once", "copy up to the ends seen at the start, print a summary and exit"),
+		&cli.StringFlag{Name: "timeout", Value: "30s", Usage: "with --once, give up after this `DURATION` without progress; 0 never does"},
+	}, retentionFlags("keep from now on: `POLICY` is forever, source, an age (30d) or a size (500GiB) (default: the store's, at first forever)"), []cli.Flag{
+		&cli.StringFlag{Name: "min-free", Usage: "pause when less than `SIZE` of the disk is free", DefaultText: "1GiB or 5% of the disk, whichever is less"},
+		&cli.StringFlag{Name: "compression", Value: "fast", Usage: "compress beneath the batches: `KIND` is none, fast or zstd"},
+		&cli.StringFlag{Name: "memory", Value: "256MiB", Usage: "aim to use this `SIZE` of memory"},
+		&cli.StringFlag{Name: "rate-limit", Usage: "fetch at most `SIZE` a second, over all partitions"},
+		switchFlag("accept-new-cluster", "the cluster was rebuilt: keep the old logs and start new generations"),
+		jsonFlag(),
+	})
+	for _, c := range companions {
+		flags = append(flags, c().flags...)
+	}
+	for _, flag := range flags {
+		switch f := flag.(type) {
+		case *cli.StringFlag:
+			f.EnvVars = environment(f.Name)
+		case *cli.StringSliceFlag:
+			f.EnvVars = environment(f.Name)
+		case *cli.BoolFlag:
+			f.EnvVars = environment(f.Name)
+		}
+	}
+	return &cli.Command{
+		Name:  "mirror",
+		Usage: "follow topics into the store",
+		Description: "replicate mirror -b localhost:9092 -t orders -t payments\n" +
+			"replicate mirror -F client.properties --include '.*' --once --retain 30d",
+		Flags:  flags,
+		Action: mirror,
+	}
+}
+
+// mirrorRun is what the flags ask of a mirror.
+type mirrorRun struct {
+	*cli.Context
+	console
+	settings *settings.Settings
+	options  store.Options
+	config   fetcher.Config
+	timeout  time.Duration
+	starts   []startCompanion
+}
+
+// companion is something that runs beside a mirror, with flags of its own.
+type companion struct {
+	flags []cli.Flag
+	// parse runs before the store is opened, and may add to the run's options. It returns nil if it is not wanted.
+	parse func(*mirrorRun) (startCompanion, error)
+}
+
+// startCompanion runs before the manager does, and stop after it, while the store is still open.
+type startCompanion func(*store.Store, *fetcher.Manager) (stop func(), err error)
+
+var companions []func() companion
+
+func parseMirror(c *cli.Context) (*mirrorRun, error) {
+	r := &mirrorRun{Context: c, console: consoleOf(c)}
+	filter, err := parseFilter(c)
+	if err != nil {
+		return nil, err
+	}
+	if len(filter.Topics) == 0 && filter.Include == nil {
+		return nil, usage(errors.New("say what to mirror: -t TOPIC, or --include '.*' for every topic"))
+	}
+	r.config = fetcher.Config{
+		Topics: filter.Topics, Include: filter.Include, Exclude: filter.Exclude, Partitions: filter.Partitions,
+		AcceptNewCluster: c.Bool("accept-new-cluster"), Logger: r.Logger,
+	}
+	r.options = store.Options{Compression: store.Compression(strings.ToLower(c.String("compression"))), Logger: r.Logger}
+	var memory int64
+	var errs [7]error
+	offsets, err := parseRange(c)
+	r.config.Start, errs[0] = offsets.Start()
+	r.config.Retention, errs[1] = parseRetention(c)
+	r.config.RateLimit, errs[2] = parseSize(c, "rate-limit")
+	r.options.MinFree, errs[3] = parseSize(c, "min-free")
+	r.timeout, errs[4] = parseDuration(c, "timeout")
+	if memory, errs[5] = parseSize(c, "memory"); errs[5] == nil && memory < 64<<20 {
+		errs[5] = errors.New("--memory must be at least 64MiB")
+	}
+	if !slices.Contains([]store.Compression{store.CompressionNone, store.CompressionFast, store.CompressionZstd}, r.options.Compression) {
+		errs[6] = fmt.Errorf("--compression %q is not none, fast or zstd", c.String("compression"))
+	}
+	if err := errors.Join(err, errors.Join(errs[:]...)); err != nil {
+		return nil, usage(err)
+	}
+	if c.String("min-free") != "" {
+		r.options.MinFree = max(r.options.MinFree, 1) // The store takes 0 for its default.
+	}
+	r.options.Memory, r.config.Memory = memory/2, memory/4
+	if r.settings, err = loadSettings(c); err != nil {
+		return nil, err
+	}
+	r.config.Client, r.config.Fetch, r.config.Explain = r.settings.ClientOptions(), fetcher.Fetch(r.settings.Fetch), r.settings.Explain
+	for _, c := range companions {
+		start, err := c().parse(r)
+		if err != nil {
+			return nil, err
+		}
+		if start != nil {
+			r.starts = append(r.starts, start)
+		}
+	}
+	return r, nil
+}
+
+func mirror(c *cli.Context) error {
+	r, err := parseMirror(c)
+	if err != nil {
+		return err
+	}
+	// Replies become garbage at once, so without a limit the heap would double.
+	debug.SetMemoryLimit(2 * r.options.Memory)
+	for waiting := false; ; waiting = true {
+		err := r.withStore()
+		if !errors.Is(err, syscall.ENOSPC) || c.Bool("once") {
+			return err
+		}
+		if !waiting {
+			r.Error("the disk is full; mirroring resumes once there is room", "error", err)
+		}
+		select {
+		case <-time.After(5 * time.Second):
+		case <-c.Done():
+			return nil
+		}
+	}
+}
+
+func (r *mirrorRun) withStore() (err error) {
+	s, err := store.Open(r.String("dir"), r.options)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if closeErr := s.Close(); closeErr != nil {
+			err = closeErr
+		}
+	}()
+	policy := s.Retention()
+	if r.config.Retention != nil {
+		policy = *r.config.Retention
+	}
+	r.Info("store opened", "dir", s.Dir(), "new", s.Created(), "retain", policy.String(), "prune_compacted", policy.PruneCompacted)
+	if stop, err := control.Listen(s); err != nil {
+		r.Warn("prune cannot reach this mirror", "error", err)
+	} else {
+		defer stop()
+	}
+	manager, err := fetcher.New(s, r.config)
+	if err != nil {
+		return err
+	}
+	for _, start := range r.starts {
+		stop, err := start(s, manager)
+		if err != nil {
+			return err
+		}
+		defer stop()
+	}
+	started := time.Now()
+	if err := r.probe(); err != nil {
+		return err
+	}
+	stop := progress.Report(r.line, r.Logger, func() progress.Sample { return progress.OfMirror(manager.Progress()) })
+	if !r.Bool("once") {
+		defer stop()
+		return manager.Follow(r.Context.Context)
+	}
+	err = manager.CatchUp(r.Context.Context, r.timeout)
+	stop()
+	return r.summarise(s, manager.Progress(), time.Since(started), err)
+}
+
+// probe fails on a mistake in the settings. A cluster that is only out of reach is the fetchers' to wait for.
+func (r *mirrorRun) probe() error {
+	limit := 15 * time.Second
+	if r.Bool("once") && r.timeout > 0 {
+		limit = min(limit, r.timeout)
+	}
+	ctx, cancel := context.WithTimeout(r.Context.Context, limit)
+	defer cancel()
+	if err := r.settings.Probe(ctx); settings.Permanent(err) {
+		return err
+	}
+	return nil
+}
+
+type summaryRow struct {
+	output.Where
+	StartOffset int64   `json:"start_offset"`
+	EndOffset   int64   `json:"end_offset"`
+	Bytes       int64   `json:"bytes"`
+	Complete    bool    `json:"complete"`
+	Error       *string `json:"error"`
+}
+
+func (r summaryRow) Header() []string { return r.Heading("FROM", "TO", "COPIED", "ERROR") }
+func (r summaryRow) Cells() []string {
+	return r.Row(r.StartOffset, r.EndOffset, units.Size(r.Bytes), output.Cell(r.Error))
+}
+
+func (r *mirrorRun) summarise(s *store.Store, partitions []fetcher.Progress, took time.Duration, failure error) error {
+	var rows []summaryRow
+	for _, p := range partitions {
+		if p.Log.ID != 0 {
+			rows = append(rows, summaryRow{output.At(p.Log.Identity), p.From, p.Log.LogEnd, p.Bytes, p.Complete, output.Present(p.Error)})
+		}
+	}
+	if failure != nil && len(rows) == 0 || s.Err() != nil {
+		return failure
+	}
+	if err := output.Write(r.App.Writer, rows, r.Bool("json")); err != nil {
+		return err
+	}
+	if total := progress.OfMirror(partitions); !r.Bool("json") {
+		fmt.Fprintf(r.App.Writer, "Copied %d offsets (%s) from %d partitions in %s.\n", total.Done, units.Size(total.Bytes), len(rows), took.Round(time.Millisecond))
+	}
+	if failure != nil {
+		return failure
+	}
+	var losses []store.Event
+	if err := s.ReportLosses(func(events []store.Event) error {
+		losses = events
+		return nil
+	}); err != nil || len(losses) == 0 {
+		return err
+	}
+	first := losses[0]
+	return exitError{fmt.Errorf("the copy is complete, but there are %d new loss events, first a %s in %s-%d (%s); see replicate events",
+		len(losses), first.Kind, first.Topic, first.Partition, first.Reason), exitLosses}
+}

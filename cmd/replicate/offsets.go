@@ -1,0 +1,128 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/health"
+	"replicate.example/replicate/internal/output"
+	"replicate.example/replicate/internal/selection"
+	"replicate.example/replicate/internal/units"
+	"replicate.example/replicate/store"
+)
+
+func offsetsCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "offsets",
+		Usage: "show where each log stands",
+		Description: "replicate offsets -t orders\n" +
+			"replicate offsets --watch\n" +
+			"replicate offsets --max-lag 10000 || alert",
+		Flags: storeFlags("all",
+			switchFlag("watch", "show it again every second, until interrupted"),
+			&cli.Int64Flag{Name: "max-lag", Usage: "exit 4 if a partition is more than `N` offsets behind, has failed or is stale", DefaultText: "no check"},
+			&cli.StringFlag{Name: "max-age", Value: "1m", Usage: "a partition is stale when its leader has not answered for this `DURATION`"},
+		),
+		Action: offsets,
+	}
+}
+
+type offsetsRow struct {
+	output.Where
+	TopicID             *string          `json:"topic_id"`
+	LogStartOffset      int64            `json:"log_start_offset"`
+	LogEndOffset        int64            `json:"log_end_offset"`
+	HighWatermark       int64            `json:"high_watermark"`
+	LastStableOffset    int64            `json:"last_stable_offset"`
+	LeaderEpoch         *int32           `json:"leader_epoch"`
+	SourceLogStart      *int64           `json:"source_log_start_offset"`
+	SourceHighWatermark *int64           `json:"source_high_watermark"`
+	Lag                 *int64           `json:"lag"`
+	Bytes               int64            `json:"bytes"`
+	State               checkpoint.State `json:"state"`
+	Error               *string          `json:"error"`
+	ContactedAt         *time.Time       `json:"contacted_at"`
+}
+
+func (r offsetsRow) Header() []string {
+	return r.Heading("START", "END", "STABLE", "EPOCH", "LAG", "SIZE", "STATE", "CONTACTED", "ERROR")
+}
+
+func (r offsetsRow) Cells() []string {
+	lag := output.Cell(r.Lag)
+	if r.Lag == nil && r.State != checkpoint.Superseded && r.State != checkpoint.Deleted {
+		lag = "unknown"
+	}
+	return r.Row(r.LogStartOffset, r.LogEndOffset, r.LastStableOffset, output.Cell(r.LeaderEpoch), lag, units.Size(r.Bytes),
+		r.State, output.Ago(r.ContactedAt), output.Cell(r.Error))
+}
+
+func newOffsetsRow(log store.Log, freshSince time.Time) offsetsRow {
+	status := log.Status
+	row := offsetsRow{
+		Where: output.At(log.Identity), LogStartOffset: log.LogStart, LogEndOffset: log.LogEnd, HighWatermark: log.HighWatermark(),
+		LastStableOffset: log.LastStableOffset(), LeaderEpoch: output.Known(log.LastEpoch), SourceLogStart: output.Known(status.SourceLogStart),
+		SourceHighWatermark: output.Known(status.SourceHighWatermark), Bytes: log.Bytes, State: status.State,
+		Error: output.Present(status.Error), ContactedAt: output.Present(status.ContactedAt),
+	}
+	if !log.TopicID.IsZero() {
+		row.TopicID = new(log.TopicID.String())
+	}
+	if lag, known := log.Lag(freshSince); known {
+		row.Lag = &lag
+	}
+	return row
+}
+
+func offsets(c *cli.Context) error {
+	maxAge, err := parseDuration(c, "max-age")
+	switch {
+	case err != nil:
+		return err
+	case c.Int64("max-lag") < 0:
+		return usage(errors.New("--max-lag cannot be negative"))
+	case c.IsSet("max-lag") && c.Bool("watch"):
+		return usage(errors.New("--max-lag checks once, so it does not go with --watch"))
+	}
+	show := func(w io.Writer) error {
+		return withLogs(c, selection.Filter.Select, func(_ *store.View, logs []store.Log) error {
+			var rows []offsetsRow
+			for _, log := range logs {
+				rows = append(rows, newOffsetsRow(log, time.Now().Add(-maxAge)))
+			}
+			if err := output.Write(w, rows, c.Bool("json")); err != nil || !c.IsSet("max-lag") {
+				return err
+			}
+			if err := health.Check(logs, c.Int64("max-lag"), maxAge, time.Now()); err != nil {
+				return exitError{err, exitCheck}
+			}
+			return nil
+		})
+	}
+	if !c.Bool("watch") {
+		return show(c.App.Writer)
+	}
+	for {
+		var frame bytes.Buffer
+		if output.IsTerminal(c.App.Writer) && !c.Bool("json") {
+			fmt.Fprintf(&frame, "\x1b[H\x1b[2J%s\n\n", time.Now().Format(time.DateTime))
+		}
+		if err := show(&frame); err != nil {
+			return err
+		}
+		if _, err := frame.WriteTo(c.App.Writer); err != nil {
+			return err
+		}
+		select {
+		case <-time.After(time.Second):
+		case <-c.Done():
+			return nil
+		}
+	}
+}

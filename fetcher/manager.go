@@ -1,0 +1,234 @@
+package fetcher
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"replicate.example/replicate/store"
+)
+
+// Manager finds the partitions' leaders, and starts, feeds and stops fetchers as the leaders move.
+// It runs once: call Follow or CatchUp.
+type Manager struct {
+	store   *store.Store
+	config  Config
+	source  source
+	faults  *faults
+	quota   quota
+	started atomic.Bool
+	bounded bool
+
+	// Tests replace these.
+	now          func() time.Time
+	launch       func(context.Context, *fetcher)
+	backlogBytes int64
+
+	stale, change chan struct{}
+	running       sync.WaitGroup
+	overdue       atomic.Int32 // Requests that are taking too long.
+	advancedAt    atomic.Int64 // In nanoseconds since 1970.
+	fetcherCount  atomic.Int64
+	selected      atomic.Int64
+
+	// Owned by the goroutine that refreshes metadata.
+	discovery discovery
+	fetchers  map[fetcherKey]*fetcher
+
+	// Taken before a partition's mu, never after.
+	mu         sync.Mutex
+	partitions map[topicPartition]*partition
+	troubles   map[string]error // About the cluster, or a topic whose partitions are unknown.
+	ready      bool             // The first metadata has been acted on.
+
+	generations generations
+}
+
+// New prepares to mirror into a store. It does not connect yet.
+func New(s *store.Store, config Config) (*Manager, error) {
+	config, err := config.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	m := &Manager{
+		store: s, config: config, faults: newFaults(config.Logger), now: time.Now, backlogBytes: backlogBytes,
+		stale: make(chan struct{}, 1), change: make(chan struct{}, 1),
+		fetchers: map[fetcherKey]*fetcher{}, partitions: map[topicPartition]*partition{}, troubles: map[string]error{},
+	}
+	m.launch = func(ctx context.Context, f *fetcher) { m.running.Go(func() { f.run(ctx) }) }
+	return m, nil
+}
+
+// Follow mirrors until the context ends, and then returns nil once all that it fetched is durable.
+// It retries whatever may pass. It fails if the store does, if the cluster is not the store's
+// (*ClusterError), or if a named topic is in neither the cluster nor the store.
+func (m *Manager) Follow(ctx context.Context) error {
+	return m.run(ctx, func(ctx context.Context) error {
+		<-ctx.Done()
+		return nil
+	})
+}
+
+// CatchUp mirrors up to the ends that it sees at its start, and returns nil once they are durable.
+// It gives up when nothing has advanced for the timeout, or never if that is 0.
+func (m *Manager) CatchUp(ctx context.Context, timeout time.Duration) error {
+	m.bounded = true
+	err := m.run(ctx, func(ctx context.Context) error { return m.awaitTargets(ctx, timeout) })
+	// Retention runs even after a failure, because a full disk may be the cause.
+	if m.isReady() && ctx.Err() == nil && m.store.Err() == nil {
+		if retentionErr := m.retain(ctx); err == nil {
+			err = retentionErr
+		}
+	}
+	return err
+}
+
+func (m *Manager) run(ctx context.Context, until func(context.Context) error) (err error) {
+	if m.started.Swap(true) {
+		return errors.New("a Manager runs only once")
+	}
+	if m.source == nil {
+		if m.source, err = newKafkaSource(m.config); err != nil {
+			return err
+		}
+	}
+	defer m.source.Close()
+	m.advanced(m.now())
+
+	ctx, stop := context.WithCancel(ctx)
+	var once sync.Once
+	for _, task := range []func(context.Context) error{until, m.watchMetadata, m.watchStore} {
+		m.running.Go(func() {
+			result := task(ctx)
+			once.Do(func() { err = result })
+			stop()
+		})
+	}
+	m.running.Wait()
+	stop()
+	m.release()
+	if syncErr := m.store.Sync(); syncErr != nil {
+		return syncErr
+	}
+	return err
+}
+
+// pause waits for a while, or for a signal, and reports whether the context is still alive.
+func pause(ctx context.Context, d time.Duration, signal <-chan struct{}) bool {
+	select {
+	case <-time.After(d):
+	case <-signal:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+func (m *Manager) watchMetadata(ctx context.Context) error {
+	const minInterval = 200 * time.Millisecond
+	for {
+		if err := m.refresh(ctx); err != nil && ctx.Err() == nil {
+			return err
+		}
+		wait := m.config.Fetch.MetadataMaxAge
+		if m.discovery.unsettled || m.overdue.Load() > 0 {
+			wait = min(wait, m.config.Fetch.Backoff)
+		}
+		if !pause(ctx, min(wait, minInterval), nil) || !pause(ctx, wait-minInterval, m.stale) {
+			return m.interrupted(ctx)
+		}
+	}
+}
+
+// interrupted is the result of a task that was told to stop.
+func (m *Manager) interrupted(ctx context.Context) error {
+	if m.bounded {
+		return ctx.Err()
+	}
+	return nil
+}
+
+// watchStore applies the retention policy, and ends the run if the store fails.
+func (m *Manager) watchStore(ctx context.Context) error {
+	for {
+		// Looking costs a read for each log.
+		if !pause(ctx, time.Second+m.heartbeat()/2, m.store.Failed()) {
+			return m.interrupted(ctx)
+		}
+		if err := m.store.Err(); err != nil {
+			return err
+		}
+		if !m.isReady() {
+			continue
+		}
+		if err := m.retain(ctx); err == nil {
+			m.faults.clear("retention")
+		} else if ctx.Err() == nil {
+			m.faults.note("retention", err, m.now())
+		}
+	}
+}
+
+func (m *Manager) retain(ctx context.Context) error {
+	plan, err := m.store.ApplyRetention(ctx)
+	for _, spared := range plan.Spared {
+		m.warnOnce("retention leaves a topic alone; --prune-compacted overrides this", "topic", spared.Topic, spared.Why)
+	}
+	return err
+}
+
+func (m *Manager) refreshSoon() { signal(m.stale) }
+func (m *Manager) changed()     { signal(m.change) }
+
+func (m *Manager) beginOverdue() {
+	m.overdue.Add(1)
+	m.refreshSoon()
+}
+
+// advanced notes progress, up to the given time.
+func (m *Manager) advanced(until time.Time) {
+	if until.UnixNano() > m.advancedAt.Load() {
+		m.advancedAt.Store(until.UnixNano())
+	}
+	m.changed()
+}
+
+// heartbeat is how often an idle partition's time of contact is saved. It grows with their number,
+// so that an idle mirror writes little.
+func (m *Manager) heartbeat() time.Duration {
+	return min(max(time.Second, time.Duration(m.selected.Load())*20*time.Millisecond), 20*time.Second)
+}
+
+// replyBytes is one fetcher's share of the memory, and of a quarter of a second at the rate limit.
+func (m *Manager) replyBytes() int32 {
+	total := m.config.Memory
+	if m.config.RateLimit > 0 {
+		total = min(total, m.config.RateLimit/4)
+	}
+	share := max(total/max(1, m.fetcherCount.Load()), 16<<10)
+	return int32(min(share, int64(m.config.Fetch.ResponseMaxBytes)))
+}
+
+// quota is Kafka's ReplicaQuota. A reply is paid for after it has come, when its size is known, and
+// the fetchers pay in turn.
+type quota struct {
+	mu     sync.Mutex
+	paidAt time.Time // When all that was fetched so far will be within the limit.
+}
+
+// limit charges a reply that was asked for at the given time, and returns how long its fetcher must wait.
+func (m *Manager) limit(bytes int64, asked time.Time) time.Duration {
+	if m.config.RateLimit == 0 || bytes == 0 {
+		return 0
+	}
+	q := &m.quota
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.paidAt.Before(asked) {
+		q.paidAt = asked
+	}
+	q.paidAt = q.paidAt.Add(time.Duration(float64(bytes) / float64(m.config.RateLimit) * float64(time.Second)))
+	m.advanced(q.paidAt)
+	return q.paidAt.Sub(m.now())
+}
