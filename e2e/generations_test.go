@@ -1,0 +1,85 @@
+//go:build kafka
+
+package e2e
+
+import (
+	"testing"
+
+	"replicate.example/replicate/internal/kafkatest"
+)
+
+func TestRecreatedTopic(t *testing.T) {
+	t.Parallel()
+	recreateAndOutgrow(t, oneBroker.get(t), "topic_recreated")
+}
+
+// recreateAndOutgrow has one mirror see the topic deleted, and another meet only its longer successor.
+func recreateAndOutgrow(t *testing.T, cluster *kafkatest.Cluster, reason string) {
+	source := newTopic(t, cluster, nil)
+	first, second := numbered("first", 4), numbered("second", 9)
+	source.write(first...)
+	following, returning := newReplica(source), newReplica(source)
+	returning.once(0)
+	mirror := following.follow("-X", "metadata.max.age.ms=500")
+	following.awaitCaughtUp(0)
+
+	source.delete()
+	following.await("the log is marked deleted", 0, func(p position) bool { return p.State == "deleted" })
+	following.requireValues(first)
+	source.create(nil)
+	source.write(second...)
+	following.awaitCaughtUp(0)
+	following.stop(mirror)
+
+	for _, r := range []*replica{following, returning} {
+		r.requireLossReportedOnce()
+		r.requireEvents(event{"generation", reason, 0, 0})
+		r.requireExact(1, 1)
+		r.requireValues(first, "--generation", "1")
+		r.requireValues(second, "--generation", "2")
+		r.requireVerified()
+	}
+}
+
+func TestDeletedTopicStaysAndOthersGoOn(t *testing.T) {
+	t.Parallel()
+	deleted, other := newTopic(t, oneBroker.get(t), nil), newTopic(t, oneBroker.get(t), nil)
+	deleted.write("kept")
+	r := newReplica(deleted)
+	r.once(0, "-t", other.name, "--retain", "source")
+	deleted.delete()
+	other.write("later")
+	requireMentions(t, r.once(0, "-t", other.name).Stderr, "no longer has", deleted.name)
+	if state := r.position(0).State; state != "deleted" {
+		t.Fatalf("the state is %s", state)
+	}
+	r.requireValues([]string{"kept"})
+	r.of(other).requireExact(1, 1)
+}
+
+func TestAnotherCluster(t *testing.T) {
+	t.Parallel()
+	old := newTopic(t, oneBroker.get(t), nil)
+	rebuilt := &topic{t: t, cluster: twoBrokers.get(t), name: old.name}
+	rebuilt.create(nil)
+	old.write("old")
+	rebuilt.write("new0", "new1")
+	r := newReplica(old)
+	r.once(0)
+	before := r.positions()
+
+	r.topic, r.source = rebuilt, []string{"-b", rebuilt.cluster.Bootstrap()}
+	requireMentions(t, r.once(1).Stderr, "--accept-new-cluster")
+	requireMentions(t, r.run(1, "mirror", r.source...).Stderr, "--accept-new-cluster")
+	r.verify(1, "--source")
+	r.requireEvents()
+	if after := r.positions(); len(after) != 1 || after[0].End != before[0].End {
+		t.Fatalf("the refused runs changed the store to %+v", after)
+	}
+
+	r.requireLossReportedOnce("--accept-new-cluster")
+	r.requireEvents(event{"generation", "cluster_replaced", 0, 0})
+	r.requireExact(1, 1)
+	r.requireValues([]string{"old"}, "--generation", "1")
+	r.requireVerified()
+}

@@ -1,0 +1,92 @@
+//go:build kafka
+
+package e2e
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+// whileStopped stops the only broker, lets the test at its files, and starts it again.
+func (s *topic) whileStopped(meddle func()) {
+	s.t.Helper()
+	must(s.t, s.cluster.Stop(1))
+	func() {
+		// Other tests need the broker even if this one fails.
+		defer func() { must(s.t, s.cluster.Restart(1)) }()
+		meddle()
+	}()
+	must(s.t, s.cluster.AwaitLeader(s.t.Context(), s.name, 0, 1))
+	s.reconnect()
+}
+
+func TestBrokerRestartCutsNothing(t *testing.T) {
+	source := newTopic(t, oneBroker.get(t), nil)
+	source.write("before")
+	r := newReplica(source)
+	mirror := r.follow()
+	r.awaitCaughtUp(0)
+	r.run(0, "offsets", "--max-lag", "0")
+	source.whileStopped(func() {
+		r.await("the lag is unknown", 0, func(p position) bool { return p.Lag == nil })
+		r.run(4, "offsets", "--max-lag", "0")
+		requireMentions(t, newReplica(source).once(1, "--timeout", "1s").Stderr, source.cluster.Addr(1))
+	})
+	source.write("after")
+	r.awaitCaughtUp(0)
+	r.stop(mirror)
+	r.requireExact(1, 1)
+	r.requireEvents()
+}
+
+func TestLostTail(t *testing.T) {
+	source := newTopic(t, oneBroker.get(t), nil)
+	kept, lost := numbered("kept", 3), numbered("lost", 4)
+	source.write(kept...)
+	size := len(source.segments(1, 0))
+	source.write(lost...)
+	following, returning := newReplica(source), newReplica(source)
+	returning.once(0)
+	mirror := following.follow()
+	following.awaitCaughtUp(0)
+
+	source.whileStopped(func() {
+		must(t, os.Truncate(filepath.Join(source.cluster.DataDir(1), source.name+"-0", "00000000000000000000.log"), int64(size)))
+	})
+	requireEqual(t, "verify --source", returning.verify(4, "--source"), []finding{{"differs", 3, 7}})
+	following.awaitCaughtUp(0)
+	source.write(numbered("new", 6)...)
+	following.awaitCaughtUp(0)
+	following.stop(mirror)
+
+	for _, r := range []*replica{following, returning} {
+		r.requireLossReportedOnce()
+		r.requireExact(1, 1)
+		r.requireSetAside(event{"truncation", "epoch_diverged", 3, 7}, lost)
+		r.requireVerified()
+	}
+}
+
+func TestReusedEpoch(t *testing.T) {
+	source := newTopic(t, oneBroker.get(t), nil)
+	data, backup := source.cluster.DataDir(1), source.cluster.DataDir(1)+".backup"
+	source.write(numbered("shared", 5)...)
+	source.whileStopped(func() { must(t, os.CopyFS(backup, os.DirFS(data))) })
+	lost := numbered("lost", 4)
+	source.write(lost...)
+	r := newReplica(source)
+	r.once(0)
+
+	source.whileStopped(func() { must(t, errors.Join(os.RemoveAll(data), os.Rename(backup, data))) })
+	source.write(numbered("new", 6)...)
+	if ours, theirs := *r.position(0).Epoch, source.batches()[5].Epoch(); ours != theirs {
+		t.Fatalf("the broker went on in epoch %d, so it did not reuse %d", theirs, ours)
+	}
+	requireEqual(t, "verify --source", r.verify(4, "--source"), []finding{{"differs", 5, 9}})
+	r.requireLossReportedOnce()
+	r.requireExact(1, 1)
+	r.requireSetAside(event{"truncation", "records_differ", 5, 9}, lost)
+	r.requireVerified()
+}

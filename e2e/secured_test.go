@@ -1,0 +1,74 @@
+//go:build kafka
+
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"replicate.example/replicate/internal/clitest"
+	"replicate.example/replicate/internal/kafkatest"
+)
+
+func TestSecuredBroker(t *testing.T) {
+	broker := kafkatest.StartSecured(t, kafkatest.SecuredOptions{})
+	allowed := func(t *testing.T, operations ...kadm.ACLOperation) *topic {
+		source := newTopic(t, broker.Cluster, nil)
+		source.write("a", "b")
+		if operations != nil {
+			must(t, broker.Allow(t.Context(), source.name, operations...))
+		}
+		return source
+	}
+	asReader := func(source *topic) *replica {
+		r := newReplica(source)
+		r.source = []string{"-F", broker.ReaderProperties(kafkatest.SASLTLS)}
+		return r
+	}
+
+	t.Run("Read and Describe suffice", func(t *testing.T) {
+		source := allowed(t, kadm.OpRead, kadm.OpDescribe)
+		r := asReader(source)
+		r.once(0)
+		source.write("c", "d")
+		source.deleteBefore(3)
+		r.requireLossReportedOnce()
+		r.requireValues([]string{"a", "b", "d"})
+		r.requireVerified()
+	})
+
+	for missing, granted := range map[string][]kadm.ACLOperation{"Read": {kadm.OpDescribe}, "Describe": nil} {
+		t.Run("one topic without "+missing, func(t *testing.T) {
+			open, denied := allowed(t, kadm.OpRead, kadm.OpDescribe), allowed(t, granted...)
+			r := asReader(open)
+			complaint := "not allowed to " + missing
+			requireMentions(t, r.once(1, "-t", denied.name).Stderr, complaint, denied.name)
+			r.requireExact(1, 1)
+
+			mirror := r.follow("-t", denied.name, "-X", "metadata.max.age.ms=500")
+			clitest.Await(t, "the mirror complains", func() bool { return strings.Contains(mirror.Log(), complaint) })
+			if granted != nil {
+				r.of(denied).await("the state says why", 0, func(p position) bool { return strings.Contains(p.Error, complaint) })
+			}
+			open.write("c")
+			r.awaitCaughtUp(0)
+
+			must(t, broker.Allow(t.Context(), denied.name, kadm.OpRead))
+			r.of(denied).awaitFirstLog()
+			r.of(denied).awaitCaughtUp(0)
+			r.of(denied).requireExact(1, 1)
+		})
+	}
+
+	t.Run("retention spares a topic whose cleanup policy is unreadable", func(t *testing.T) {
+		unknown, known := allowed(t, kadm.OpRead), allowed(t, kadm.OpRead, kadm.OpDescribeConfigs)
+		r := asReader(unknown)
+		requireMentions(t, r.once(0, "-t", known.name, "--retain", "1B").Stderr, "cleanup policy could not be read", "--prune-compacted")
+		r.requireValues([]string{"a", "b"})
+		r.of(known).requireValues(nil)
+		r.run(0, "prune", "--retain", "1B", "--prune-compacted", "--yes")
+		r.requireValues(nil)
+	})
+}

@@ -1,0 +1,97 @@
+//go:build kafka && long
+
+package e2e
+
+import (
+	"fmt"
+	"testing"
+
+	"replicate.example/replicate/internal/kafkatest"
+)
+
+func TestOldReleases(t *testing.T) {
+	for _, release := range []struct {
+		version    string
+		codecs     int
+		magic      int8
+		oldFormats bool   // A topic can ask for them.
+		recreation string // The reason that a re-created topic is given.
+	}{
+		{"3.9.2", 5, 2, false, "topic_recreated"},
+		{"2.8.2", 5, 2, true, "topic_recreated"},
+		{"2.3.1", 5, 2, true, "history_replaced"},
+		{"0.11.0.3", 4, 2, true, "history_replaced"},
+		{"0.10.2.2", 4, 1, true, "history_replaced"},
+	} {
+		t.Run(release.version, func(t *testing.T) {
+			cluster := kafkatest.Start(t, kafkatest.Options{
+				Version: release.version, SessionTimeout: sessionTimeout, Properties: map[string]string{"auto.create.topics.enable": "true"},
+			})
+			t.Run("own format", func(t *testing.T) { mirrorFormat(newTopic(t, cluster, nil), release.magic, release.codecs) })
+			if release.oldFormats {
+				for magic, format := range []string{"0.9.0", "0.10.2"} {
+					t.Run(fmt.Sprint("format ", magic), func(t *testing.T) {
+						mirrorFormat(newTopic(t, cluster, configs{"message.format.version": format}), int8(magic), 4)
+					})
+				}
+			}
+			if release.magic == 2 {
+				t.Run("transactions", func(t *testing.T) { interleaveTransactions(t, cluster) })
+			}
+			t.Run("no topic is created", func(t *testing.T) { requireNoTopicCreated(t, cluster) })
+			t.Run("re-created topic", func(t *testing.T) { recreateAndOutgrow(t, cluster, release.recreation) })
+		})
+	}
+}
+
+// mirrorFormat copies every codec twice, so that the second run resumes after a compressed batch.
+func mirrorFormat(source *topic, magic int8, codecs int) {
+	r := newReplica(source)
+	var values []string
+	for range 2 {
+		values = append(values, source.writeCodecs(codecs)...)
+		r.once(0)
+		r.requireExact(1, 1)
+	}
+	for _, b := range source.batches() {
+		if b.Magic() != magic {
+			r.t.Fatalf("the broker stored format %d, want %d", b.Magic(), magic)
+		}
+	}
+	r.requireValues(values)
+	r.requireValues(numbered("", len(values)), "-f", `%o\n`)
+	r.requireVerified()
+	r.requireEvents()
+
+	late := newReplica(source) // It starts inside a compressed batch.
+	late.once(0, "-o", "-3")
+	late.once(0)
+	late.requireValues(values[len(values)-3:])
+	late.requireVerified()
+}
+
+func requireNoTopicCreated(t *testing.T, cluster *kafkatest.Cluster) {
+	source := newTopic(t, cluster, nil)
+	source.write("kept")
+	r := newReplica(source)
+	requireMentions(t, r.once(1, "-t", "misspelt").Stderr, `"misspelt" does not exist`)
+	mirror := r.follow() // It learns of the deletion from a failed fetch.
+	r.awaitCaughtUp(0)
+	source.delete()
+	r.await("the log is marked deleted", 0, func(p position) bool { return p.State == "deleted" })
+	r.stop(mirror)
+	r.once(0)
+	r.requireVerified()
+
+	// The controller creates topics in order, so any that we caused are there before this one is.
+	topics, err := newTopic(t, cluster, nil).admin.ListTopics(t.Context())
+	must(t, err)
+	if topics.Has("misspelt") || topics.Has(source.name) {
+		t.Fatalf("a topic was created: there are now %v", topics.Names())
+	}
+}
+
+// This release has epochs, but its fetch responses cannot report a divergence.
+func TestUncleanElectionWithoutDivergingEpoch(t *testing.T) {
+	uncleanElection(t, kafkatest.Start(t, kafkatest.Options{Version: "2.3.1", Brokers: 2, SessionTimeout: sessionTimeout}))
+}
