@@ -1,0 +1,101 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"replicate.example/replicate/fetcher"
+	"replicate.example/replicate/internal/groups"
+	"replicate.example/replicate/internal/output"
+	"replicate.example/replicate/internal/selection"
+	"replicate.example/replicate/store"
+)
+
+func init() {
+	registered = append(registered, groupsCommand)
+	companions = append(companions, groupsCompanion)
+}
+
+type groupRow struct {
+	Group string `json:"group"`
+	output.Where
+	Offset   int64     `json:"offset"`
+	At       time.Time `json:"at"`
+	Metadata string    `json:"metadata"`
+}
+
+func (r groupRow) Header() []string { return r.Heading("GROUP", "OFFSET", "AT") }
+func (r groupRow) Cells() []string  { return r.Row(r.Group, r.Offset, r.At.Format(time.RFC3339)) }
+
+func groupsCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "groups",
+		Usage:       "list the saved offsets of consumer groups",
+		Description: "replicate groups\nreplicate groups -t orders -g billing --at -2h",
+		Flags: storeFlags("all",
+			listFlag("group", "g", "only this `GROUP`; repeat it for more"),
+			&cli.StringFlag{Name: "at", Usage: "as they were at time `T`: epoch ms, a date, RFC 3339 or -48h", DefaultText: "the latest"},
+		),
+		Action: listGroups,
+	}
+}
+
+// parseInstant returns the zero time for a flag that is not set.
+func parseInstant(c *cli.Context, flag string) (time.Time, error) {
+	if !c.IsSet(flag) {
+		return time.Time{}, nil
+	}
+	r, _ := selection.ParseRange("@"+strings.TrimPrefix(strings.TrimSpace(c.String(flag)), "@"), "", time.Now())
+	start, err := r.Start()
+	if err != nil || start.Time.IsZero() {
+		return time.Time{}, usage(fmt.Errorf("--%s %q is not epoch milliseconds, a date (2026-01-31), an RFC 3339 time or an age (-48h)", flag, c.String(flag)))
+	}
+	return start.Time, nil
+}
+
+func listGroups(c *cli.Context) error {
+	at, err := parseInstant(c, "at")
+	if err != nil {
+		return err
+	}
+	names := c.StringSlice("group")
+	return withLogs(c, selection.Filter.Select, func(view *store.View, logs []store.Log) error {
+		var rows []groupRow
+		for _, log := range logs {
+			offsets, err := view.GroupOffsets(log, at)
+			if err != nil {
+				return err
+			}
+			for _, g := range offsets {
+				if len(names) == 0 || slices.Contains(names, g.Group) {
+					rows = append(rows, groupRow{g.Group, output.At(log.Identity), g.Offset, g.At, g.Metadata})
+				}
+			}
+		}
+		for _, name := range names {
+			if !slices.ContainsFunc(rows, func(r groupRow) bool { return r.Group == name }) {
+				return fmt.Errorf("this selection has no saved offset of group %q: leave out -g to see which it has", name)
+			}
+		}
+		return output.Write(c.App.Writer, rows, c.Bool("json"))
+	})
+}
+
+func groupsCompanion() companion {
+	return companion{parse: func(r *mirrorRun) (startCompanion, error) {
+		return func(s *store.Store, manager *fetcher.Manager) (func(), error) {
+			saver, err := groups.Start(s, manager, r.config.Client, r.Logger)
+			if err != nil {
+				return nil, err
+			}
+			if r.Bool("once") {
+				return func() { saver.Finish(r.Context.Context) }, nil
+			}
+			return saver.Stop, nil
+		}, nil
+	}}
+}
