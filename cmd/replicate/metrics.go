@@ -1,0 +1,42 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/urfave/cli/v2"
+
+	"replicate.example/replicate/fetcher"
+	"replicate.example/replicate/internal/metrics"
+	"replicate.example/replicate/store"
+)
+
+func init() { companions = append(companions, metricsCompanion) }
+
+func metricsCompanion() companion {
+	return companion{
+		flags: []cli.Flag{
+			&cli.StringFlag{Name: "metrics", Usage: "serve /metrics, /healthz and /readyz on `ADDRESS`; a port alone means loopback"},
+		},
+		parse: serveMetrics,
+	}
+}
+
+// serveMetrics listens for the whole run, so that probes get an answer while the store is closed.
+func serveMetrics(r *mirrorRun) (startCompanion, error) {
+	if r.String("metrics") == "" {
+		return nil, nil
+	}
+	address, err := metrics.ParseAddress(r.String("metrics"))
+	if err != nil {
+		return nil, usage(fmt.Errorf("--metrics: %w", err))
+	}
+	m := metrics.New(buildVersion())
+	m.Observe(&r.options, &r.config.Observer)
+	stop, err := m.Listen(address, r.Logger)
+	if err != nil {
+		return nil, fmt.Errorf("cannot serve metrics: %w; give --metrics another address", err)
+	}
+	context.AfterFunc(r.Context.Context, stop)
+	return func(s *store.Store, manager *fetcher.Manager) (func(), error) { return m.Attach(s, manager) }, nil
+}

@@ -1,0 +1,157 @@
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: a mirror that stops answering
+    interval: 1m
+    input_series:
+      - series: 'up{job="replicate",instance="a"}'
+        values: 1x9 0x20
+    alert_rule_test:
+      - {eval_time: 13m, alertname: ReplicateDown, exp_alerts: []}
+      - eval_time: 16m
+        alertname: ReplicateDown
+        exp_alerts:
+          - exp_labels: {severity: critical, job: replicate, instance: a}
+            exp_annotations:
+              summary: The mirror a is not answering scrapes.
+              description: Nothing is known to be copied. Check the service and its log.
+
+  - name: a mirror that is no longer a target
+    interval: 1m
+    input_series:
+      - series: 'up{job="replicate",instance="a"}'
+        values: 1x9 stale
+    alert_rule_test:
+      - {eval_time: 9m, alertname: ReplicateDown, exp_alerts: []}
+      - eval_time: 16m
+        alertname: ReplicateDown
+        exp_alerts:
+          - exp_labels: {severity: critical, job: replicate}
+            exp_annotations:
+              summary: The mirror  is not answering scrapes.
+              description: Nothing is known to be copied. Check the service and its log.
+
+  - name: a leader election passes, a lasting fault does not
+    interval: 1m
+    input_series:
+      - series: 'replicate_ready{job="replicate",instance="a"}'
+        values: 1 0 0 1x6 0x20
+    alert_rule_test:
+      - {eval_time: 8m, alertname: ReplicateNotReady, exp_alerts: []}
+      - eval_time: 16m
+        alertname: ReplicateNotReady
+        exp_alerts:
+          - exp_labels: {severity: critical, job: replicate, instance: a}
+            exp_annotations:
+              summary: The mirror a is not following all of its partitions.
+              description: Its /readyz gives the cause, and replicate offsets shows each partition.
+
+  - name: one alert for a topic, with its worst partition
+    interval: 1m
+    input_series:
+      - series: 'replicate_lag_seconds{job="replicate",instance="a",topic="orders",partition="0"}'
+        values: 0+60x30
+      - series: 'replicate_lag_seconds{job="replicate",instance="a",topic="orders",partition="1"}'
+        values: 0+50x30
+      - series: 'replicate_lag_seconds{job="replicate",instance="a",topic="quiet",partition="0"}'
+        values: 0x30
+    alert_rule_test:
+      - {eval_time: 12m, alertname: ReplicateLagging, exp_alerts: []}
+      - eval_time: 20m
+        alertname: ReplicateLagging
+        exp_alerts:
+          - exp_labels: {severity: warning, job: replicate, instance: a, topic: orders}
+            exp_annotations:
+              summary: The copy of orders is 20m 0s behind.
+              description: Look at the commit and fetch latency, and at --rate-limit.
+
+  - name: shrinking headroom matters only while behind
+    interval: 1m
+    input_series:
+      - series: 'replicate_source_headroom_records{job="replicate",instance="a",topic="orders",partition="0"}'
+        values: 5000-100x30
+      - series: 'replicate_lag_seconds{job="replicate",instance="a",topic="orders",partition="0"}'
+        values: 0+60x30
+      - series: 'replicate_source_headroom_records{job="replicate",instance="a",topic="expiring",partition="0"}'
+        values: 5000-100x30
+      - series: 'replicate_lag_seconds{job="replicate",instance="a",topic="expiring",partition="0"}'
+        values: 0x30
+      - series: 'replicate_source_headroom_records{job="replicate",instance="a",topic="catching-up",partition="0"}'
+        values: 0+100x30
+      - series: 'replicate_lag_seconds{job="replicate",instance="a",topic="catching-up",partition="0"}'
+        values: 0+60x30
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: ReplicateSourceOvertaking
+        exp_alerts:
+          - exp_labels: {severity: critical, job: replicate, instance: a, topic: orders}
+            exp_annotations:
+              summary: Within an hour the source may delete records of orders that are not copied yet.
+              description: Lengthen the topic's retention, or let the mirror go faster.
+
+  - name: a gap found before the first scrape
+    interval: 1m
+    input_series:
+      - series: 'replicate_last_event_timestamp_seconds{job="replicate",instance="a",kind="gap"}'
+        values: _x10 590x70
+      - series: 'replicate_last_event_timestamp_seconds{job="replicate",instance="a",kind="prune"}'
+        values: 0+60x80
+    alert_rule_test:
+      - eval_time: 11m
+        alertname: ReplicateLossEvent
+        exp_alerts:
+          - exp_labels: {severity: warning, job: replicate, instance: a, kind: gap}
+            exp_annotations:
+              summary: The mirror a recorded a gap event in the last hour.
+              description: The source lost or replaced records. Run replicate events.
+      - {eval_time: 75m, alertname: ReplicateLossEvent, exp_alerts: []}
+
+  - name: a burst of errors passes, a stream does not
+    interval: 1m
+    input_series:
+      - series: 'replicate_errors_total{job="replicate",instance="a",code="NOT_LEADER_FOR_PARTITION"}'
+        values: 0 40x30
+      - series: 'replicate_errors_total{job="replicate",instance="a",code="NETWORK"}'
+        values: 0+4x30
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: ReplicateErrors
+        exp_alerts:
+          - exp_labels: {severity: warning, job: replicate, instance: a, code: NETWORK}
+            exp_annotations:
+              summary: The mirror a keeps meeting NETWORK.
+              description: Its log names the cause.
+
+  - name: a disk with hours left, and one with weeks
+    interval: 1m
+    input_series:
+      - series: 'replicate_disk_free_bytes{job="replicate",instance="a"}'
+        values: 60000-100x90
+      - series: 'replicate_disk_free_bytes{job="replicate",instance="b"}'
+        values: 60000-1x90
+    alert_rule_test:
+      - eval_time: 70m
+        alertname: ReplicateDiskFilling
+        exp_alerts:
+          - exp_labels: {severity: warning, job: replicate, instance: a}
+            exp_annotations:
+              summary: The disk of a will be full within a day.
+              description: Set --retain, run replicate prune, or add space.
+
+  - name: partitions that wait for space
+    interval: 1m
+    input_series:
+      - series: 'replicate_partitions{job="replicate",instance="a",state="paused"}'
+        values: 0x4 3x10
+      - series: 'replicate_partitions{job="replicate",instance="a",state="fetching"}'
+        values: 3x4 0x10
+    alert_rule_test:
+      - {eval_time: 4m, alertname: ReplicatePausedForSpace, exp_alerts: []}
+      - eval_time: 7m
+        alertname: ReplicatePausedForSpace
+        exp_alerts:
+          - exp_labels: {severity: critical, job: replicate, instance: a, state: paused}
+            exp_annotations:
+              summary: The mirror a has paused for lack of disk space.
+              description: It resumes once more than --min-free is available. Run replicate prune, or add space.
