@@ -37,6 +37,9 @@ func (m *Manager) assign(ctx context.Context, response *kmsg.MetadataResponse, t
 			m.track(topicPartition{name, log.Partition}, log, first)
 		}
 		m.discovery.stored[name] = nil
+		if err != nil && !isAbsent(err) {
+			m.config.Observer.Failed(errorCode(err))
+		}
 		if errors.Is(err, kerr.TopicAuthorizationFailed) {
 			m.trouble("topic "+name, notAuthorized(name, "Describe"))
 		} else if err != nil && !isAbsent(err) {

@@ -61,10 +61,7 @@ func (p *partition) compare(records []byte) (probe, error) {
 	if err := theirs.Check(); err != nil {
 		return probe{}, err
 	}
-	start, err := theirs.FirstOffset()
-	if err != nil {
-		return probe{}, err
-	}
+	start, _ := theirs.FirstOffset() // If it cannot be decoded, its last offset must do.
 	result := probe{verdict: unshared, start: start, end: theirs.End()}
 	view, log, err := p.manager.viewOf(p.log)
 	if err != nil {
@@ -79,14 +76,16 @@ func (p *partition) compare(records []byte) (probe, error) {
 		}
 		ours := batch.Batch(stored.Data)
 		// Only its records tell where a compressed message of an old format begins.
-		if first, err := ours.FirstOffset(); err != nil || first >= theirs.End() {
-			return result, err
+		if first, _ := ours.FirstOffset(); first >= theirs.End() {
+			break
 		}
-		agrees, err := batch.SameOrigin(ours, theirs)
-		if result.verdict = differs; agrees {
+		// Nor must records that cannot be decoded: their bytes are all that we promise.
+		if agrees, err := batch.SameOrigin(ours, theirs); agrees {
 			result = probe{verdict: same, start: start, end: ours.End()}
+		} else if err == nil {
+			result.verdict = differs
 		}
-		return result, err
+		break
 	}
 	return result, nil
 }

@@ -1,6 +1,8 @@
 package store
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -67,7 +69,7 @@ func (z sizes) segment(held int64) int64 { return min(max(held/16, z.minSegment)
 
 func engineOptions(files vfs.FS, z sizes, profile *block.CompressionProfile, logger *slog.Logger) *pebble.Options {
 	o := &pebble.Options{
-		FS:                 files,
+		FS:                 disk.CheckBlocks(files, func(err error) error { return corruption{err} }),
 		FormatMajorVersion: pebble.FormatValueSeparation,
 		Logger:             engineLogger{logger},
 		// The default ends the process. Each read reports damage to its own caller.
@@ -182,9 +184,36 @@ func (s *Store) backgroundError() func(error) {
 // dropUncommittedTables removes tables that were ingested for a commit that a crash then prevented.
 func (s *Store) dropUncommittedTables(nextSegment int64) error {
 	span := pebble.KeyRange{Start: segmentKey(nextSegment), End: []byte{heapSpace + 1}}
-	levels, err := s.db.SSTables(pebble.WithKeyRangeFilter(span.Start, span.End))
-	if err != nil || len(slices.Concat(levels...)) == 0 {
-		return err
+	for _, firstKey := range tablesOf(s.db) {
+		if span.Contains(bytes.Compare, pebble.InternalKey{UserKey: firstKey}) {
+			return s.db.Excise(context.Background(), span)
+		}
 	}
-	return s.db.Excise(context.Background(), span)
+	return nil
+}
+
+// tablesOf returns the first key of each table in use, by its file's name. DB.SSTables fails if one is missing.
+func tablesOf(db *pebble.DB) map[string][]byte {
+	tables := map[string][]byte{}
+	for _, level := range db.DebugCurrentVersion().Levels {
+		for t := range level.All() {
+			tables[t.TableBacking.DiskFileNum.String()+".sst"] = t.Smallest().UserKey
+		}
+	}
+	return tables
+}
+
+// compact rewrites a range of keys. Pebble would keep it waiting for ever behind compactions that fail.
+func (s *Store) compact(ctx context.Context, start, end []byte) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		select {
+		case <-s.Failed():
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	err := s.db.Compact(ctx, start, end, false)
+	return cmp.Or(s.Err(), brief(err))
 }

@@ -24,6 +24,11 @@ func (e *DamageError) Error() string {
 
 func (e *DamageError) Unwrap() error { return e.Cause }
 
+// corruption is an error that Pebble takes for one of its own about damage.
+type corruption struct{ error }
+
+func (corruption) Is(target error) bool { return target == pebble.ErrCorruption }
+
 // briefError hides the pages of detail that Pebble attaches to an error.
 type briefError struct {
 	text  string

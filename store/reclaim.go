@@ -55,8 +55,8 @@ func (s *Store) Reclaim(ctx context.Context) error {
 		return nil // Pebble's own compactions will shrink the index in time.
 	}
 	for _, prefix := range indexCopies {
-		if err := s.db.Compact(ctx, []byte{prefix}, []byte{prefix, 0xff}, false); err != nil {
-			return brief(err)
+		if err := s.compact(ctx, []byte{prefix}, []byte{prefix, 0xff}); err != nil {
+			return err
 		}
 	}
 	return s.Err()
@@ -81,7 +81,7 @@ func (s *Store) reclaimSegment(ctx context.Context, segment int64) error {
 		return err
 	}
 	// The rows go only after the compaction, so that a crash cannot strand the space.
-	err = s.db.Compact(ctx, segmentKey(segment), after(place{segment, 1 << 62}.key()), false)
+	err = s.compact(ctx, segmentKey(segment), after(place{segment, 1 << 62}.key()))
 	if pebble.IsCorruptionError(err) && s.Err() == nil {
 		var dropped bool
 		if dropped, err = s.dropIfUnused(ctx, segment); !dropped {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -20,14 +21,10 @@ func Snapshot(ctx context.Context, dir, destination string) (size int64, err err
 		return 0, err
 	}
 	defer v.Close()
-	names, err := v.tables()
-	if err != nil {
-		return 0, err
-	}
 	source := v.frozen.PathJoin(dir, databaseDir)
-	captured, _ := v.frozen.List(source)
-	// A table that only the write-ahead log names yet is not among the tables in use.
-	names = append(names, captured...)
+	names, _ := v.frozen.List(source)
+	// A table that is in use but was not captured is missing, and must fail the copy.
+	names = slices.AppendSeq(names, maps.Keys(tablesOf(v.db)))
 	slices.Sort(names)
 
 	files := disk.Of(destination).FS

@@ -85,17 +85,12 @@ func (v *View) open(volume disk.Volume, dir string) (whole bool, err error) {
 	if err := v.seal.checkCommits(dir, position.commits); err != nil {
 		return false, err
 	}
-	tables, err := v.tables()
-	return err == nil && !slices.ContainsFunc(tables, func(name string) bool { return !v.frozen.Has(name) }), err
-}
-
-// tables returns the names of the table files in use.
-func (v *View) tables() (names []string, err error) {
-	levels, err := v.db.SSTables()
-	for _, t := range slices.Concat(levels...) {
-		names = append(names, t.BackingSSTNum.String()+".sst")
+	for name := range tablesOf(v.db) {
+		if !v.frozen.Has(name) {
+			return false, nil
+		}
 	}
-	return names, err
+	return true, nil
 }
 
 // View returns the store's durable state now. It is cheap.

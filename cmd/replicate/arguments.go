@@ -13,7 +13,7 @@ import (
 // flagsFirst moves a command's flags ahead of its arguments, under their long names. The parser would
 // take a flag after an argument for another argument, and refuses -t beside --topic.
 func flagsFirst(app *cli.App, args []string) ([]string, error) {
-	if len(args) < 2 || app.Command(args[1]) == nil || args[len(args)-1] == "--generate-bash-completion" {
+	if len(args) < 2 || app.Command(args[1]) == nil {
 		return args, nil
 	}
 	command := app.Command(args[1])

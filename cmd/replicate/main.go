@@ -52,7 +52,6 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		Commands: commands(),
 		Reader:   stdin, Writer: stdout, ErrWriter: stderr,
 
-		EnableBashCompletion:      true,
 		DisableSliceFlagSeparator: true,
 		ExitErrHandler:            func(*cli.Context, error) {},
 		OnUsageError:              badFlag,

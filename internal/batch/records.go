@@ -4,8 +4,10 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
+	"github.com/pierrec/lz4/v4"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -33,13 +35,35 @@ var decompressor = sync.OnceValue(func() kgo.Decompressor {
 	return client.OptValue(kgo.WithDecompressor).(kgo.Decompressor)
 })
 
+// format0Decompressor mends the header checksum that Kafka gets wrong in format 0's lz4 frames (KIP-57).
+type format0Decompressor struct{ kgo.Decompressor }
+
+func (d format0Decompressor) Decompress(data []byte, codec kgo.CompressionCodecType) ([]byte, error) {
+	const checksumAt = 6
+	if codec == kgo.CodecLz4 && len(data) > checksumAt {
+		// The lz4 package keeps its hash to itself, but will say which byte is right.
+		mended := slices.Clone(data)
+		for range 256 {
+			if ok, _ := lz4.ValidFrameHeader(mended); ok {
+				return d.Decompressor.Decompress(mended, codec)
+			}
+			mended[checksumAt]++
+		}
+	}
+	return d.Decompressor.Decompress(data, codec)
+}
+
 // Records decodes the batch, control records included. They may share its bytes. It does not call Check.
 func (b Batch) Records() ([]*Record, error) {
 	if b.Count() > MaxRecords {
 		return nil, ErrTooLarge
 	}
 	options := kgo.ProcessFetchPartitionOpts{KeepControlRecords: true, DisableCRCValidation: true}
-	got, _ := kgo.ProcessFetchPartition(options, &kmsg.FetchResponseTopicPartition{RecordBatches: b}, decompressor(), nil)
+	codecs := decompressor()
+	if b.Magic() == 0 {
+		codecs = format0Decompressor{codecs}
+	}
+	got, _ := kgo.ProcessFetchPartition(options, &kmsg.FetchResponseTopicPartition{RecordBatches: b}, codecs, nil)
 	switch {
 	case errors.Is(got.Err, kgo.ErrMaxDecompress):
 		return nil, ErrTooLarge

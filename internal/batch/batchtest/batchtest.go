@@ -2,6 +2,7 @@
 package batchtest
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
@@ -22,6 +23,7 @@ type Spec struct {
 	Producer   int64 // Above 0, the batch is transactional.
 	Control    bool
 	Records    []Record
+	Stamp      int64 // A max timestamp for a batch whose records are gone.
 }
 
 // Data describes a dense batch whose values are the tag and the offset, and whose timestamps are the offsets.
@@ -55,7 +57,7 @@ func Marker(epoch int32, offset, producer int64, commit bool) Spec {
 func (s Spec) Bytes() []byte {
 	b := kmsg.RecordBatch{
 		FirstOffset: s.Base, PartitionLeaderEpoch: s.Epoch, Magic: 2, LastOffsetDelta: int32(s.Last - s.Base),
-		MaxTimestamp: -1, ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1, NumRecords: int32(len(s.Records)),
+		MaxTimestamp: cmp.Or(s.Stamp, -1), ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1, NumRecords: int32(len(s.Records)),
 	}
 	if s.Producer > 0 {
 		b.ProducerID, b.ProducerEpoch, b.Attributes = s.Producer, 0, 0x10
