@@ -1,0 +1,55 @@
+package batch
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+	"math"
+)
+
+// Producer is what a batch of format 2 says about who wrote it.
+type Producer struct {
+	ID            int64
+	Epoch         int16
+	Sequence      int32 // Of the first record.
+	Transactional bool
+}
+
+// Sequence returns the sequence number that follows so many records. It wraps as a broker's does.
+func Sequence(records int64) int32 { return int32(records & math.MaxInt32) }
+
+// Stamp readies a batch of format 2 to be produced anew, in place and without touching its records.
+// It drops any delete horizon, so that tombstones get their full time in the new topic.
+func (b Batch) Stamp(p Producer) {
+	b.putInt64(0, 0)
+	b.putInt32(epochAt, -1)
+	b[attributesAt+1] &= codecMask
+	b.setProducer(p)
+}
+
+// Transplant readies a batch of format 2 for a new cluster's log directory, in place. A new partition
+// starts at leader epoch 0, and its followers cannot join if the log holds a higher one. A new cluster
+// hands out producer ids from 0, and would take a record under a reused id for a duplicate.
+func (b Batch) Transplant() {
+	b.putInt32(epochAt, 0)
+	if id := b.ProducerID(); id >= 0 {
+		b.putInt64(producerIDAt, id|1<<62)
+		b.sum()
+	}
+}
+
+func (b Batch) setProducer(p Producer) {
+	if p.Transactional {
+		b[attributesAt+1] |= transactionalBit
+	}
+	b.putInt64(producerIDAt, p.ID)
+	binary.BigEndian.PutUint16(b[producerEpochAt:], uint16(p.Epoch))
+	b.putInt32(baseSequenceAt, p.Sequence)
+	b.sum()
+}
+
+func (b Batch) sum() {
+	binary.BigEndian.PutUint32(b[crcAt:], crc32.Checksum(b[attributesAt:], castagnoli))
+}
+
+func (b Batch) putInt32(at int, n int32) { binary.BigEndian.PutUint32(b[at:], uint32(n)) }
+func (b Batch) putInt64(at int, n int64) { binary.BigEndian.PutUint64(b[at:], uint64(n)) }

@@ -1,0 +1,236 @@
+package restore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"replicate.example/replicate/internal/nearest"
+	"replicate.example/replicate/store"
+)
+
+// Group is one consumer group's position in one partition.
+type Group struct {
+	Name    string
+	Saved   int64
+	Offset  int64 // In the target. When appending it is -1 until the records are in.
+	Clamped bool  // The saved offset lies outside what is restored.
+	State   State
+
+	metadata string
+	rank     int64 // How many of the restored records lie before the saved offset.
+}
+
+func (g *Group) pending() bool { return g.State == Planned }
+
+// planGroups reads the partition's saved offsets.
+func (r *Restore) planGroups(p *Partition) error {
+	if !r.options.Groups {
+		return nil
+	}
+	saved, err := r.view.GroupOffsets(p.Log, time.Time{})
+	if err != nil {
+		return err
+	}
+	earlier, err := r.view.GroupOffsets(p.Log, r.options.GroupsAt)
+	if err != nil {
+		return err
+	}
+	for _, s := range saved {
+		if len(r.options.GroupNames) > 0 && !slices.Contains(r.options.GroupNames, s.Group) {
+			p.otherGroups = append(p.otherGroups, s.Group)
+			continue
+		}
+		// A group that was first seen after the point in time has only its latest offset to go by.
+		if i, ok := slices.BinarySearchFunc(earlier, s.Group, func(g store.GroupOffset, name string) int { return cmp.Compare(g.Group, name) }); ok {
+			s = earlier[i]
+		}
+		g := &Group{Name: s.Group, Saved: s.Offset, State: Planned, metadata: s.Metadata}
+		if slices.Contains(p.job.Groups, g.Name) {
+			g.State = Unchanged
+		}
+		p.Groups = append(p.Groups, g)
+	}
+	return nil
+}
+
+func (p *Partition) groupsByOffset() []*Group {
+	return slices.SortedFunc(slices.Values(p.Groups), func(a, b *Group) int { return cmp.Compare(a.Saved, b.Saved) })
+}
+
+// placeGroups works out the groups' offsets in the target, once the partition has been measured.
+func (p *Partition) placeGroups() {
+	for _, g := range p.Groups {
+		g.Clamped = g.Saved < p.From || g.Saved > p.To
+		switch {
+		case !g.pending() || p.job.Mode == Append:
+			g.Offset = -1
+		case p.job.Mode == Renumber:
+			g.Offset = g.rank
+		default:
+			g.Offset = min(max(g.Saved, p.job.Start), p.To)
+		}
+		if g.Clamped && g.pending() {
+			bound, at := "ends", p.To
+			if g.Saved < p.From {
+				bound, at = "starts", p.From
+			}
+			p.notes = append(p.notes, fmt.Sprintf("group %q was at offset %d of %s, and the copy %s at %d: it is clamped to that", g.Name, g.Saved, p.Log.Identity, bound, at))
+		}
+	}
+}
+
+// reviewGroups checks the groups that are to be set.
+func (r *Restore) reviewGroups(ctx context.Context) error {
+	pending := map[string]*Topic{}
+	var chosen, others []string
+	for _, p := range r.Partitions() {
+		others = append(others, p.otherGroups...)
+		for _, g := range p.Groups {
+			if chosen = append(chosen, g.Name); g.pending() {
+				pending[g.Name] = p.topic
+			}
+		}
+	}
+	for _, name := range r.options.GroupNames {
+		if !slices.Contains(chosen, name) {
+			return fmt.Errorf("the selection has no saved offset of group %q%s", name, cmp.Or(nearest.Hint(name, others), "; replicate groups lists them"))
+		}
+	}
+	if r.options.Groups && len(chosen) == 0 {
+		r.Topics[0].note("the selection has no saved group offsets")
+	}
+	if len(pending) == 0 {
+		return nil
+	}
+	request := &kmsg.DescribeGroupsRequest{Groups: slices.Sorted(maps.Keys(pending)), IncludeAuthorizedOperations: true}
+	response, err := request.RequestWith(ctx, r.cluster.clients[0])
+	if err != nil && !errors.Is(err, kerr.GroupAuthorizationFailed) {
+		return fmt.Errorf("describing the groups: %w", err)
+	} else if err != nil {
+		r.Topics[0].obstacles = append(r.Topics[0].obstacles, missing("Read", "some of the groups"))
+		return nil
+	}
+	for _, g := range response.Groups {
+		switch t := pending[g.Group]; {
+		case t == nil:
+		case g.ErrorCode == kerr.GroupAuthorizationFailed.Code || !operations(g.AuthorizedOperations).allow(kmsg.ACLOperationRead):
+			t.obstacles = append(t.obstacles, missing("Read", fmt.Sprintf("group %q", g.Group)))
+		case len(g.Members) > 0:
+			t.note("group %q is active in the target, so its offsets cannot be set: stop its consumers first", g.Group)
+		}
+	}
+	return nil
+}
+
+// placement is a group's position together with its partition.
+type placement struct {
+	*Group
+	partition *Partition
+}
+
+// setGroups commits the offsets of a topic's groups, each group once.
+func (r *Restore) setGroups(ctx context.Context, t *Topic) (failures []error) {
+	byGroup := map[string][]placement{}
+	for _, p := range t.Partitions {
+		if p.job.Mode == Append && slices.ContainsFunc(p.Groups, (*Group).pending) {
+			if err := retry(ctx, func() error { return r.placeAppended(ctx, p) }); err != nil {
+				return []error{fmt.Errorf("finding the appended records in %s: %w", p, err)}
+			}
+		}
+		for _, g := range p.Groups {
+			if g.pending() {
+				byGroup[g.Name] = append(byGroup[g.Name], placement{g, p})
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(byGroup)) {
+		err := retry(ctx, func() error { return r.commit(ctx, t, name, byGroup[name]) })
+		if errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.RebalanceInProgress) || errors.Is(err, kerr.IllegalGeneration) {
+			err = errors.New("it is active in the target; stop its consumers")
+		}
+		if err != nil {
+			failures = append(failures, fmt.Errorf("the records of %s are in, but group %q is not set: %w\nRun the same command again to set it", t.Name, name, err))
+		}
+		err = t.journal.update(func() {
+			for _, g := range byGroup[name] {
+				if g.pending() {
+					g.State = Failed
+				} else {
+					g.partition.job.Groups = append(g.partition.job.Groups, name)
+				}
+			}
+		})
+		if err != nil {
+			return append(failures, err)
+		}
+	}
+	return failures
+}
+
+func (r *Restore) commit(ctx context.Context, t *Topic, group string, placements []placement) error {
+	var existing kadm.OffsetResponses
+	if r.options.Mode == Append {
+		var err error
+		if existing, err = r.cluster.admin.FetchOffsets(ctx, group); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+			return err
+		}
+	}
+	offsets := kadm.Offsets{}
+	for _, g := range placements {
+		partition := g.partition.Log.Partition
+		// Moving a group that already reads the topic would make it skip records, or read them twice.
+		if own, ok := existing.Lookup(t.Name, partition); ok && own.At >= 0 && g.pending() {
+			g.State, g.Offset = Unchanged, own.At
+		} else if g.pending() {
+			// The old leader epochs mean nothing in the new topic.
+			offsets.Add(kadm.Offset{Topic: t.Name, Partition: partition, At: g.Offset, LeaderEpoch: -1, Metadata: g.metadata})
+		}
+	}
+	if len(offsets) == 0 {
+		return nil
+	}
+	results, err := r.cluster.admin.CommitOffsets(ctx, group, offsets)
+	for _, g := range placements {
+		if result, ok := results.Lookup(t.Name, g.partition.Log.Partition); ok && result.Err == nil {
+			g.State = Restored
+		} else if g.pending() {
+			err = cmp.Or(err, result.Err, errReply)
+		}
+	}
+	return err
+}
+
+// placeAppended finds the groups' next records among those of the topic's other producers.
+func (r *Restore) placeAppended(ctx context.Context, p *Partition) error {
+	leader, err := r.cluster.leader(ctx, p.topic, p.Log.Partition, time.Now())
+	if err != nil {
+		return err
+	}
+	w := &writer{Partition: p, r: r, leader: direct{r.cluster.clients[0], leader}}
+	start, err := w.offset(ctx, earliest, consumer)
+	if err != nil {
+		return err
+	}
+	groups := slices.DeleteFunc(p.groupsByOffset(), func(g *Group) bool { return !g.pending() })
+	for l, err := range w.landings(ctx, cursor{target: max(start, p.job.Start)}, p.job.End) {
+		if err != nil {
+			return err
+		}
+		for ; len(groups) > 0 && groups[0].rank < l.rank+l.count; groups = groups[1:] {
+			groups[0].Offset = max(start, l.offset+max(0, groups[0].rank-l.rank))
+		}
+	}
+	for _, g := range groups {
+		g.Offset = max(start, p.job.End)
+	}
+	return nil
+}

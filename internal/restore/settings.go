@@ -1,0 +1,253 @@
+package restore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// config is a topic's settings by name. In a change, an empty value stands for the cluster's default.
+type config map[string]string
+
+func (c config) number(key string, otherwise int64) int64 {
+	if n, err := strconv.ParseInt(c[key], 10, 64); err == nil {
+		return n
+	}
+	return otherwise
+}
+
+// with returns c under the changes.
+func (c config) with(changes config) config {
+	merged := config{}
+	maps.Copy(merged, c)
+	maps.Copy(merged, changes)
+	return merged
+}
+
+// settings is how a topic's configuration moves during a restore.
+type settings struct {
+	final   config // What will be in force at the end, defaults included.
+	initial config // What a new topic is created with, or an existing one is changed by.
+	owed    config // The change to make once the records are in.
+}
+
+func (s settings) batchLimit() int {
+	return int(min(s.final.number("max.message.bytes", 1048588), s.final.number("segment.bytes", math.MaxInt32), maxBatchBytes))
+}
+
+// maxBatchBytes is what fits a broker's default socket.request.max.bytes, beside other batches.
+const maxBatchBytes = 98 << 20
+
+func (s settings) compacted() bool { return strings.Contains(s.final["cleanup.policy"], "compact") }
+
+// safeChanges returns what must differ from the final settings while records are loaded: nothing may
+// expire or be compacted, and filler and old timestamps must be taken as they are.
+func safeChanges(final config, replicas int16) config {
+	const unlimited = "9223372036854775807"
+	changes := config{}
+	for key, safe := range (config{
+		"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1",
+		"compression.type": "producer", "message.timestamp.type": "CreateTime",
+		"message.timestamp.before.max.ms": unlimited, "message.timestamp.after.max.ms": unlimited, "message.timestamp.difference.max.ms": unlimited,
+	}) {
+		if value, known := final[key]; known && value != safe {
+			changes[key] = safe
+		}
+	}
+	if replicas > 0 && final.number("min.insync.replicas", 1) > int64(replicas) {
+		changes["min.insync.replicas"] = strconv.Itoa(int(replicas))
+	}
+	return changes
+}
+
+func (r *Restore) planSettings(ctx context.Context, t *Topic) error {
+	switch {
+	case t.Create:
+		return r.planNewSettings(ctx, t)
+	case !t.loads():
+		if len(t.journal.Owed) > 0 {
+			t.settings.owed = config(t.journal.Owed).with(r.options.TopicConfig)
+		}
+		return nil
+	}
+	current, own, err := r.cluster.config(ctx, r.cluster.clients[0], t.Name)
+	if err != nil {
+		return err
+	}
+	if r.options.Mode == Append && len(t.journal.Owed) == 0 {
+		for key, value := range r.options.TopicConfig {
+			if own[key] != value {
+				return fmt.Errorf("--append leaves the settings of %s alone: drop --topic-config, and change %s with kafka-configs.sh", t.Name, key)
+			}
+		}
+		t.settings.final = current
+		return nil
+	}
+	s := &t.settings
+	s.owed = config(t.journal.Owed).with(r.options.TopicConfig)
+	s.final = current.with(s.owed)
+	s.initial = config(r.options.TopicConfig).with(safeChanges(s.final, t.ReplicationFactor))
+	for key, value := range s.initial {
+		if value == current[key] {
+			delete(s.initial, key)
+		} else if _, owed := s.owed[key]; !owed {
+			s.owed[key] = own[key]
+		}
+	}
+	if !t.Partitions[0].Resumed && len(t.journal.Jobs) == 0 {
+		t.note("%s exists, and keeps its own partitions, replicas and settings", t.Name)
+	}
+	if err := r.cluster.alter(ctx, t.Name, s.owed, true); err != nil {
+		return err
+	}
+	return r.cluster.alter(ctx, t.Name, s.initial, true)
+}
+
+func (r *Restore) planNewSettings(ctx context.Context, t *Topic) (err error) {
+	if brokers := len(r.cluster.brokers); int(t.ReplicationFactor) > brokers {
+		return fmt.Errorf("%s needs %d replicas, and the target has %d brokers: add --replication-factor %[3]d", t.Name, t.ReplicationFactor, brokers)
+	}
+	// Replica throttles name brokers of the old cluster.
+	own := config(t.saved.Config).with(config{"leader.replication.throttled.replicas": "", "follower.replication.throttled.replicas": ""})
+	own = own.with(r.options.TopicConfig)
+	s := &t.settings
+	if _, s.final, err = r.cluster.create(ctx, t, own, true); err != nil {
+		return err
+	}
+	// The source's policy may have been its cluster's default.
+	if _, set := own["cleanup.policy"]; !set && t.saved.CleanupPolicy != "" && t.saved.CleanupPolicy != s.final["cleanup.policy"] {
+		own["cleanup.policy"], s.final["cleanup.policy"] = t.saved.CleanupPolicy, t.saved.CleanupPolicy
+	}
+	if t.saved.CleanupPolicy == "" {
+		t.note("the settings of %s were never saved, so the target's defaults apply; --topic-config gives others", t.saved.Name)
+	}
+	safe := safeChanges(s.final, t.ReplicationFactor)
+	s.initial, s.owed = own.with(safe), config{}
+	for key := range safe {
+		s.owed[key] = own[key]
+	}
+	_, _, err = r.cluster.create(ctx, t, s.initial, true)
+	return err
+}
+
+// create creates a topic, or only tries, and returns its id and all its settings.
+func (c *cluster) create(ctx context.Context, t *Topic, own config, validateOnly bool) (id [16]byte, all config, err error) {
+	topic := kmsg.CreateTopicsRequestTopic{Topic: t.Name, NumPartitions: t.PartitionCount, ReplicationFactor: t.ReplicationFactor}
+	for key, value := range own {
+		if value != "" {
+			topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: &value})
+		}
+	}
+	request := kmsg.NewPtrCreateTopicsRequest()
+	request.Topics, request.ValidateOnly = []kmsg.CreateTopicsRequestTopic{topic}, validateOnly
+	var created kmsg.CreateTopicsResponseTopic
+	err = retry(ctx, func() error {
+		response, err := request.RequestWith(ctx, c.clients[0])
+		if err != nil {
+			return err
+		}
+		if created, err = only(response.Topics); err != nil {
+			return err
+		}
+		return refusal(created.ErrorCode, created.ErrorMessage)
+	})
+	switch {
+	case errors.Is(err, kerr.TopicAuthorizationFailed):
+		return id, nil, missing("Create", "topic "+t.Name)
+	case errors.Is(err, kerr.InvalidConfig), errors.Is(err, kerr.PolicyViolation):
+		return id, nil, fmt.Errorf("the target refuses to create %s: %w\nChange a setting with --topic-config KEY=VALUE, or drop it with --topic-config KEY=", t.Name, err)
+	case err != nil:
+		return id, nil, fmt.Errorf("creating %s: %w", t.Name, err)
+	case created.ConfigErrorCode == kerr.TopicAuthorizationFailed.Code:
+		return id, nil, missing("DescribeConfigs", "topic "+t.Name)
+	}
+	// Not every service lists its defaults. These two are then taken to be Kafka's.
+	all = config{"cleanup.policy": "delete", "retention.ms": "604800000"}
+	for _, setting := range topic.Configs {
+		all[setting.Name] = *setting.Value
+	}
+	for _, setting := range created.Configs {
+		if setting.Value != nil {
+			all[setting.Name] = *setting.Value
+		}
+	}
+	if created.ReplicationFactor > 0 {
+		t.ReplicationFactor = created.ReplicationFactor
+	}
+	return created.TopicID, all, nil
+}
+
+// config returns all of a topic's settings, and those that are set on the topic itself.
+func (c *cluster) config(ctx context.Context, broker kmsg.Requestor, topic string) (all, own config, err error) {
+	request := kmsg.NewPtrDescribeConfigsRequest()
+	request.Resources = []kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic}}
+	response, err := request.RequestWith(ctx, broker)
+	if err != nil {
+		return nil, nil, err
+	}
+	resource, err := only(response.Resources)
+	if err = cmp.Or(err, refusal(resource.ErrorCode, resource.ErrorMessage)); errors.Is(err, kerr.TopicAuthorizationFailed) {
+		return nil, nil, missing("DescribeConfigs", "topic "+topic)
+	} else if err != nil {
+		return nil, nil, fmt.Errorf("reading the settings of %s: %w", topic, err)
+	}
+	all, own = config{}, config{}
+	for _, setting := range resource.Configs {
+		if setting.Value == nil || setting.IsSensitive {
+			continue
+		}
+		if all[setting.Name] = *setting.Value; setting.Source == kmsg.ConfigSourceDynamicTopicConfig {
+			own[setting.Name] = *setting.Value
+		}
+	}
+	return all, own, nil
+}
+
+// alter changes a topic's settings, or only tries.
+func (c *cluster) alter(ctx context.Context, topic string, changes config, validateOnly bool) error {
+	if len(changes) == 0 {
+		return nil
+	}
+	resource := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic}
+	for _, key := range slices.Sorted(maps.Keys(changes)) {
+		change := kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: key, Op: kmsg.IncrementalAlterConfigOpDelete}
+		if value := changes[key]; value != "" {
+			change.Op, change.Value = kmsg.IncrementalAlterConfigOpSet, &value
+		}
+		resource.Configs = append(resource.Configs, change)
+	}
+	request := kmsg.NewPtrIncrementalAlterConfigsRequest()
+	request.Resources, request.ValidateOnly = []kmsg.IncrementalAlterConfigsRequestResource{resource}, validateOnly
+	err := retry(ctx, func() error {
+		response, err := request.RequestWith(ctx, c.clients[0])
+		if err != nil {
+			return unanswered(err)
+		}
+		result, err := only(response.Resources)
+		return cmp.Or(err, refusal(result.ErrorCode, result.ErrorMessage))
+	})
+	if errors.Is(err, kerr.TopicAuthorizationFailed) {
+		return missing("AlterConfigs", "topic "+topic)
+	} else if err != nil {
+		return fmt.Errorf("changing the settings of %s: %w", topic, err)
+	}
+	return nil
+}
+
+// awaitSafe waits until a broker has learnt of the safe settings, which reach it after the controller.
+func (c *cluster) awaitSafe(ctx context.Context, t *Topic, broker int32) error {
+	current, _, err := c.config(ctx, direct{c.clients[0], broker}, t.Name)
+	if err == nil && len(safeChanges(current, t.ReplicationFactor)) > 0 {
+		return passingError{fmt.Errorf("broker %d has not taken the settings for loading %s", broker, t.Name)}
+	}
+	return err
+}
