@@ -108,7 +108,7 @@ func TestReportJudgesMediansAndOnlyWhatWasMeasured(t *testing.T) {
 }
 
 func TestMistypedOptionsAreRefused(t *testing.T) {
-	for _, args := range []string{"-only mirorr", "-skip x", "-workloads bluk", "-rounds 0", "-scale -1", "-scale NaN", "bulk"} {
+	for _, args := range []string{"-only mirorr", "-skip x", "-only kcat -skip kcat", "-workloads bluk", "-rounds 0", "-scale -1", "-scale NaN", "bulk"} {
 		if _, err := parseOptions(strings.Fields(args)); err == nil {
 			t.Errorf("%s was accepted", args)
 		}

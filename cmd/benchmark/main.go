@@ -116,6 +116,9 @@ func parseOptions(args []string) (o options, err error) {
 			o.measures = append(o.measures, name)
 		}
 	}
+	if len(o.measures) == 0 {
+		return o, errors.New("-skip leaves nothing to measure")
+	}
 	for _, name := range split(*workloads) {
 		i := slices.IndexFunc(mainWorkloads, func(w workload) bool { return w.name == name })
 		if i < 0 {
