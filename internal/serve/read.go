@@ -20,7 +20,9 @@ func (f *fetching) read(p partition, offset int64, maxBytes int, answer *kmsg.Fe
 	for b, err := range f.now.view.Batches(p.log, offset, limit) {
 		var data batch.Batch
 		if err == nil {
-			data, err = shown(b, offset)
+			if data, err = shown(b, offset); data == nil && err == nil {
+				continue
+			}
 		}
 		// Only a reply's first batch may exceed the limits (KIP-74).
 		switch exhausted = false; {
@@ -35,7 +37,7 @@ func (f *fetching) read(p partition, offset int64, maxBytes int, answer *kmsg.Fe
 		default:
 			records.add(data)
 			holes = holes || b.StartOffset > next || data.Thinned()
-			f.size, f.room, next, exhausted = f.size+len(data), f.room-len(data), b.EndOffset, true
+			f.size, f.room, next, exhausted = f.size+len(data), f.room-len(data), data.End(), true
 		}
 		if !exhausted {
 			f.urgent = true
@@ -44,9 +46,9 @@ func (f *fetching) read(p partition, offset int64, maxBytes int, answer *kmsg.Fe
 	}
 	if exhausted && next < limit && limit == p.end {
 		// The selection ends in a hole, and only a batch moves a client forward.
-		filler := emptyBatch(next, limit, p.epochAt(next))
+		filler := p.filler()
 		records.add(filler)
-		f.size, f.room = f.size+len(filler), f.room-len(filler)
+		f.size, f.room, next, holes = f.size+len(filler), f.room-len(filler), limit, true
 	}
 	if next == offset && problem != nil {
 		return problem
