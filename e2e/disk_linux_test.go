@@ -69,7 +69,7 @@ func TestMirrorPausesAtMinFreeAndResumes(t *testing.T) {
 	requireMentions(t, r.once(1, flags...).Stderr, "disk is nearly full")
 	mirror := r.follow(flags...)
 	r.await("the mirror pauses", 0, func(p position) bool { return p.State == "paused" })
-	requireMentions(t, mirror.Log(), "disk is nearly full")
+	r.awaitLogged(mirror, "disk is nearly full")
 	if free := disk.free(); free < 16*mebibyte {
 		t.Fatalf("the mirror left only %d bytes free", free)
 	}
@@ -97,7 +97,7 @@ func TestStoreOnADiskFilledToTheLastByte(t *testing.T) {
 			empty := disk.fill(0)
 			source.writeBulk(1)
 			if mirroring {
-				clitest.Await(t, "the mirror says that the disk is full", func() bool { return strings.Contains(mirror.Log(), "full") })
+				r.awaitLogged(mirror, "the disk is") // Full or nearly so, by whether a write or a check notices first.
 			}
 
 			if end := r.position(0).End; end < 24*bulkPerMebibyte {

@@ -186,12 +186,13 @@ func TestFetchQuotaIsHonoured(t *testing.T) {
 	throttle := func(e exchange) time.Duration {
 		return time.Duration(e.response.(*kmsg.FetchResponse).ThrottleMillis) * time.Millisecond
 	}
-	clitest.Await(t, "the broker throttles the mirror", func() bool {
+	var fetches []exchange
+	clitest.Await(t, "the mirror has fetched after being throttled", func() bool {
 		source.writeBulk(2)
 		r.awaitCaughtUp(0)
-		return len(p.seen(func(e exchange) bool { return e.isFetch() && throttle(e) > 0 })) > 0
+		fetches = p.seen(exchange.isFetch)
+		return slices.ContainsFunc(fetches[:len(fetches)-1], func(e exchange) bool { return throttle(e) > 0 })
 	})
-	fetches := p.seen(exchange.isFetch)
 	for i, e := range fetches[:len(fetches)-1] {
 		if waited := fetches[i+1].asked.Sub(e.answered); waited < throttle(e) {
 			t.Errorf("told to wait %v, the mirror fetched again after %v", throttle(e), waited)

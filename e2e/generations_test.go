@@ -3,7 +3,10 @@
 package e2e
 
 import (
+	"fmt"
 	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"replicate.example/replicate/internal/kafkatest"
 )
@@ -37,6 +40,28 @@ func recreateAndOutgrow(t *testing.T, cluster *kafkatest.Cluster, reason string)
 		r.requireExact(1, 1)
 		r.requireValues(first, "--generation", "1")
 		r.requireValues(second, "--generation", "2")
+		r.requireVerified()
+	}
+}
+
+func TestRecreatedTopicWithAnotherPartitionCount(t *testing.T) {
+	t.Parallel()
+	source := newTopic(t, oneBroker.get(t), nil, onBroker1(2)...)
+	r := newReplica(source)
+	for life, partitions := range []int{2, 1, 3} {
+		code := 0
+		if life > 0 {
+			code = 3
+			source.delete()
+			source.create(nil, onBroker1(partitions)...)
+		}
+		values := numbered(fmt.Sprintf("life%d-", life), partitions)
+		for partition, value := range values {
+			source.send(&kgo.Record{Partition: int32(partition), Value: []byte(value)})
+		}
+		r.once(code)
+		r.requireValues(values, "--generation", fmt.Sprint(life+1))
+		r.requireValues(values) // No partition of an earlier life is mixed in.
 		r.requireVerified()
 	}
 }

@@ -19,13 +19,13 @@ func TestRepeatedKillsLoseAndRepeatNothing(t *testing.T) {
 	t.Parallel()
 	const partitions = 3
 	source := newTopic(t, oneBroker.get(t), nil, onBroker1(partitions)...)
-	source.writeBulk(16) // A backlog takes another path into the store than a trickle does.
+	source.writeBulk(32) // A backlog takes another path into the store than a trickle does.
 	stopLoad := source.keepWriting(partitions, 2000)
 	r := newReplica(source)
 	var shown [partitions]int64
 	for round := range 12 {
-		mirror := r.follow()
-		if round%3 > 0 { // The other rounds die while they are starting.
+		mirror := r.follow("--rate-limit", "16MiB") // So that some kills find the backlog unfinished.
+		if round%3 > 0 {                            // The other rounds die while they are starting.
 			r.await("the mirror advances", 0, func(p position) bool { return p.End > shown[0] })
 		}
 		for _, p := range r.positions() {
@@ -40,7 +40,9 @@ func TestRepeatedKillsLoseAndRepeatNothing(t *testing.T) {
 	}
 	stopLoad()
 	checkpoint := r.position(0).End
-	summary := clitest.Lines[event](t, r.once(0, "--json").Stdout)
+	summary := clitest.Lines[struct {
+		Start int64 `json:"start_offset"`
+	}](t, r.once(0, "--json").Stdout)
 	if summary[0].Start != checkpoint {
 		t.Fatalf("the mirror resumed at %d, not at its checkpoint %d", summary[0].Start, checkpoint)
 	}

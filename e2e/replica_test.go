@@ -56,9 +56,14 @@ func (r *replica) once(code int, flags ...string) clitest.Result {
 func (r *replica) follow(flags ...string) *clitest.Process {
 	r.t.Helper()
 	mirror := clitest.Start(r.t, r.command("mirror", slices.Concat(r.source, flags)...)...)
-	clitest.Await(r.t, "the mirror has opened its store", func() bool { return strings.Contains(mirror.Log(), "store opened") })
+	r.awaitLogged(mirror, "store opened")
 	r.awaitFirstLog()
 	return mirror
+}
+
+func (r *replica) awaitLogged(mirror *clitest.Process, phrase string) {
+	r.t.Helper()
+	clitest.Await(r.t, fmt.Sprintf("the mirror logs %q", phrase), func() bool { return strings.Contains(mirror.Log(), phrase) })
 }
 
 func (r *replica) awaitFirstLog() {

@@ -6,7 +6,10 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // whileStopped stops the only broker, lets the test at its files, and starts it again.
@@ -22,6 +25,13 @@ func (s *topic) whileStopped(meddle func()) {
 	s.reconnect()
 }
 
+// keepBatches cuts a stopped broker's only segment, as a power failure may.
+func (s *topic) keepBatches(count int) {
+	s.t.Helper()
+	segment := filepath.Join(s.cluster.DataDir(1), s.name+"-0", "00000000000000000000.log")
+	must(s.t, os.Truncate(segment, int64(len(slices.Concat(s.batches()[:count]...)))))
+}
+
 func TestBrokerRestartCutsNothing(t *testing.T) {
 	source := newTopic(t, oneBroker.get(t), nil)
 	source.write("before")
@@ -32,7 +42,7 @@ func TestBrokerRestartCutsNothing(t *testing.T) {
 	source.whileStopped(func() {
 		r.await("the lag is unknown", 0, func(p position) bool { return p.Lag == nil })
 		r.run(4, "offsets", "--max-lag", "0")
-		requireMentions(t, newReplica(source).once(1, "--timeout", "1s").Stderr, source.cluster.Addr(1))
+		requireMentions(t, newReplica(source).once(1, "--timeout", "3s").Stderr, source.cluster.Addr(1))
 	})
 	source.write("after")
 	r.awaitCaughtUp(0)
@@ -45,16 +55,13 @@ func TestLostTail(t *testing.T) {
 	source := newTopic(t, oneBroker.get(t), nil)
 	kept, lost := numbered("kept", 3), numbered("lost", 4)
 	source.write(kept...)
-	size := len(source.segments(1, 0))
 	source.write(lost...)
 	following, returning := newReplica(source), newReplica(source)
 	returning.once(0)
 	mirror := following.follow()
 	following.awaitCaughtUp(0)
 
-	source.whileStopped(func() {
-		must(t, os.Truncate(filepath.Join(source.cluster.DataDir(1), source.name+"-0", "00000000000000000000.log"), int64(size)))
-	})
+	source.whileStopped(func() { source.keepBatches(len(kept)) })
 	requireEqual(t, "verify --source", returning.verify(4, "--source"), []finding{{"differs", 3, 7}})
 	following.awaitCaughtUp(0)
 	source.write(numbered("new", 6)...)
@@ -67,6 +74,36 @@ func TestLostTail(t *testing.T) {
 		r.requireSetAside(event{"truncation", "epoch_diverged", 3, 7}, lost)
 		r.requireVerified()
 	}
+}
+
+func TestLostMarkerAndLostLog(t *testing.T) {
+	marked, emptied := newTopic(t, oneBroker.get(t), nil), newTopic(t, oneBroker.get(t), nil)
+	marked.write("plain")
+	producer := marked.newTransactor("a")
+	producer.begin("reopened")
+	producer.end(kgo.TryCommit)
+	emptied.write("lost0", "lost1")
+	r := newReplica(marked)
+	r.once(0, "-t", emptied.name)
+	r.requireValues([]string{"plain", "reopened"})
+
+	marked.whileStopped(func() {
+		marked.keepBatches(2)
+		emptied.keepBatches(0)
+	})
+	emptied.reconnect()
+	emptied.write("new")
+	r.requireLossReportedOnce("-t", emptied.name)
+	r.requireEvents(event{"truncation", "epoch_diverged", 2, 3})
+	r.requireExact(1, 1)
+	r.requireValues([]string{"plain"})
+	r.requireSameAsConsumer(0)
+	r.requireVerified()
+
+	r = r.of(emptied)
+	r.requireSetAside(event{"truncation", "epoch_diverged", 0, 2}, []string{"lost0", "lost1"})
+	r.requireExact(1, 1)
+	r.requireVerified()
 }
 
 func TestReusedEpoch(t *testing.T) {

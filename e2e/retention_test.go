@@ -21,11 +21,12 @@ func TestSourceRetentionOvertakesTheMirror(t *testing.T) {
 	keeping, mimicking := newReplica(source), newReplica(source)
 	keeping.once(0)
 	mimicking.once(0, "--retain", "source")
-	source.write(values[3:]...)
+	source.send(keyedByValue(values[3:]...)...) // The source's new start lies inside this batch.
 	source.deleteBefore(7)
 
 	keeping.requireLossReportedOnce()
 	keeping.requireEvents(event{"gap", "source_retention", 3, 7})
+	keeping.requireExact(1, 1) // The broker's file still has all that it no longer serves.
 	requireMentions(t, keeping.requireValues(slices.Concat(values[:3], values[7:])), "gap from offset 3 to 6")
 	keeping.requireVerified()
 

@@ -8,7 +8,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"replicate.example/replicate/internal/clitest"
 	"replicate.example/replicate/internal/kafkatest"
 )
 
@@ -48,7 +47,7 @@ func TestSecuredBroker(t *testing.T) {
 			r.requireExact(1, 1)
 
 			mirror := r.follow("-t", denied.name, "-X", "metadata.max.age.ms=500")
-			clitest.Await(t, "the mirror complains", func() bool { return strings.Contains(mirror.Log(), complaint) })
+			r.awaitLogged(mirror, complaint)
 			if granted != nil {
 				r.of(denied).await("the state says why", 0, func(p position) bool { return strings.Contains(p.Error, complaint) })
 			}

@@ -52,13 +52,13 @@ func mirrorFormat(source *topic, magic int8, codecs int) {
 		values = append(values, source.writeCodecs(codecs)...)
 		r.once(0)
 		r.requireExact(1, 1)
+		r.requireValues(values)
 	}
 	for _, b := range source.batches() {
 		if b.Magic() != magic {
 			r.t.Fatalf("the broker stored format %d, want %d", b.Magic(), magic)
 		}
 	}
-	r.requireValues(values)
 	r.requireValues(numbered("", len(values)), "-f", `%o\n`)
 	r.requireVerified()
 	r.requireEvents()
