@@ -13,6 +13,9 @@ type check struct {
 	reason store.Reason
 	epochs epochcache.Cache // Ours, as if cut at limit.
 
+	doubted    bool
+	doubtedEnd int64
+
 	at     int64 // The offset whose batch is being compared.
 	agreed bool  // Some batch was the same.
 
@@ -47,11 +50,14 @@ func (m machine) checking(log store.Log, a answer) (machine, action) {
 	case askEpochEnd:
 		return m.epochEnded(a), action{}
 	case askLogEnd:
-		m.check.lower(a.offset, store.ReasonLeaderBehind)
+		m.check.logEnded(a.offset)
 		m.asking = askLogStart
 		return m, action{}
 	case askLogStart:
-		m.leaderStart = a.offset
+		if m.leaderStart = a.offset; m.check.doubted {
+			m.asking = askLogEnd
+			return m, action{}
+		}
 		if m.check.at = min(m.check.limit, log.BatchEnd) - 1; log.Bytes > 0 && m.check.at >= max(log.LogStart, a.offset) {
 			m.asking = askBatch
 			return m, action{}
@@ -70,6 +76,15 @@ func (c *check) lower(limit int64, reason store.Reason) {
 	if limit < c.limit {
 		c.limit, c.reason = limit, reason
 	}
+}
+
+// logEnded takes the broker's log end. Any replica tells its own, so one below ours counts only when
+// it is given both before and after a question that only the leader answers.
+func (c *check) logEnded(end int64) {
+	if c.doubted {
+		c.lower(max(end, c.doubtedEnd), store.ReasonLeaderBehind)
+	}
+	c.doubted, c.doubtedEnd = !c.doubted && end < c.limit, end
 }
 
 // epochEnded takes one round of KIP-279.

@@ -159,7 +159,8 @@ func (s *simulation) compareWithLeaders() {
 			}
 		}
 		for o := leader.Head; o != nil && o.Spec.Last >= log.LogStart; o = o.Parent {
-			expired := o.Spec.Last < leader.Start && slices.ContainsFunc(gaps, func(g store.Gap) bool {
+			// Without a topic id, a log that holds only a gap cannot tell that its topic is a new one.
+			expired := (o.Spec.Last < leader.Start || log.TopicID.IsZero()) && slices.ContainsFunc(gaps, func(g store.Gap) bool {
 				return g.Reason == store.ReasonSourceRetention && g.StartOffset <= o.Spec.Last && o.Spec.Last < g.EndOffset
 			})
 			if !ours[o] && !o.Cleaned && !expired {

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"regexp"
+	"runtime/debug"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -27,6 +29,7 @@ var (
 // TestSimulation runs the real fetchers and store through a seeded series of misfortunes.
 // The seed fixes those; which write a disk fault strikes can vary with the store's own goroutines.
 func TestSimulation(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // Each seed is small and short-lived.
 	reached := map[string]int{}
 	for seed := *firstSeed; seed < *firstSeed+*seeds && !t.Failed(); seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) { simulate(t, uint64(seed), reached) })
@@ -56,7 +59,8 @@ type simulation struct {
 
 	announced map[*model.Origin]bool
 	observed  map[store.LogID]store.Log
-	promised  []store.Log // The logs as the last store left them.
+	doomed    []store.LogID // Those that we have asked to remove.
+	promised  []store.Log   // The logs as the last store left them.
 }
 
 func simulate(t *testing.T, seed uint64, reached map[string]int) {
@@ -270,7 +274,7 @@ func (s *simulation) prune() {
 		}
 	}
 	if removal.Whole {
-		delete(s.observed, log.ID)
+		s.doomed = append(s.doomed, log.ID)
 	}
 	err := s.store.Prune(context.Background(), []store.Removal{removal})
 	if err == nil {
@@ -352,7 +356,7 @@ func (s *simulation) shutDown() {
 	}
 	// Whatever the store calls durable to its last breath must survive.
 	for _, log := range closing.Logs() {
-		if _, known := s.observed[log.ID]; known || log.Current() {
+		if !slices.Contains(s.doomed, log.ID) {
 			s.promised = append(s.promised, log)
 		}
 	}
