@@ -20,10 +20,7 @@ import (
 const defaultSegmentBytes = 1 << 30
 
 func (x *Export) writeSegments(ctx context.Context, p *Partition) (err error) {
-	s := &segments{
-		partition: p, limit: cmp.Or(x.options.segmentBytes, defaultSegmentBytes), timestamp: -1,
-		open: map[int64]openTransaction{}, out: bufio.NewWriterSize(nil, 1<<20),
-	}
+	s := newSegments(p, cmp.Or(x.options.segmentBytes, defaultSegmentBytes))
 	defer func() { err = cmp.Or(err, s.close()) }()
 	// The first file's name sets the log start.
 	if err := s.roll(p.From); err != nil {
@@ -131,6 +128,10 @@ type segments struct {
 	out        *bufio.Writer
 	base, size int64
 	scratch    batch.Batch
+}
+
+func newSegments(p *Partition, limit int64) *segments {
+	return &segments{partition: p, limit: limit, timestamp: -1, open: map[int64]openTransaction{}, out: bufio.NewWriterSize(nil, 1<<20)}
 }
 
 func (s *segments) write(b batch.Batch) error {

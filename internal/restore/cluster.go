@@ -173,7 +173,8 @@ func (c *cluster) leader(ctx context.Context, t *Topic, partition int32, since t
 			return 0, err
 		}
 		if id := checkpoint.TopicID(topic.TopicID); id != t.id {
-			return 0, fmt.Errorf("the topic was replaced by one with id %s: run the command again", id)
+			// A broker may still remember an earlier topic of the name.
+			return 0, passingError{fmt.Errorf("the topic has the id %s, not %s: it has been replaced", id, t.id)}
 		}
 		l.asked, l.byPartition = asked, map[int32]int32{}
 		for _, p := range topic.Partitions {

@@ -111,21 +111,24 @@ func (r *Restore) reviewGroups(ctx context.Context) error {
 	if len(pending) == 0 {
 		return nil
 	}
-	request := &kmsg.DescribeGroupsRequest{Groups: slices.Sorted(maps.Keys(pending)), IncludeAuthorizedOperations: true}
-	response, err := request.RequestWith(ctx, r.cluster.clients[0])
-	if err != nil && !errors.Is(err, kerr.GroupAuthorizationFailed) {
-		return fmt.Errorf("describing the groups: %w", err)
-	} else if err != nil {
-		r.Topics[0].obstacles = append(r.Topics[0].obstacles, missing("Read", "some of the groups"))
-		return nil
+	names := slices.Sorted(maps.Keys(pending))
+	for _, name := range names {
+		if allowed, err := r.cluster.mayCommit(ctx, name); err != nil {
+			return err
+		} else if t := pending[name]; !allowed {
+			t.obstacles = append(t.obstacles, missing("Read", fmt.Sprintf("group %q", name)))
+		}
 	}
-	for _, g := range response.Groups {
-		switch t := pending[g.Group]; {
-		case t == nil:
-		case g.ErrorCode == kerr.GroupAuthorizationFailed.Code || !operations(g.AuthorizedOperations).allow(kmsg.ACLOperationRead):
-			t.obstacles = append(t.obstacles, missing("Read", fmt.Sprintf("group %q", g.Group)))
-		case len(g.Members) > 0:
-			t.note("group %q is active in the target, so its offsets cannot be set: stop its consumers first", g.Group)
+	// Each broker is asked in turn, because looking for a coordinator makes a new cluster create its offsets topic.
+	for _, broker := range r.cluster.brokers {
+		response, err := (&kmsg.DescribeGroupsRequest{Groups: names}).RequestWith(ctx, direct{r.cluster.clients[0], broker})
+		if err != nil {
+			continue // This is only a forecast. The commit itself is refused for an active group.
+		}
+		for _, g := range response.Groups {
+			if t := pending[g.Group]; t != nil && len(g.Members) > 0 {
+				t.note("group %q is active in the target, so its offsets cannot be set: stop its consumers first", g.Group)
+			}
 		}
 	}
 	return nil

@@ -136,6 +136,16 @@ func (c *cluster) mayTransact(ctx context.Context, transactionalID string) (allo
 	return allowed, err
 }
 
+// mayCommit sends the heartbeat of a member that does not exist, which takes the same permission as a commit.
+func (c *cluster) mayCommit(ctx context.Context, group string) (allowed bool, err error) {
+	err = c.askAny(ctx, func(broker direct) error {
+		response, err := (&kmsg.HeartbeatRequest{Group: group, MemberID: "replicate-restore", Generation: -1}).RequestWith(ctx, broker)
+		allowed = err == nil && response.ErrorCode != kerr.GroupAuthorizationFailed.Code
+		return err
+	})
+	return allowed, err
+}
+
 // askAny tries the brokers in turn until one answers.
 func (c *cluster) askAny(ctx context.Context, ask func(direct) error) error {
 	turn := 0

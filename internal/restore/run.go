@@ -81,6 +81,16 @@ func (r *Restore) begin(ctx context.Context, t *Topic) error {
 	if t.id, _, err = r.cluster.create(ctx, t, t.settings.initial, false); err != nil {
 		return err
 	}
+	if t.id.IsZero() { // Some services give the id only in their metadata.
+		err = retry(ctx, func() error {
+			found, err := r.cluster.describe(ctx, t.Name, false)
+			t.id = found.TopicID
+			return cmp.Or(err, refusal(found.ErrorCode, nil))
+		})
+		if err != nil {
+			return fmt.Errorf("describing topic %s: %w", t.Name, err)
+		}
+	}
 	return j.update(func() { j.TopicID = t.id.String() })
 }
 

@@ -79,7 +79,7 @@ func (r *Restore) planSettings(ctx context.Context, t *Topic) error {
 		}
 		return nil
 	}
-	current, own, err := r.cluster.config(ctx, r.cluster.clients[0], t.Name)
+	current, own, err := readConfig(ctx, r.cluster.clients[0], t.Name)
 	if err != nil {
 		return err
 	}
@@ -186,8 +186,8 @@ func (c *cluster) create(ctx context.Context, t *Topic, own config, validateOnly
 	return created.TopicID, all, nil
 }
 
-// config returns all of a topic's settings, and those that are set on the topic itself.
-func (c *cluster) config(ctx context.Context, broker kmsg.Requestor, topic string) (all, own config, err error) {
+// readConfig returns all of a topic's settings, and those that are set on the topic itself.
+func readConfig(ctx context.Context, broker kmsg.Requestor, topic string) (all, own config, err error) {
 	request := kmsg.NewPtrDescribeConfigsRequest()
 	request.Resources = []kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic}}
 	response, err := request.RequestWith(ctx, broker)
@@ -245,7 +245,7 @@ func (c *cluster) alter(ctx context.Context, topic string, changes config, valid
 
 // awaitSafe waits until a broker has learnt of the safe settings, which reach it after the controller.
 func (c *cluster) awaitSafe(ctx context.Context, t *Topic, broker int32) error {
-	current, _, err := c.config(ctx, direct{c.clients[0], broker}, t.Name)
+	current, _, err := readConfig(ctx, direct{c.clients[0], broker}, t.Name)
 	if err == nil && len(safeChanges(current, t.ReplicationFactor)) > 0 {
 		return passingError{fmt.Errorf("broker %d has not taken the settings for loading %s", broker, t.Name)}
 	}
