@@ -61,12 +61,20 @@ type faults struct {
 
 type fault struct {
 	message         string
-	level           slog.Level
 	subjects, tries int
-	began, logged   time.Time
+	began, remindAt time.Time
 }
 
-const faultReminder = 5 * time.Minute
+const (
+	faultReminder = 5 * time.Minute
+	everydayLimit = 15 * time.Second
+)
+
+// isEveryday reports whether an error comes with any election or restart, and is worth a warning only if it lasts.
+func isEveryday(err error) bool {
+	return kerr.IsRetriable(err) || errors.Is(err, kerr.FencedLeaderEpoch) || errors.Is(err, errMetadataStale) ||
+		errors.Is(err, errNewerEpoch) || errors.Is(err, errMetadataLate)
+}
 
 func newFaults(logger *slog.Logger) *faults {
 	return &faults{logger: logger, byKind: map[string]*fault{}, bySubject: map[string]map[string]bool{}}
@@ -79,13 +87,13 @@ func (f *faults) note(subject string, err error, now time.Time) {
 	kind := faultKind(err.Error())
 	known := f.byKind[kind]
 	if known == nil {
-		known = &fault{message: err.Error(), level: slog.LevelWarn, began: now, logged: now}
-		// A leader on the move is everyday life in a cluster.
-		if kerr.IsRetriable(err) || errors.Is(err, errMetadataStale) {
-			known.level = slog.LevelInfo
+		known = &fault{message: err.Error(), began: now, remindAt: now.Add(faultReminder)}
+		level := slog.LevelWarn
+		if isEveryday(err) {
+			level, known.remindAt = slog.LevelInfo, now.Add(everydayLimit)
 		}
 		f.byKind[kind] = known
-		f.logger.Log(context.Background(), known.level, "cannot mirror for now", "what", subject, "error", known.message)
+		f.logger.Log(context.Background(), level, "cannot mirror for now", "what", subject, "error", known.message)
 	}
 	if f.bySubject[subject] == nil {
 		f.bySubject[subject] = map[string]bool{}
@@ -94,8 +102,8 @@ func (f *faults) note(subject string, err error, now time.Time) {
 		f.bySubject[subject][kind] = true
 		known.subjects++
 	}
-	if known.tries++; now.Sub(known.logged) >= faultReminder {
-		known.logged = now
+	if known.tries++; !now.Before(known.remindAt) {
+		known.remindAt = now.Add(faultReminder)
 		f.logger.Warn("still cannot mirror", "affected", known.subjects, "tries", known.tries,
 			"for", now.Sub(known.began).Round(time.Second), "error", err.Error())
 	}

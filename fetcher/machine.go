@@ -112,7 +112,7 @@ type action struct {
 
 var (
 	errRefusedAgain = errors.New("the broker refuses our position, though the leader's log agrees with ours")
-	errNewerEpoch   = errors.New("the leader sent a batch from an epoch above its own; if this lasts, the partition was restored from files with their old epochs")
+	errNewerEpoch   = errors.New("the leader sent a batch from a newer epoch than the metadata gives; if this lasts, the partition was restored from files with their old epochs")
 )
 
 // newMachine starts on a log, or on a partition that needs a new one for the given reason.

@@ -30,6 +30,8 @@ const (
 	firstMetadataWithoutCreation = 4
 )
 
+var errMetadataLate = errors.New("the broker that was asked for metadata did not answer in time")
+
 // discovery is what the manager remembers from one look at the cluster to the next.
 type discovery struct {
 	byName    bool          // Naming topics is safe, and enough.
@@ -75,7 +77,9 @@ func (m *Manager) refresh(ctx context.Context) error {
 	cancel()
 	if d.unsettled = err != nil; err != nil {
 		if ctx.Err() == nil {
-			d.patience = min(2*d.patience, m.config.Fetch.SocketTimeout)
+			if errors.Is(err, context.DeadlineExceeded) {
+				err, d.patience = errMetadataLate, min(2*d.patience, m.config.Fetch.SocketTimeout)
+			}
 			m.config.Observer.Failed("NETWORK")
 			m.trouble(clusterSubject, fmt.Errorf("cannot reach the cluster: %w", m.config.Explain(err)))
 		}

@@ -241,7 +241,8 @@ func (r *mirrorRun) summarise(s *store.Store, partitions []fetcher.Progress, too
 		return err
 	}
 	if total := progress.OfMirror(partitions); !r.Bool("json") {
-		fmt.Fprintf(r.App.Writer, "Copied %d offsets (%s) from %d partitions in %s.\n", total.Done, units.Size(total.Bytes), len(rows), took.Round(time.Millisecond))
+		fmt.Fprintf(r.App.Writer, "Copied %s (%s) from %s in %s.\n",
+			units.Count(total.Done, "offset"), units.Size(total.Bytes), units.Count(len(rows), "partition"), took.Round(time.Millisecond))
 	}
 	if failure != nil {
 		return failure
@@ -254,6 +255,6 @@ func (r *mirrorRun) summarise(s *store.Store, partitions []fetcher.Progress, too
 		return err
 	}
 	first := losses[0]
-	return exitError{fmt.Errorf("the copy is complete, but there are %d new loss events, first a %s in %s-%d (%s); see replicate events",
-		len(losses), first.Kind, first.Topic, first.Partition, first.Reason), exitLosses}
+	return exitError{fmt.Errorf("the copy is complete, with %s, the first of kind %s in %s-%d (%s); see replicate events",
+		units.Count(len(losses), "new loss event"), first.Kind, first.Topic, first.Partition, first.Reason), exitLosses}
 }

@@ -63,7 +63,7 @@ func prune(c *cli.Context) error {
 	if err := output.Write(c.App.Writer, rows, c.Bool("json")); err != nil {
 		return err
 	}
-	verb, what := "Would remove", fmt.Sprintf("%s from %d logs", units.Size(size), len(rows))
+	verb, what := "Would remove", units.Size(size)+" from "+units.Count(len(rows), "log")
 	if !c.Bool("dry-run") {
 		if len(rows) > 0 {
 			err = confirm(c, "Remove "+what+" for good?")

@@ -162,10 +162,10 @@ func (v *verification) check(view *store.View, logs []store.Log) error {
 		if !slices.ContainsFunc(v.rows, func(r verifyRow) bool { return r.Result == "damaged" }) {
 			next = "The store itself is sound; docs/events.md says what a difference from the source means."
 		}
-		return exitError{fmt.Errorf("problems found: %d, first %s\n%s", len(v.faults), v.faults[0], next), exitCheck}
+		return exitError{fmt.Errorf("%s, the first: %s\n%s", units.Count(len(v.faults), "problem"), v.faults[0], next), exitCheck}
 	}
 	if !v.Bool("json") {
-		fmt.Fprintf(v.App.Writer, "Verified %s in %d logs.\n", units.Size(size), len(logs))
+		fmt.Fprintf(v.App.Writer, "Verified %s in %s.\n", units.Size(size), units.Count(len(logs), "log"))
 	}
 	return nil
 }

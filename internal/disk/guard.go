@@ -3,6 +3,7 @@ package disk
 import (
 	"errors"
 	"os"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -72,6 +73,10 @@ func (g *Guard) attemptWithRoom(operation func() error) error {
 
 // Create implements vfs.FS.
 func (g *Guard) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	// Pebble syncs a new manifest but not its name, so a power loss could leave only the marker that points to it.
+	if strings.HasPrefix(g.PathBase(name), "marker.") {
+		_ = SyncDir(g, g.PathDir(name))
+	}
 	var f vfs.File
 	_ = g.attemptWithRoom(func() (err error) {
 		f, err = g.FS.Create(name, category)

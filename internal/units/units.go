@@ -24,6 +24,14 @@ func ParseSize(text string) (int64, error) {
 // Size writes a size for people.
 func Size(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }
 
+// Count writes a number of things, as in "1 log" or "3 logs".
+func Count[N int | int64](n N, thing string) string {
+	if n != 1 {
+		thing += "s"
+	}
+	return fmt.Sprint(n, " ", thing)
+}
+
 var daysOrWeeks = regexp.MustCompile(`[0-9.]+[dw]`)
 
 // ParseDuration reads Go's durations, and also days (d) and weeks (w).
