@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -49,11 +50,12 @@ func newCluster(options []kgo.Opt) (*cluster, error) {
 type harvest struct {
 	logs map[topicPartition]store.Log
 
-	mu      sync.Mutex
-	offsets map[store.LogID][]store.GroupOffset
-	listed  int
-	denied  bool
-	err     error // The first that is not about permission.
+	mu         sync.Mutex
+	offsets    map[store.LogID][]store.GroupOffset
+	listed     int
+	responsive kmsg.Requestor // The broker that last gave offsets.
+	denied     bool
+	err        error // The first that is not about permission.
 }
 
 // ok notes an error, and reports whether there was none.
@@ -82,16 +84,21 @@ func (h *harvest) add(group string, at topicPartition, offset int64, metadata *s
 
 func text(s *string) string { return *cmp.Or(s, new(string)) }
 
-func (c *cluster) offsets(ctx context.Context, logs map[topicPartition]store.Log) *harvest {
+func (c *cluster) offsets(ctx context.Context, logs map[topicPartition]store.Log, limit time.Duration) *harvest {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
 	h := &harvest{logs: logs, offsets: map[store.LogID][]store.GroupOffset{}}
-	metadata, err := c.metadata(ctx, nil)
+	metadata, err := readMetadata(ctx, c.client, nil)
 	if !h.ok(err) {
 		return h
 	}
+	// A silent broker must leave time to check what the others have said.
+	reading, cancelReading := context.WithTimeout(ctx, limit*2/3)
+	defer cancelReading()
 	var brokers sync.WaitGroup
 	for _, broker := range metadata.Brokers {
 		brokers.Go(func() {
-			if err := h.readBroker(ctx, c.client.Broker(int(broker.NodeID))); err != nil {
+			if err := h.readBroker(reading, c.client.Broker(int(broker.NodeID))); err != nil {
 				h.ok(fmt.Errorf("broker %d: %w", broker.NodeID, err))
 			}
 		})
@@ -103,24 +110,24 @@ func (c *cluster) offsets(ctx context.Context, logs map[topicPartition]store.Log
 		_, err := probe.fetch(ctx, c.client.Broker(int(metadata.Brokers[0].NodeID)), "replicate-permission-check")
 		c.probed, h.denied = err == nil, h.denied || probe.denied
 	}
-	if len(h.offsets) > 0 && !h.ok(c.dropReplaced(ctx, h)) {
+	if len(h.offsets) > 0 && !h.ok(h.dropReplaced(ctx)) {
 		h.offsets = nil
 	}
 	return h
 }
 
-func (c *cluster) metadata(ctx context.Context, topics []string) (*kmsg.MetadataResponse, error) {
+func readMetadata(ctx context.Context, from kmsg.Requestor, topics []string) (*kmsg.MetadataResponse, error) {
 	request := kmsg.NewPtrMetadataRequest()
 	request.AllowAutoTopicCreation, request.Topics = false, []kmsg.MetadataRequestTopic{}
 	for _, topic := range topics {
 		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &topic})
 	}
-	return request.RequestWith(ctx, c.client)
+	return request.RequestWith(ctx, from)
 }
 
 // dropReplaced drops the offsets of a topic or cluster that has been made anew under the same name,
 // which the mirror may not have noticed yet.
-func (c *cluster) dropReplaced(ctx context.Context, h *harvest) error {
+func (h *harvest) dropReplaced(ctx context.Context) error {
 	ids := map[string]checkpoint.TopicID{}
 	for _, log := range h.logs {
 		// Brokers that have no topic ids may create a topic that is named.
@@ -128,7 +135,7 @@ func (c *cluster) dropReplaced(ctx context.Context, h *harvest) error {
 			ids[log.Topic] = checkpoint.TopicID{}
 		}
 	}
-	metadata, err := c.metadata(ctx, slices.Collect(maps.Keys(ids)))
+	metadata, err := readMetadata(ctx, h.responsive, slices.Collect(maps.Keys(ids)))
 	if err != nil {
 		return err
 	}
@@ -192,6 +199,9 @@ func (h *harvest) fetch(ctx context.Context, broker kmsg.Requestor, groups ...st
 	if err != nil || !h.ok(kerr.ErrorForCode(response.ErrorCode)) {
 		return false, err
 	}
+	h.mu.Lock()
+	h.responsive = broker
+	h.mu.Unlock()
 	for _, topic := range response.Topics {
 		for _, p := range topic.Partitions {
 			h.add(groups[0], topicPartition{topic.Topic, p.Partition}, p.Offset, p.Metadata, p.ErrorCode)

@@ -116,28 +116,25 @@ func (s *Saver) save(ctx context.Context, limit time.Duration) {
 	if ctx.Err() != nil || s.mirror.Ready() != nil || len(logs) == 0 {
 		return
 	}
-	attempt, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
 	for backoff := 100 * time.Millisecond; ; backoff *= 2 {
-		found := s.cluster.offsets(attempt, logs)
+		started := time.Now()
+		found := s.cluster.offsets(ctx, logs, limit)
+		if found.denied && !s.denied {
+			s.denied = true
+			s.logger.Warn("group offsets are not saved", "missing_acl", "Describe", "why", "it is needed on each group to save; records are mirrored all the same")
+		}
 		if s.store.SaveGroupOffsets(found.offsets) != nil || ctx.Err() != nil {
 			return // The mirror reports a store that has failed.
 		}
 		// A coordinator that is loading or has just moved is soon ready.
-		if code, ok := errors.AsType[*kerr.Error](found.err); !ok || !code.Retriable || backoff > 2*time.Second || !pause(attempt, backoff) {
-			s.report(found)
-			return
+		code, fromBroker := errors.AsType[*kerr.Error](found.err)
+		if limit -= time.Since(started) + backoff; fromBroker && code.Retriable && backoff < 2*time.Second && limit > 0 && pause(ctx, backoff) {
+			continue
 		}
+		if found.err != nil && !s.failing {
+			s.logger.Warn("some group offsets could not be read; those saved before are kept", "error", found.err)
+		}
+		s.failing = found.err != nil
+		return
 	}
-}
-
-func (s *Saver) report(found *harvest) {
-	if found.denied && !s.denied {
-		s.denied = true
-		s.logger.Warn("group offsets are not saved", "missing_acl", "Describe", "why", "it is needed on each group to save; records are mirrored all the same")
-	}
-	if found.err != nil && !s.failing {
-		s.logger.Warn("some group offsets could not be read; those saved before are kept", "error", found.err)
-	}
-	s.failing = found.err != nil
 }

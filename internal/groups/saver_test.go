@@ -147,6 +147,19 @@ func TestALoadingCoordinatorIsAskedAgain(t *testing.T) {
 	r.saveAndWant("g=4", 0)
 }
 
+func TestASilentBrokerCostsOnlyItsOwnGroups(t *testing.T) {
+	r := newRig(t)
+	r.commit("g", "orders", 4)
+	silent := (r.cluster.CoordinatorFor("g") + 1) % 3
+	r.cluster.ControlKey(kmsg.ListGroups.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		return nil, nil, r.cluster.CurrentNode() == silent
+	})
+	r.saver.save(t.Context(), 3*time.Second)
+	if r.saved() != "g=4" || !strings.Contains(r.logged.String(), fmt.Sprint("broker ", silent)) {
+		t.Errorf("saved %q, and logged:\n%s", r.saved(), &r.logged)
+	}
+}
+
 func TestALastingProblemIsOneWarning(t *testing.T) {
 	for _, problem := range []*kerr.Error{kerr.ClusterAuthorizationFailed, kerr.UnknownServerError} {
 		r := newRig(t)

@@ -46,6 +46,9 @@ func Fixed(view *store.View, selected Selection, logger *slog.Logger) (*Source, 
 			return nil, err
 		}
 		p := fixedPartition(log, from, to)
+		if selected.Range.Outside(log) {
+			logger.Warn("-o starts outside the log", "topic", log.Topic, "partition", log.Partition, "start_offset", p.start, "end_offset", p.end)
+		}
 		gaps, err := view.Gaps(log, from, to)
 		if err != nil {
 			return nil, err
