@@ -107,9 +107,14 @@ func missing(operation, resource string) error {
 // mayWriteMarkers asks for a marker in a partition that cannot exist. A broker checks the permission first.
 func (c *cluster) mayWriteMarkers(ctx context.Context, topic string) (allowed bool, err error) {
 	err = c.askAny(ctx, func(broker direct) error {
-		versions, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, broker)
+		request := kmsg.NewPtrApiVersionsRequest()
+		request.ClientSoftwareName, request.ClientSoftwareVersion = "replicate", "1" // A broker refuses it without them.
+		versions, err := request.RequestWith(ctx, broker)
 		if err != nil {
 			return err
+		}
+		if err := kerr.ErrorForCode(versions.ErrorCode); err != nil {
+			return fmt.Errorf("asking which requests the broker takes: %w", err)
 		}
 		for _, api := range versions.ApiKeys {
 			if api.ApiKey == kmsg.WriteTxnMarkers.Int16() {

@@ -1,0 +1,287 @@
+//go:build kafka
+
+package recovery
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/batch/batchtest"
+	"replicate.example/replicate/internal/clitest"
+	"replicate.example/replicate/internal/excerpt/excerpttest"
+	"replicate.example/replicate/internal/kafkatest"
+	"replicate.example/replicate/store"
+)
+
+func kept(name string) store.Topic {
+	return store.Topic{Name: name, CleanupPolicy: "delete", Config: map[string]string{"retention.ms": "-1"}}
+}
+
+// TestCases restores stores that hold what is hard to get from a live source.
+func TestCases(t *testing.T) {
+	// The broker soon forgets a producer whose records are old, as it does in any long restore.
+	c := start(t, kafkatest.Options{Properties: map[string]string{"producer.id.expiration.check.interval.ms": "100"}})
+	t.Run("random logs", c.randomLogs)
+	t.Run("killed", c.killed)
+	t.Run("forgotten producer", c.forgottenProducer)
+	t.Run("aborted filler", c.abortedFiller)
+	t.Run("set-aside tail", c.setAsideTail)
+	t.Run("month-old topic", c.monthOld)
+	t.Run("large record", c.largeRecord)
+	t.Run("groups", c.groups)
+	t.Run("exported random logs", c.exportedRandomLogs)
+}
+
+func randomStore(t *testing.T, topic string, partitions, steps int, epoch time.Time) (dir string, models []excerpttest.Log) {
+	for seed := range uint64(partitions) {
+		models = append(models, excerpttest.Random(seed, steps, epoch.UnixMilli()))
+	}
+	return excerpttest.Store(t, kept(topic), models...), models
+}
+
+func (c cluster) wantModels(t *testing.T, topic string, models []excerpttest.Log, from, to int64, renumbered bool) {
+	t.Helper()
+	found := c.consume(t, topic)
+	for i, model := range models {
+		want := model.Committed(from, to)
+		if renumbered {
+			want = excerpttest.Packed(0, want)
+		}
+		excerpttest.Same(t, fmt.Sprintf("%s-%d", topic, i), found[int32(i)].Plain(), want)
+	}
+}
+
+const noEnd = 1 << 62
+
+func (c cluster) randomLogs(t *testing.T) {
+	dir, models := randomStore(t, "random", 6, 120, time.Now())
+	clitest.Run(t, 0, c.restore(dir)...)
+	c.wantModels(t, "random", models, 0, noEnd, false)
+	clitest.Run(t, 0, c.restore(dir, "--rename", "random=packed", "--renumber", "-o", "33:402")...)
+	c.wantModels(t, "packed", models, 33, 402, true)
+}
+
+func (c cluster) exportedRandomLogs(t *testing.T) {
+	dir, models := randomStore(t, "exported", 6, 120, time.Now())
+	must(t, c.CreateTopic(t.Context(), "exported", len(models), nil))
+	id := c.topicID(t, "exported")
+	must(t, c.Stop(1))
+	c.removePartitions(t, 1, "exported", len(models))
+	clitest.Run(t, 0, "export", "-d", dir, "--log-dir", c.DataDir(1), "--topic-id", id.String(), "-o", "33:402")
+	must(t, c.Restart(1))
+	// A log that ends in an empty batch needs a record after it to be read to its end.
+	producer := c.client(t)
+	for i := range int32(len(models)) {
+		must(t, producer.ProduceSync(t.Context(), &kgo.Record{Topic: "exported", Partition: i}).FirstErr())
+	}
+	for i, p := range c.consume(t, "exported") {
+		excerpttest.Same(t, fmt.Sprint("exported-", i), p.Plain()[:len(p.Records)-1], models[i].Committed(33, 402))
+	}
+}
+
+// killAt runs a command until the partition has reached an offset, and kills it.
+func (c cluster) killAt(t *testing.T, topic string, offset int64, args ...string) {
+	t.Helper()
+	p := clitest.Start(t, args...)
+	clitest.Await(t, fmt.Sprintf("%s reaches offset %d", topic, offset), func() bool { return c.end(t, topic, 0) >= offset })
+	if result := p.Signal(syscall.SIGKILL); result.Code != -1 {
+		t.Fatalf("it had ended with %d before it was killed\n%s", result.Code, result.Stderr)
+	}
+}
+
+func (c cluster) killed(t *testing.T) {
+	dir, models := randomStore(t, "killed", 3, 1000, time.Now())
+	for _, mode := range []string{"", "renumber", "append"} {
+		topic := "killed" + mode
+		args := c.restore(dir, "--rename", "killed="+topic)
+		if mode != "" {
+			args = append(args, "--"+mode)
+		}
+		for range 2 {
+			c.killAt(t, topic, max(models[0].Start, c.end(t, topic, 0))+100, append(args, "--rate-limit", "10KiB")...)
+		}
+		says(t, clitest.Run(t, 0, args...), "goes on from an earlier run")
+		c.wantModels(t, topic, models, 0, noEnd, mode != "")
+		end := c.end(t, topic, 0)
+		says(t, clitest.Run(t, 0, args...), "Nothing is left to do")
+		if now := c.end(t, topic, 0); now != end {
+			t.Fatalf("a run after the last took %s from offset %d to %d", topic, end, now)
+		}
+	}
+}
+
+func (c cluster) forgottenProducer(t *testing.T) {
+	var specs []batchtest.Spec
+	var want []batchtest.Record
+	for i := range int64(3) {
+		specs = append(specs, batchtest.Data(0, 7+40*i, 9+40*i, "old"))
+		want = append(want, specs[i].Records...)
+	}
+	dir := excerpttest.Store(t, kept("forgotten"), excerpttest.Of(7, specs...))
+	// The limit makes the markers wait, and leaves the broker time to forget.
+	clitest.Run(t, 0, c.restore(dir, "--rate-limit", "2KiB")...)
+	excerpttest.Same(t, "forgotten-0", c.consume(t, "forgotten")[0].Plain(), want)
+	epoch := int16(0)
+	for _, r := range c.consume(t, "forgotten")[0].Records {
+		epoch = max(epoch, r.ProducerEpoch)
+	}
+	if epoch == 0 {
+		t.Error("the broker never forgot the producer, so this tested nothing")
+	}
+}
+
+func (c cluster) abortedFiller(t *testing.T) {
+	const far = 10_200_000
+	specs := []batchtest.Spec{batchtest.Data(0, 0, 1, "a"), batchtest.Data(0, 5, 6, "b"), batchtest.Data(0, far, far+1, "c")}
+	var want []batchtest.Record
+	for _, spec := range specs {
+		for i := range spec.Records {
+			spec.Records[i].Key = spec.Records[i].Value
+		}
+		want = append(want, spec.Records...)
+	}
+	dir := excerpttest.Store(t, store.Topic{Name: "sparse", CleanupPolicy: "compact"}, excerpttest.Of(0, specs...))
+	says(t, clitest.Run(t, 1, c.restore(dir)...), "--aborted-filler", "replicate export", "--renumber")
+	c.killAt(t, "sparse", 100_000, c.restore(dir, "--aborted-filler", "--rate-limit", "200KiB")...)
+	says(t, clitest.Run(t, 0, c.restore(dir, "--aborted-filler")...), "read_uncommitted")
+	excerpttest.Same(t, "sparse-0", c.consume(t, "sparse")[0].Plain(), want)
+	c.awaitSettings(t, "sparse", "cleanup.policy=compact")
+}
+
+func (c cluster) setAsideTail(t *testing.T) {
+	must(t, c.CreateTopic(t.Context(), "live", 1, map[string]string{"retention.ms": "-1"}))
+	must(t, c.client(t).ProduceSync(t.Context(), &kgo.Record{Topic: "live", Value: []byte("since")}).FirstErr())
+	metadata, err := c.admin.BrokerMetadata(t.Context())
+	must(t, err)
+	dir, tail := t.TempDir(), batchtest.Data(0, 5, 8, "lost")
+	excerpttest.Edit(t, dir, func(s *store.Store) {
+		log, err := s.Create(store.NewLog{Identity: checkpoint.Identity{Topic: "live", Generation: 1, TopicID: c.topicID(t, "live"), ClusterID: metadata.Cluster}})
+		must(t, err)
+		_, err = s.Append(log.ID, store.Append{Batches: batchtest.Join(batchtest.Data(0, 0, 4, "kept"), tail)})
+		must(t, err)
+		_, err = s.Truncate(log.ID, 5, store.ReasonEpochDiverged)
+		must(t, err)
+	})
+	id := clitest.JSON[store.Event](t, "events", "-d", dir)[0].ID
+	says(t, clitest.Run(t, 1, c.restore(dir, "--append")...), "the very topic")
+	says(t, clitest.Run(t, 1, c.restore(dir, "--set-aside", id)...), "the very topic")
+	for range 2 {
+		clitest.Run(t, 0, c.restore(dir, "--set-aside", id, "--append")...)
+		excerpttest.Same(t, "live-0", c.consume(t, "live")[0].Plain()[1:], excerpttest.Packed(1, tail.Records))
+	}
+	c.awaitSettings(t, "live", "retention.ms=-1")
+}
+
+func (c cluster) monthOld(t *testing.T) {
+	month := time.Now().AddDate(0, -1, 0).UnixMilli()
+	spec := batchtest.Data(0, 300_000, 300_002, "old")
+	for i := range spec.Records {
+		spec.Records[i].Timestamp = month + int64(i)
+	}
+	dir := excerpttest.Store(t, store.Topic{Name: "old", CleanupPolicy: "delete"}, excerpttest.Of(spec.Base, spec))
+	says(t, clitest.Run(t, 1, c.restore(dir)...), "would expire at once under retention.ms=604800000", "--topic-config retention.ms=-1")
+	if c.exists(t, "old") {
+		t.Fatal("it wrote before it refused")
+	}
+	clitest.Run(t, 0, c.restore(dir, "--topic-config", "retention.ms=-1")...)
+	found, err := c.admin.ListOffsetsAfterMilli(t.Context(), month+1, "old")
+	must(t, err)
+	if got := found["old"][0].Offset; got != spec.Base+1 {
+		t.Errorf("a lookup by time behind the filler gave offset %d", got)
+	}
+}
+
+func (c cluster) largeRecord(t *testing.T) {
+	spec := batchtest.Data(0, 0, 2, "small")
+	spec.Records[1].Value = bytes.Repeat([]byte("x"), 7_000_000)
+	dir := excerpttest.Store(t, kept("large"), excerpttest.Log{}, excerpttest.Of(0, spec))
+	says(t, clitest.Run(t, 1, c.restore(dir)...), "offset 1 of large-1", "--topic-config max.message.bytes=")
+	says(t, clitest.Run(t, 1, c.restore(dir, "--topic-config", "max.mesage.bytes=8000000")...), "max.mesage.bytes")
+	if c.exists(t, "large") {
+		t.Fatal("it wrote before it refused")
+	}
+	clitest.Run(t, 0, c.restore(dir, "--topic-config", "max.message.bytes=8000000")...)
+	excerpttest.Same(t, "large-1", c.consume(t, "large")[1].Plain(), spec.Records)
+}
+
+func (c cluster) groups(t *testing.T) {
+	log := excerpttest.Of(0, batchtest.Data(0, 0, 79, "a"))
+	for i, name := range []string{"active", "b", "c", "d", "e", "ahead"} {
+		log.Groups = append(log.Groups, store.GroupOffset{Group: name, Offset: 20 * int64(i)})
+	}
+	dir := excerpttest.Store(t, kept("read"), log)
+	must(t, c.CreateTopic(t.Context(), "other", 1, nil))
+	member := c.client(t, kgo.ConsumerGroup("active"), kgo.ConsumeTopics("other"))
+	clitest.Await(t, "the group is active", func() bool {
+		groups, _ := c.admin.DescribeGroups(t.Context(), "active")
+		return groups["active"].State == "Stable"
+	})
+	says(t, clitest.Run(t, 1, c.restore(dir, "--groups")...), `group "active" is not set`, "stop its consumers",
+		`group "ahead" was at offset 100 of read-0, and the copy ends at 80`)
+	for name, want := range map[string]int64{"b": 20, "c": 40, "d": 60, "e": 80, "ahead": 80} {
+		c.wantCommitted(t, name, "read", want)
+	}
+	member.Close()
+	c.commit(t, "b", "read", 33)
+	clitest.Run(t, 0, c.restore(dir, "--groups")...)
+	c.wantCommitted(t, "active", "read", 0)
+	c.wantCommitted(t, "b", "read", 33)
+}
+
+func TestPermissions(t *testing.T) {
+	s := kafkatest.StartSecured(t, kafkatest.SecuredOptions{})
+	c := adopt(t, s.Cluster)
+	specs := []batchtest.Spec{batchtest.Data(0, 5, 6, "a"), batchtest.Data(0, 10, 11, "b")}
+	log := excerpttest.Of(5, specs...)
+	log.Groups = []store.GroupOffset{{Group: "billing", Offset: 10}}
+	args := []string{"restore", "-d", excerpttest.Store(t, store.Topic{Name: "orders", CleanupPolicy: "compact"}, log), "--groups", "--yes",
+		"-b", s.ListenerAddr(kafkatest.SASLPlaintext), "-F", s.ReaderProperties(kafkatest.SASLPlaintext), "--journal", c.journal}
+	grant := func(acls *kadm.ACLBuilder, pattern kadm.ACLPattern, operation kadm.ACLOperation) {
+		acls = acls.Allow("User:" + kafkatest.ReaderName).AllowHosts("*").ResourcePatternType(pattern).Operations(operation)
+		_, err := c.admin.CreateACLs(t.Context(), acls)
+		must(t, err)
+		clitest.Await(t, "the ACL is in force", func() bool {
+			found, _ := c.admin.DescribeACLs(t.Context(), acls)
+			return len(found) > 0 && len(found[0].Described) > 0
+		})
+	}
+	refused := func(phrases ...string) {
+		t.Helper()
+		result := clitest.Run(t, 1, args...)
+		if says(t, result, phrases...); c.exists(t, "orders") || strings.Contains(result.Stdout+result.Stderr, kafkatest.ReaderPassword) {
+			t.Fatal("it wrote before it refused, or showed the password")
+		}
+	}
+	for _, step := range []struct {
+		name      string
+		operation kadm.ACLOperation
+	}{
+		{"Describe", kadm.OpDescribe}, {"Create", kadm.OpCreate}, {"DescribeConfigs", kadm.OpDescribeConfigs},
+		{"Write", kadm.OpWrite}, {"Read", kadm.OpRead}, {"Delete", kadm.OpDelete}, {"AlterConfigs", kadm.OpAlterConfigs},
+	} {
+		refused("lacks " + step.name + " on topic orders")
+		must(t, s.Allow(t.Context(), "orders", step.operation))
+	}
+	refused("lacks Read on", "group")
+	grant(kadm.NewACLs().Groups("billing"), kadm.ACLPatternLiteral, kadm.OpRead)
+	refused("Alter on the cluster", "replicate-restore-*", "--renumber")
+	grant(kadm.NewACLs().TransactionalIDs("replicate-restore-"), kadm.ACLPatternPrefixed, kadm.OpWrite)
+	says(t, clitest.Run(t, 0, append(args, "--dry-run")...), "a transaction of its own")
+	clitest.Run(t, 0, args...)
+	excerpttest.Same(t, "orders-0", c.consume(t, "orders")[0].Plain(), append(specs[0].Records, specs[1].Records...))
+	c.wantCommitted(t, "billing", "orders", 10)
+
+	grant(kadm.NewACLs().Clusters(), kadm.ACLPatternLiteral, kadm.OpAlter)
+	must(t, s.Allow(t.Context(), "marked", kadm.OpAll))
+	if result := clitest.Run(t, 0, append(args, "--rename", "orders=marked")...); strings.Contains(result.Stdout, "a transaction of its own") {
+		t.Errorf("Alter on the cluster did not allow markers:\n%s", result.Stdout)
+	}
+}
