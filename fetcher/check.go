@@ -16,8 +16,9 @@ type check struct {
 	doubted    bool
 	doubtedEnd int64
 
-	at     int64 // The offset whose batch is being compared.
-	agreed bool  // Some batch was the same.
+	at      int64 // The offset whose batch is being compared.
+	starved bool  // A reply had no batch, perhaps because the next one is large.
+	agreed  bool  // Some batch was the same.
 
 	// Once a batch has differed, the last agreeing one is sought by bisection between low and high.
 	searching         bool
@@ -114,6 +115,7 @@ func (m machine) epochEnded(a answer) machine {
 func (c *check) compared(p probe, floor int64) (again bool) {
 	switch {
 	case p.verdict == noBatch:
+		c.starved = true
 		return true
 	case !c.searching && (p.verdict != differs || p.start >= c.limit):
 		// A batch that the leader no longer has is no sign of a difference.

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// probeBytes is enough for most batches. A larger one comes when its partition is first in line.
+	// probeBytes is enough for most batches, and keeps the check of many partitions cheap.
 	probeBytes = 64 << 10
 	// A reply of this size means that a backlog is being worked off.
 	backlogBytes = 1 << 20
@@ -37,7 +37,7 @@ func (f *fetcher) fetch(ctx context.Context, errands []errand) (time.Duration, e
 	f.wanted = f.wanted[:0]
 	for _, e := range errands {
 		w := wanted{sessionKey{e.topicPartition, e.leader.topicID}, position{e.offset, e.logStart, e.leader.epoch, e.epoch, config.Fetch.MaxBytes}}
-		if e.question == askBatch {
+		if e.little {
 			w.maxBytes, request.MinBytes = min(w.maxBytes, probeBytes), 1
 		}
 		f.wanted, byName = append(f.wanted, w), byName || f.byName(e.leader)

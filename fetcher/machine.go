@@ -75,6 +75,7 @@ type request struct {
 	question
 	offset int64 // Or, for askTime, a timestamp.
 	epoch  int32 // The epoch whose end is asked, or the last fetched epoch.
+	little bool  // A few bytes will do.
 }
 
 // answer is the leader's reply for one partition.
@@ -154,7 +155,7 @@ func (m machine) request(log store.Log) request {
 	case askTime:
 		r.offset = max(0, m.start.Time.UnixMilli())
 	case askBatch:
-		r.offset = m.check.at
+		r.offset, r.little = m.check.at, !m.check.starved
 	case askTransactions:
 		r.offset = m.holes.at
 	case askRecords:

@@ -65,7 +65,7 @@ func (p *partition) errand(f *fetcher, now time.Time) (e errand, ok bool, notBef
 		return e, false, p.notBefore
 	}
 	// A topic that is fetched by name can be replaced unseen while we are not asking.
-	if p.machine.asking == askRecords && !p.finished() && f.byName(p.machine.leader) &&
+	if p.machine.asking.isFetch() && !p.finished() && f.byName(p.machine.leader) &&
 		now.Sub(p.answeredAt) > p.manager.config.Fetch.MaxWait+maxSilence {
 		p.recheck()
 	}

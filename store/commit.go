@@ -9,7 +9,7 @@ import (
 )
 
 func (w *writer) commitGroups() {
-	defer close(w.stopped)
+	defer close(w.filled)
 	for g := range w.groups {
 		if err := w.commit(g); err != nil {
 			w.store.guard.Fail(brief(err))
@@ -47,13 +47,28 @@ func (w *writer) commit(g handover) error {
 	for _, e := range g.events {
 		s.announce(e)
 	}
-	if g.flush {
+	for _, segment := range g.filled {
 		if _, err := s.db.AsyncFlush(); err != nil {
 			return err
+		}
+		select {
+		case w.filled <- segment:
+		default: // Pebble will get to it, at the price of writing it once more.
 		}
 	}
 	s.space.keepReserve(2 * w.sizes.segment(g.held))
 	return w.sealIfDue()
+}
+
+// sinkSegments moves each flushed segment out of level 0, which costs no write while it goes alone.
+// Left there, it would be rewritten along with the index.
+func (w *writer) sinkSegments() {
+	defer close(w.stopped)
+	for segment := range w.filled {
+		if !w.store.options.Repair {
+			_ = w.store.compactSegment(context.Background(), segment) // A failure is the guard's to report, or a reader's.
+		}
+	}
 }
 
 // publish commits the batch, and shows its logs once it is durable.

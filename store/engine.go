@@ -47,6 +47,7 @@ type sizes struct {
 	pack       int   // Neighbouring batches share a value up to this size.
 	commit     int   // A commit takes no more changes past this size.
 	step       int   // Index entries per commit, when pruning or setting aside.
+	rows       int64 // Roughly what a pack's index rows take in the memtable.
 	minSegment int64 // Segments grow with the store, so that a small store has little slack.
 	maxTable   int64
 	memtable   int64
@@ -59,7 +60,7 @@ func sizesFor(volume disk.Volume, memory int64) sizes {
 		return sizes{pack: 256, commit: 2 << 10, step: 2, minSegment: 1 << 10, maxTable: 4 << 10, memtable: 128 << 10, queue: 8 << 10, cache: 1 << 20}
 	}
 	return sizes{
-		pack: 256 << 10, commit: 4 << 20, step: 4096, minSegment: 2 << 20, maxTable: 64 << 20,
+		pack: 256 << 10, commit: 4 << 20, step: 4096, rows: 512, minSegment: 2 << 20, maxTable: 64 << 20,
 		memtable: min(max(memory/4, 4<<20), 64<<20), queue: max(memory/8, 1<<20), cache: max(memory/16, 1<<20),
 	}
 }
@@ -80,7 +81,9 @@ func engineOptions(files vfs.FS, z sizes, profile *block.CompressionProfile, log
 		// A missing table must cost only the records in it.
 		DisableConsistencyCheck: true,
 		// Statistics would open every table at each start, and we compact after deleting anyway.
-		DisableTableStats:     true,
+		DisableTableStats: true,
+		// A compaction out of level 0 takes along the segment that was just flushed, so they are kept rare.
+		L0CompactionThreshold: 32,
 		L0StopWritesThreshold: 1000,
 		FlushSplitBytes:       1 << 30,
 		MaxManifestFileSize:   4 << 20,
@@ -201,6 +204,10 @@ func tablesOf(db *pebble.DB) map[string][]byte {
 		}
 	}
 	return tables
+}
+
+func (s *Store) compactSegment(ctx context.Context, segment int64) error {
+	return s.compact(ctx, segmentKey(segment), after(place{segment, 1 << 62}.key()))
 }
 
 // compact rewrites a range of keys. Pebble would keep it waiting for ever behind compactions that fail.

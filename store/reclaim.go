@@ -81,7 +81,7 @@ func (s *Store) reclaimSegment(ctx context.Context, segment int64) error {
 		return err
 	}
 	// The rows go only after the compaction, so that a crash cannot strand the space.
-	err = s.compact(ctx, segmentKey(segment), after(place{segment, 1 << 62}.key()))
+	err = s.compactSegment(ctx, segment)
 	if pebble.IsCorruptionError(err) && s.Err() == nil {
 		var dropped bool
 		if dropped, err = s.dropIfUnused(ctx, segment); !dropped {

@@ -30,6 +30,7 @@ type writer struct {
 	queue    chan change
 	queued   *semaphore.Weighted // Bytes of packs in the queue.
 	groups   chan handover
+	filled   chan int64
 	stopOnce sync.Once
 	stopped  chan struct{}
 
@@ -74,14 +75,14 @@ type group struct {
 	counters counters
 	events   []Event
 	waiters  []chan struct{}
-	flush    bool // The tail segment is full, so the memtable should become its table.
+	filled   []int64 // Tail segments that are now full, so that the memtable should become their table.
 	key      []byte
 }
 
 func startWriter(s *Store, position heapPosition) *writer {
 	w := &writer{
 		store: s, sizes: s.sizes(), position: position, commits: position.commits,
-		queue: make(chan change, 1024), groups: make(chan handover), stopped: make(chan struct{}),
+		queue: make(chan change, 1024), groups: make(chan handover), filled: make(chan int64, 16), stopped: make(chan struct{}),
 		durable: map[LogID]Log{}, logBytes: map[LogID]int64{}, sealedAt: time.Now(),
 	}
 	w.queued = semaphore.NewWeighted(w.sizes.queue)
@@ -91,6 +92,7 @@ func startWriter(s *Store, position heapPosition) *writer {
 	}
 	go w.gather()
 	go w.commitGroups()
+	go w.sinkSegments()
 	return w
 }
 
@@ -155,7 +157,7 @@ type handover struct {
 }
 
 func (w *writer) full(g *group) bool {
-	return len(g.waiters) > 0 || g.flush || g.batch.Len() >= w.sizes.commit ||
+	return len(g.waiters) > 0 || len(g.filled) > 0 || g.batch.Len() >= w.sizes.commit ||
 		g.table != nil && (g.table.size >= w.sizes.segment(w.held) || time.Since(g.table.started) >= tableAge)
 }
 
@@ -189,7 +191,7 @@ func (w *writer) add(g *group, c *change) {
 		delete(w.logBytes, id)
 	}
 	if w.position.tailBytes >= min(w.sizes.segment(w.held), w.sizes.memtable*5/8) {
-		w.position.tailPacks, w.position.tailBytes, g.flush = 0, 0, true
+		w.position.tailPacks, w.position.tailBytes, g.filled = 0, 0, append(g.filled, w.position.tail)
 	}
 	g.counters, g.events = c.counters, append(g.events, c.events...)
 	if c.done != nil {
@@ -217,7 +219,7 @@ func (w *writer) addToTail(g *group, p pack) place {
 	// With the log first in the slot, a flush puts each log's small packs side by side.
 	where := place{at.tail, int64(p.log)%(1<<30)<<32 | at.tailPacks}
 	at.tailPacks++
-	at.tailBytes += p.size
+	at.tailBytes += p.size + w.sizes.rows
 	_ = g.batch.Set(where.key(), p.data, nil)
 	return where
 }

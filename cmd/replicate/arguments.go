@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -54,6 +55,12 @@ func flagsFirst(app *cli.App, args []string) ([]string, error) {
 		ordered = append(ordered, "--"+flag.Names()[0]+"="+value)
 	}
 	return append(ordered, positional...), nil
+}
+
+// The parser's help spells out a repeatable flag twice, which pushes every description off the screen.
+func init() {
+	describe, repetition := cli.FlagStringer, regexp.MustCompile(` \[ --[^]]* \]`)
+	cli.FlagStringer = func(flag cli.Flag) string { return repetition.ReplaceAllString(describe(flag), "") }
 }
 
 // checkArguments holds the arguments against those that the command's ArgsUsage names.
