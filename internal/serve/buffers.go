@@ -35,7 +35,7 @@ func (a *accumulator) bytes() []byte {
 
 func (a *accumulator) add(data []byte) {
 	if held := a.bytes(); len(held)+len(data) > cap(held) {
-		larger := borrow(len(held) + len(data))
+		larger := borrow(max(len(held)+len(data), min(4*len(held), 1<<20))) // Long steps, since each is a copy.
 		*larger = append(*larger, held...)
 		a.release()
 		a.buffer = larger

@@ -34,8 +34,9 @@ type connection struct {
 	peer     string
 	clientID string // Of the request in hand.
 	signIn   signIn
-	farewell error    // If set, the connection ends after this reply.
-	cleanups []func() // To run once the reply has been sent.
+	farewell error     // If set, the connection ends after this reply.
+	ahead    *fetching // The next reply, if it has been read ahead.
+	cleanups []func()  // To run once the reply has been sent.
 }
 
 func (s *Server) newConnection(local *net.TCPAddr, peer string) *connection {
@@ -56,6 +57,7 @@ var errGone = errors.New("the client has gone")
 func (s *Server) converse(socket net.Conn) {
 	defer context.AfterFunc(s.ctx, func() { _ = socket.Close() })()
 	c := s.newConnection(socket.LocalAddr().(*net.TCPAddr), socket.RemoteAddr().String())
+	defer c.dropAhead()
 	defer func() {
 		// No request may bring down the mirror that runs beside us.
 		if cause := recover(); cause != nil && s.notices.due("panic") {

@@ -200,13 +200,16 @@ func FuzzRequests(f *testing.F) {
 		defer s.groups.close()
 		s.cancel() // So that nothing waits.
 		c := s.newConnection(&net.TCPAddr{IP: net.IPv6loopback, Port: 1}, "peer")
+		defer func() {
+			c.dropAhead()
+			equal(t, "bytes held for replies", s.replyBytes.Load(), 0)
+		}()
 		for _, request := range [][]byte{first, second} {
 			reply, err := c.answer(request)
 			if err == nil && reply != nil {
 				checkReply(t, request, reply)
 			}
 			c.cleanUp()
-			equal(t, "bytes held for replies", s.replyBytes.Load(), 0)
 			equal(t, "signed in", c.signIn.done, config == open)
 			if err != nil || c.farewell != nil {
 				return

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/store"
 )
 
 const (
@@ -31,7 +32,12 @@ func (c *connection) fetch(request *kmsg.FetchRequest, response *kmsg.FetchRespo
 		f := &fetching{connection: c, request: request}
 		changed, err := f.attempt(response)
 		if err != nil || f.urgent || f.size >= int(request.MinBytes) || changed == nil && f.size > 0 || !time.Now().Before(deadline) {
-			c.afterReply(f.release)
+			c.afterReply(func() {
+				f.release()
+				if c.dropAhead(); err == nil {
+					c.readAhead(f)
+				}
+			})
 			return err
 		}
 		f.release()
@@ -50,6 +56,7 @@ type fetching struct {
 	request *kmsg.FetchRequest
 	now     *snapshot
 	records []accumulator
+	parts   map[store.LogID]part
 	size    int   // Of all the records.
 	room    int   // For more of them.
 	charged int64 // To the server's replyBytes.

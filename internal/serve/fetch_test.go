@@ -76,6 +76,26 @@ func TestOnlyTheFirstBatchExceedsTheLimits(t *testing.T) {
 	await(t, "the replies' memory is given back", func() bool { return r.server.replyBytes.Load() == 0 })
 }
 
+func TestAWrongGuessAtTheNextFetchIsDropped(t *testing.T) {
+	specs := []batchtest.Spec{data(0, 0, 0, "a"), data(0, 1, 1, "b").In(1), data(0, 2, 2, "c")}
+	r := newRig(t, specs...).fixed("")
+	w := r.dial()
+	fetch := func(offset int64, isolation int8) kmsg.FetchResponseTopicPartition {
+		request := fetchRequest(offset)
+		request.IsolationLevel, request.Topics[0].Partitions[0].PartitionMaxBytes = isolation, int32(len(specs[0].Bytes()))
+		got := w.fetch(request)
+		equal(t, "records", string(got.RecordBatches), string(specs[offset].Bytes()))
+		return got
+	}
+	for _, offset := range []int64{0, 1, 1, 0, 2, 0} {
+		fetch(offset, 0)
+	}
+	equal(t, "aborted transactions", len(fetch(1, readCommitted).AbortedTransactions), 1)
+	await(t, "the next batch is read ahead", func() bool { return r.server.replyBytes.Load() == int64(len(specs[2].Bytes())) })
+	must(t, w.Close())
+	await(t, "it is let go", func() bool { return r.server.replyBytes.Load() == 0 })
+}
+
 func TestRepliesShrinkWhenMemoryIsShort(t *testing.T) {
 	large := strings.Repeat("x", shrunkReply/2)
 	r := newRig(t, data(0, 0, 0, large), data(0, 1, 1, large), data(0, 2, 2, large)).live()

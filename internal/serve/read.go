@@ -14,6 +14,11 @@ const zstd = 4
 
 // read fills in a partition's batches. Those before a problem are sent, and the next fetch meets it.
 func (f *fetching) read(p partition, offset int64, maxBytes int, answer *kmsg.FetchResponseTopicPartition) (problem *kerr.Error) {
+	if ready, ok := f.guessed(p.log.ID, offset, maxBytes); ok {
+		f.size, f.room, ready.maxBytes, f.urgent = f.size+len(ready.records), f.room-len(ready.records), maxBytes, true
+		f.send(ready, answer)
+		return nil
+	}
 	f.records = append(f.records, accumulator{})
 	records, limit, next := &f.records[len(f.records)-1], p.limit(f.request.IsolationLevel), offset
 	hidden, exhausted, holes := abortList{end: p.end}, true, false
@@ -59,8 +64,18 @@ func (f *fetching) read(p partition, offset int64, maxBytes int, answer *kmsg.Fe
 	for _, t := range hidden.unfinished {
 		f.warn(fmt.Sprint(p.log.ID, t.ProducerID), unfinishedMessage, unfinishedAttributes(p.log, t.ProducerID, t.FirstOffset)...)
 	}
-	answer.RecordBatches, answer.AbortedTransactions = records.bytes(), hidden.list
+	f.send(part{p, offset, next, maxBytes, records.bytes(), hidden.list}, answer)
 	return nil
+}
+
+func (f *fetching) send(p part, answer *kmsg.FetchResponseTopicPartition) {
+	if answer.RecordBatches, answer.AbortedTransactions = p.records, p.aborted; len(p.records) == 0 || f.now.live() {
+		return
+	}
+	if f.parts == nil {
+		f.parts = map[store.LogID]part{}
+	}
+	f.parts[p.log.ID] = p
 }
 
 func (f *fetching) reportGaps(p partition, from, to int64) {
