@@ -71,7 +71,7 @@ func Load(o Options) (c *Config, err error) {
 	}
 	if c.exposed() && !o.Insecure {
 		return nil, fmt.Errorf("%s is not a loopback address, so others could read the store\n"+
-			"Give --tls-cert and --tls-key with --scram-users or --tls-client-ca, or else --insecure.", o.Listen) //nolint:staticcheck // The second line is advice.
+			"Give --tls-cert and --tls-key with --scram-users or --tls-client-ca, or else --insecure", o.Listen)
 	}
 	return c, nil
 }
