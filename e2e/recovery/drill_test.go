@@ -116,24 +116,24 @@ func mirrorAndDestroy(t *testing.T) lost {
 // writeOrders leaves partition 2 empty, and returns a producer whose transaction is open.
 func writeOrders(t *testing.T, c cluster) *kgo.Client {
 	ctx := t.Context()
-	write := func(client *kgo.Client, partition int32, n int, value string) {
+	write := func(client *kgo.Client, n int, value string) {
 		var records []*kgo.Record
 		for i := range n {
-			records = append(records, &kgo.Record{Topic: "orders", Partition: partition, Key: fmt.Append(nil, i), Value: []byte(value)})
+			records = append(records, &kgo.Record{Topic: "orders", Key: fmt.Append(nil, i), Value: []byte(value)})
 		}
 		must(t, client.ProduceSync(ctx, records...).FirstErr())
 	}
 	plain := c.client(t, kgo.ProducerLinger(50*time.Millisecond))
-	write(plain, 0, 300, "plain")
+	write(plain, 300, "plain")
 	transactional := c.client(t, kgo.TransactionalID("checkout"), kgo.TransactionTimeout(5*time.Minute))
 	for i, commit := range []kgo.TransactionEndTry{kgo.TryCommit, kgo.TryAbort, kgo.TryCommit} {
 		must(t, transactional.BeginTransaction())
-		write(transactional, 0, 10, fmt.Sprint("transaction ", i))
+		write(transactional, 10, fmt.Sprint("transaction ", i))
 		must(t, transactional.EndTransaction(ctx, commit))
 	}
 	must(t, transactional.BeginTransaction())
-	write(transactional, 0, 5, "open")
-	write(plain, 0, 3, "after the open one")
+	write(transactional, 5, "open")
+	write(plain, 3, "after the open one")
 
 	fields := [][]byte{nil, {}, {0xff, 0, 0x80}}
 	for _, codec := range []kgo.CompressionCodec{kgo.NoCompression(), kgo.GzipCompression(), kgo.SnappyCompression(), kgo.Lz4Compression(), kgo.ZstdCompression()} {

@@ -162,6 +162,7 @@ func (j *journal) update(change func()) error {
 		err = disk.ReplaceFile(disk.Of(filepath.Dir(j.path)).FS, j.path, bytes.NewReader(append(data, '\n')))
 	}
 	if err != nil {
+		// Not wrapped: on a full disk the advice would be to prune the store.
 		return fmt.Errorf("cannot write the journal: %s; mend that and run the same command again", err.Error())
 	}
 	return nil

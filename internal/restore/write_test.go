@@ -120,9 +120,9 @@ func TestUncertainRepliesAndMovingLeaders(t *testing.T) {
 	}
 }
 
-// compressed returns a log of batches of two records, each of which takes a write of its own.
-func compressed(batches int64) (log excerpttest.Log, records []batchtest.Record) {
-	for i := range batches {
+// compressed returns a log of five batches of two records, each of which takes a write of its own.
+func compressed() (log excerpttest.Log, records []batchtest.Record) {
+	for i := range int64(5) {
 		spec := batchtest.Data(0, 2*i, 2*i+1, "a")
 		data, _ := excerpttest.Encode(spec, 1, false)
 		log.Appends, records = append(log.Appends, store.Append{Batches: data}), append(records, spec.Records...)
@@ -130,8 +130,9 @@ func compressed(batches int64) (log excerpttest.Log, records []batchtest.Record)
 	return log, records
 }
 
-// stopAfter restores so many batches, and then meets a refusal.
-func (g *rig) stopAfter(batches int64, o Options) {
+// stopAfterTwo restores two batches, and then meets a refusal.
+func (g *rig) stopAfterTwo(o Options) {
+	batches := 2
 	g.Helper()
 	g.ControlKey(kmsg.Produce.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		if batches--; batches >= 0 {
@@ -146,16 +147,16 @@ func (g *rig) stopAfter(batches int64, o Options) {
 
 func TestStrangerBetweenRunsIsNoticed(t *testing.T) {
 	for _, mode := range []Mode{Original, Renumber} {
-		log, _ := compressed(5)
+		log, _ := compressed()
 		g := newRig(t, orders, log)
-		g.stopAfter(2, Options{Mode: mode})
+		g.stopAfterTwo(Options{Mode: mode})
 		g.intrude()
 		g.refused(Options{Mode: mode}, "ends at offset 5 with something that this restore did not put there")
 	}
 }
 
 func TestStopsAtTheFirstWrongOffset(t *testing.T) {
-	log, _ := compressed(5)
+	log, _ := compressed()
 	g := newRig(t, orders, log)
 	g.onWrite(func(n int64) error {
 		if n == 3 {
@@ -177,13 +178,13 @@ func TestStopsAtTheFirstWrongOffset(t *testing.T) {
 }
 
 func TestAppendGoesOnAmongOtherProducers(t *testing.T) {
-	log, records := compressed(5)
+	log, records := compressed()
 	log.Groups = []store.GroupOffset{{Group: "new", Offset: 5}}
 	g := newRig(t, orders, log)
 	must(t, g.CreateTopic("orders", 1, nil))
 	o := Options{Mode: Append, Groups: true}
 	g.intrude()
-	g.stopAfter(2, o)
+	g.stopAfterTwo(o)
 	g.intrude()
 	g.restore(o)
 	g.restore(o)
@@ -209,9 +210,9 @@ func TestDenseBatchesAreNotDecompressed(t *testing.T) {
 }
 
 func TestSecondRunKeepsTheFirstSelection(t *testing.T) {
-	log, records := compressed(5)
+	log, records := compressed()
 	g := newRig(t, orders, log)
-	g.stopAfter(2, Options{})
+	g.stopAfterTwo(Options{})
 	excerpttest.Edit(t, g.dir, func(s *store.Store) {
 		_, err := s.Append(s.Logs()[0].ID, store.Append{Batches: batchtest.Data(0, 10, 12, "later").Bytes()})
 		must(t, err)
@@ -223,9 +224,9 @@ func TestSecondRunKeepsTheFirstSelection(t *testing.T) {
 }
 
 func TestChangedStoreIsNotSpliced(t *testing.T) {
-	log, _ := compressed(5)
+	log, _ := compressed()
 	g := newRig(t, orders, log)
-	g.stopAfter(2, Options{})
+	g.stopAfterTwo(Options{})
 	g.dir = excerpttest.Store(t, orders, excerpttest.Of(0, batchtest.Data(0, 0, 9, "other")))
 	g.refused(Options{}, "have changed in the store")
 }
