@@ -73,8 +73,9 @@ func TestInterruptedAtEveryFewWrites(t *testing.T) {
 			models := randomLogs(3, 40)
 			g := newRig(t, compacted, models...)
 			var interrupt atomic.Pointer[context.CancelFunc]
-			g.onWrite(func(n int64) error {
-				if n%3 == 1 {
+			var budget atomic.Int64 // It varies, because each run spends some of it on requests that are safe to repeat.
+			g.onWrite(func(int64) error {
+				if budget.Add(-1) == 0 {
 					(*interrupt.Load())() // The write still happens, and its reply is never read.
 				}
 				return nil
@@ -82,8 +83,9 @@ func TestInterruptedAtEveryFewWrites(t *testing.T) {
 			for runs := 1; ; runs++ {
 				ctx, cancel := context.WithCancel(t.Context())
 				interrupt.Store(&cancel)
+				budget.Store(int64(1 + (runs-1)%8))
 				r, err := g.try(ctx, Options{Mode: mode})
-				if cancel(); r != nil && !r.HasWork() && runs > 3 {
+				if cancel(); r != nil && !r.HasWork() && runs > 2 {
 					g.wantRestored(r, models)
 					g.wantSettings("cleanup.policy=compact min.compaction.lag.ms=9999999999999 retention.ms=-1")
 					return
