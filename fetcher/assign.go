@@ -153,7 +153,7 @@ func (m *Manager) place(p *partition, place placement) (f *fetcher) {
 	switch {
 	case isAbsent(place.err):
 		if p.status.State != checkpoint.Deleted {
-			p.status.State, p.status.Error = checkpoint.Deleted, ""
+			p.status.State, p.status.Error, p.status.SourceHighWatermark = checkpoint.Deleted, "", unknown
 			p.save(m.now())
 			m.faults.clear(p.String())
 		}

@@ -64,6 +64,10 @@ func (m machine) checking(log store.Log, a answer) (machine, action) {
 			return m, action{}
 		}
 	case askBatch:
+		if a.probe.verdict == noBatch && a.atEnd {
+			// A new leader's watermark will rise, but its log may as well have shrunk since we asked.
+			return m.recheck(log), action{}
+		}
 		if m.check.compared(a.probe, max(log.LogStart, m.leaderStart)) {
 			return m, action{}
 		}

@@ -1,6 +1,7 @@
 package fetcher
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"reflect"
@@ -103,7 +104,7 @@ func (m *Manager) readConfigs(ctx context.Context, request *kmsg.DescribeConfigs
 		for _, c := range resource.Configs {
 			switch value := text(c.Value); c.Name {
 			case "cleanup.policy":
-				t.CleanupPolicy = value
+				t.CleanupPolicy = cmp.Or(value, "none")
 			case "delete.retention.ms":
 				ms, _ := strconv.ParseInt(value, 10, 64)
 				t.DeleteRetention = time.Duration(min(ms, 1<<42)) * time.Millisecond

@@ -15,8 +15,8 @@ import (
 const (
 	// probeBytes is enough for most batches, and keeps the check of many partitions cheap.
 	probeBytes = 64 << 10
-	// A reply of this size means that a backlog is being worked off.
-	backlogBytes = 1 << 20
+	// A reply that is at least half full, and at least this large, means that a backlog is being worked off.
+	backlogBytes = 128 << 10
 	// From this version on a broker answers at once and leaves the waiting to us (KIP-219).
 	firstFetchThrottledByClient = 8
 )
@@ -60,7 +60,8 @@ func (f *fetcher) fetch(ctx context.Context, errands []errand) (time.Duration, e
 	}
 	answers, size := indexReply(response)
 	config.Observer.Fetched(size, time.Since(started))
-	f.deliverFetched(errands, answers, response.Version, incremental && response.ThrottleMillis == 0, size >= f.manager.backlogBytes)
+	backlog := size >= max(f.manager.backlogBytes, int64(min(request.MaxBytes, config.Fetch.MaxBytes)/2))
+	f.deliverFetched(errands, answers, response.Version, incremental && response.ThrottleMillis == 0, backlog)
 
 	wait := f.manager.limit(size, errands[0].sentAt)
 	if response.Version >= firstFetchThrottledByClient {
@@ -93,18 +94,20 @@ func (f *fetcher) deliverFetched(errands []errand, answers map[sessionKey]*kmsg.
 	served := map[*partition]bool{}
 	for _, e := range errands {
 		p := answers[replyKey(e.topicPartition, e.leader.topicID, version)]
-		if p == nil {
-			if absentIsUnchanged {
-				e.deliver(answer{}, bounds{})
+		var a answer
+		if p != nil {
+			a = answer{err: kerr.ErrorForCode(p.ErrorCode), records: p.RecordBatches, diverged: p.DivergingEpoch.EndOffset >= 0}
+			if a.err == nil && p.PreferredReadReplica >= 0 && p.PreferredReadReplica != f.broker && len(a.records) == 0 {
+				a.err = errRedirected
 			}
+			f.session.told[e.topicPartition] = bounds{logStart: p.LogStartOffset, highWatermark: p.HighWatermark}
+		}
+		b, known := f.session.told[e.topicPartition]
+		if p == nil && (!absentIsUnchanged || !known) {
 			continue
 		}
-		a := answer{err: kerr.ErrorForCode(p.ErrorCode), records: p.RecordBatches, diverged: p.DivergingEpoch.EndOffset >= 0}
-		if a.err == nil && p.PreferredReadReplica >= 0 && p.PreferredReadReplica != f.broker && len(a.records) == 0 {
-			a.err = errRedirected
-		}
-		e.deliver(a, bounds{known: true, logStart: p.LogStartOffset, highWatermark: p.HighWatermark, backlog: backlog})
-		if len(a.records) > 0 {
+		a.atEnd, b.backlog = b.highWatermark <= e.offset, backlog
+		if e.deliver(a, b); len(a.records) > 0 {
 			served[e.partition] = true
 		}
 	}

@@ -348,3 +348,39 @@ func TestATopicGainsItsIDInAnUpgrade(t *testing.T) {
 		t.Errorf("its id is %s", r.newest().TopicID)
 	}
 }
+
+func TestATopicDeletedWhileWeAreBehindLeavesAGap(t *testing.T) {
+	for _, deletedFirst := range []bool{false, true} {
+		r, logs := following(t, model.V3_9, 1, "0:0-4")
+		r.manager.config.Fetch.MaxBytes = 1
+		script(logs[0], "0:0-9")
+		r.round()
+		if r.cluster.Delete("t"); deletedFirst {
+			r.settle()
+		}
+		script(r.cluster.Create("t", 1).Logs[0], "0:0-19'")
+		r.settle()
+		r.want("0-20 0@0", "gap 6-10 source_deleted, generation 0-0 topic_recreated")
+	}
+}
+
+func TestAPartitionLeftOutOfAReplyIsNotTakenForCaughtUp(t *testing.T) {
+	r, logs := following(t, model.V3_9, 3, "0:0-4")
+	for _, l := range logs {
+		script(l, "0:0-4 0:9-9")
+	}
+	r.config.Fetch.MaxBytes, r.config.Fetch.ResponseMaxBytes = 1, 1
+	r.wait(25 * time.Hour)
+	r.restart()
+	r.settle()
+	r.want("0-10 0@0", "gap 5-9 compaction, gap 5-9 compaction, gap 5-9 compaction")
+}
+
+func TestSlowRoundsOnAnOldBrokerStillMakeProgress(t *testing.T) {
+	r, logs := following(t, model.V2_3, 1, "0:0-4")
+	r.manager.config.Fetch.MaxBytes = 1
+	script(logs[0], "0:0-19")
+	r.onFetch(func(*kmsg.FetchRequest, *kmsg.FetchResponse) { r.wait(10 * time.Second) })
+	r.settle()
+	r.want("0-20 0@0", "")
+}

@@ -86,6 +86,7 @@ type answer struct {
 	diverged bool
 	records  []byte // The last batch may be cut off.
 	probe    probe  // For askBatch.
+	atEnd    bool   // The leader's high watermark is not past the offset that was fetched.
 
 	// behindTooLong says that the log cleaner may have removed deletions since the log was last caught up.
 	behindTooLong bool

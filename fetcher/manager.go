@@ -3,10 +3,12 @@ package fetcher
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"replicate.example/replicate/internal/units"
 	"replicate.example/replicate/store"
 )
 
@@ -175,8 +177,17 @@ func (m *Manager) retain(ctx context.Context) error {
 	for _, spared := range plan.Spared {
 		m.warnOnce("retention leaves a topic alone; --prune-compacted overrides this", "topic", spared.Topic, spared.Why)
 	}
+	// A warning that lasts, because every new record may now be dropped as soon as it is stored.
+	if limit := m.store.Retention().Bytes; limit > 0 && plan.Protected > limit/2 {
+		m.faults.note(crowded, fmt.Errorf("old generations, set-aside tails and compacted topics take %s of the %s to retain, "+
+			"and the other logs get only what is left: prune them or raise --retain", units.Size(plan.Protected), units.Size(limit)), m.now())
+	} else if err == nil {
+		m.faults.clear(crowded)
+	}
 	return err
 }
+
+const crowded = "the size to retain"
 
 func (m *Manager) refreshSoon() { signal(m.stale) }
 func (m *Manager) changed()     { signal(m.change) }

@@ -34,7 +34,8 @@ type partition struct {
 	savedAt    time.Time
 	notBefore  time.Time
 	answeredAt time.Time // When the last request that got an answer was sent.
-	hopeless   bool      // Waiting will not help, so a bounded run need not.
+	silence    silence
+	hopeless   bool // Waiting will not help, so a bounded run need not.
 
 	// The log will have caught up as of markedAt when it reaches mark.
 	mark     int64
@@ -64,16 +65,30 @@ func (p *partition) errand(f *fetcher, now time.Time) (e errand, ok bool, notBef
 	if now.Before(p.notBefore) {
 		return e, false, p.notBefore
 	}
-	// A topic that is fetched by name can be replaced unseen while we are not asking.
-	if p.machine.asking.isFetch() && !p.finished() && f.byName(p.machine.leader) &&
-		now.Sub(p.answeredAt) > p.manager.config.Fetch.MaxWait+maxSilence {
+	if p.machine.asking == askRecords && !p.finished() && f.byName(p.machine.leader) && p.silence.tooLong(now.Sub(p.answeredAt)-p.manager.config.Fetch.MaxWait) {
 		p.recheck()
 	}
 	r := p.machine.request(p.log)
 	return errand{p, r, p.turn, p.machine.leader, p.log.LogStart, now}, r.question != askNothing, time.Time{}
 }
 
-const maxSilence = 2 * time.Second
+// silence judges the pauses between fetches. A topic that is fetched by name can be replaced unseen in one.
+type silence struct {
+	tolerance time.Duration
+	struck    bool // There has been a check for this reason since the last append.
+}
+
+func (s *silence) tooLong(pause time.Duration) bool {
+	if pause <= max(s.tolerance, 2*time.Second) {
+		return false
+	}
+	// Under a quota or on a slow link the check itself may take that long, and must not be all that happens.
+	if s.struck {
+		s.tolerance = min(2*pause, 30*time.Minute)
+	}
+	s.struck = true
+	return true
+}
 
 func (p *partition) finished() bool { return p.machine.request(p.log).question == askNothing }
 
@@ -99,7 +114,6 @@ func (p *partition) refresh() {
 
 // bounds are the leader's offsets in a fetch reply.
 type bounds struct {
-	known                   bool
 	logStart, highWatermark int64
 	backlog                 bool // The reply was large.
 }
@@ -131,14 +145,14 @@ func (e errand) deliver(a answer, b bounds) {
 		return
 	}
 	p.answeredAt = e.sentAt
-	if e.question == askWatermark {
-		p.status.SourceHighWatermark = a.offset
-	}
+	// Until the check has passed, the leader's offsets may be another topic's.
 	if next.checked() && !wasChecked {
-		p.status.SourceLogStart = next.leaderStart
+		if p.status.SourceLogStart = next.leaderStart; next.bounded || act.kind == doCreate {
+			p.status.SourceHighWatermark = next.target
+		}
 	}
 	accepted := e.question == askRecords && next.checked()
-	if accepted && b.known {
+	if accepted {
 		p.status.SourceHighWatermark = b.highWatermark
 		if b.logStart != unknown {
 			p.status.SourceLogStart = b.logStart
@@ -155,7 +169,7 @@ func (e errand) deliver(a answer, b bounds) {
 		p.manager.advanced(now)
 	}
 	if act.kind == doAppend {
-		p.savedAt = now
+		p.savedAt, p.silence.struck = now, false
 	} else if p.finished() || !sameNews(before, p.status) || accepted && now.Sub(p.savedAt) >= p.manager.heartbeat() {
 		p.save(now)
 	}
@@ -180,7 +194,7 @@ func (p *partition) succeed(at time.Time, end int64) {
 		p.mark, p.markedAt = s.SourceHighWatermark, at
 	}
 	if end >= s.SourceHighWatermark {
-		s.CaughtUpAt = at
+		s.CaughtUpAt, p.silence = at, silence{}
 	}
 }
 

@@ -15,7 +15,8 @@ import (
 type session struct {
 	id, epoch int32 // Epoch 0 asks for a new session, and closes the one with this id.
 	sent      map[sessionKey]position
-	byName    bool // The session's requests were made at a version without topic ids.
+	told      map[topicPartition]bounds // What the broker last said, and will not say again while it holds.
+	byName    bool                      // The session's requests were made at a version without topic ids.
 }
 
 type sessionKey struct {
@@ -44,7 +45,7 @@ func (s *session) fill(request *kmsg.FetchRequest, partitions []wanted, byName b
 		s.restart()
 	}
 	if s.byName = byName; s.epoch == 0 {
-		s.sent = make(map[sessionKey]position, len(partitions))
+		s.sent, s.told = make(map[sessionKey]position, len(partitions)), map[topicPartition]bounds{}
 	}
 	request.SessionID, request.SessionEpoch = s.id, s.epoch
 	for _, w := range partitions {
@@ -82,6 +83,7 @@ func (s *session) forgetOthers(request *kmsg.FetchRequest, partitions []wanted) 
 		if stays && id == key.topicID {
 			continue
 		}
+		delete(s.told, key.topicPartition)
 		// By name, forgetting the old topic's partition would forget the new one's too.
 		if delete(s.sent, key); stays && s.byName {
 			continue

@@ -190,7 +190,7 @@ func (s *simulation) misfortune() {
 	case n < 28:
 		l.Lose(1 + s.random.IntN(6))
 		if l.Elect(broker); unfenced {
-			s.wait(5 * time.Second)
+			s.wait(time.Hour)
 		}
 		s.tell("unclean election for %d at %d, epoch %d", p, l.End, l.Epoch)
 	case n < 38:
@@ -212,7 +212,7 @@ func (s *simulation) misfortune() {
 			s.createTopic()
 		}
 		if s.cluster.Version.Fetch <= lastFetchByName {
-			s.wait(5 * time.Second)
+			s.wait(time.Hour)
 		}
 		s.tell("delete or re-create the topic")
 	case n < 84:

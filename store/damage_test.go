@@ -10,9 +10,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"replicate.example/replicate/internal/batch"
 	"replicate.example/replicate/internal/disk"
@@ -235,4 +239,25 @@ func TestVerifyHoldsTheIndexAgainstTheBatches(t *testing.T) {
 		}
 		f.ok(v.Close())
 	}
+}
+
+func TestATableThatCannotBeOpenedIsNotGivenUp(t *testing.T) {
+	dir, want := damageable(t)
+	files, dir := inMemory(t, dir)
+	var refuse atomic.Bool
+	t.Cleanup(disk.Mount(dir, disk.Volume{Now: time.Now, Miniature: true, FS: errorfs.Wrap(files, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if refuse.Load() && op.Kind == errorfs.OpOpen && isTable(op.Path) {
+			return &fs.PathError{Op: "open", Path: op.Path, Err: syscall.EMFILE}
+		}
+		return nil
+	}))}))
+	f := &fixture{t: t, dir: dir}
+	f.reopen(Options{Repair: true})
+	f.ok(f.index().compareCopies()) // The index's tables are open from here on.
+	refuse.Store(true)
+	_, err := f.Repair(t.Context(), refetchFrom(nil, 0, false))
+	fails(t, err, "too many open files")
+	refuse.Store(false)
+	f.ok(f.Close())
+	requireRepair(t, dir, want)
 }

@@ -21,6 +21,7 @@ const (
 	reserveFile = "RESERVE"
 	databaseDir = "db"
 	incomingDir = "incoming"
+	damagedDir  = "damaged"
 )
 
 const (

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"strings"
+	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -23,6 +24,12 @@ func (e *DamageError) Error() string {
 }
 
 func (e *DamageError) Unwrap() error { return e.Cause }
+
+// isDamage tells bad or missing bytes from a failure to get at them, such as a missing permission.
+func isDamage(err error) bool {
+	errno, fromSystem := errors.AsType[syscall.Errno](err)
+	return !fromSystem || errno == syscall.EIO || errors.Is(errno, fs.ErrNotExist)
+}
 
 // corruption is an error that Pebble takes for one of its own about damage.
 type corruption struct{ error }

@@ -31,6 +31,7 @@ const (
 	ReasonRecordsDiffer   Reason = "records_differ"   // truncation: the leader has other records at our offsets.
 	ReasonSourceRetention Reason = "source_retention" // gap, undecided: the source deleted them before we fetched them.
 	ReasonCompaction      Reason = "compaction"       // gap, undecided: the log cleaner ran while we were behind.
+	ReasonSourceDeleted   Reason = "source_deleted"   // gap: the partition was deleted or replaced while we were behind.
 	ReasonDamage          Reason = "damage"           // gap: damaged here, and the source could not supply them again.
 	ReasonTopicRecreated  Reason = "topic_recreated"  // generation: the topic has another id.
 	ReasonClusterReplaced Reason = "cluster_replaced" // generation: the cluster has another id.

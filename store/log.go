@@ -84,6 +84,7 @@ func (s *Store) Create(n NewLog) (Log, error) {
 	}}
 	c := change{logs: []Log{log}}
 	if old, ok := s.logs[n.Supersedes]; ok {
+		s.abandon(&c, old)
 		old.Status.State, old.Status.Error = checkpoint.Superseded, ""
 		c.logs = append(c.logs, old)
 	}
@@ -93,6 +94,14 @@ func (s *Store) Create(n NewLog) (Log, error) {
 	return log, s.stage(c)
 }
 
+// abandon records what the source was known to have and can no longer send. The range lies past the
+// log's end, so there is no gap for a reader to cross.
+func (s *Store) abandon(c *change, log Log) {
+	if end := log.Status.SourceHighWatermark; end > log.LogEnd {
+		s.record(c, log, EventGap, ReasonSourceDeleted, log.LogEnd, end)
+	}
+}
+
 func (s *Store) newLogID() LogID {
 	s.counters.logs++
 	return LogID(s.counters.logs)
@@ -100,27 +109,32 @@ func (s *Store) newLogID() LogID {
 
 // SetStatus replaces a log's status. A superseded log keeps its own.
 func (s *Store) SetStatus(id LogID, status checkpoint.Status) error {
-	return s.update(id, func(log *Log) {
-		if log.Current() {
-			log.Status = status
+	return s.update(id, func(c *change, log *Log) {
+		if !log.Current() {
+			return
 		}
+		if status.State == checkpoint.Deleted && log.Status.State != checkpoint.Deleted {
+			s.abandon(c, *log)
+		}
+		log.Status = status
 	})
 }
 
 // SetTopicID gives a log the id that its topic gained when the cluster was upgraded.
 func (s *Store) SetTopicID(id LogID, topicID checkpoint.TopicID) error {
-	return s.update(id, func(log *Log) { log.TopicID = topicID })
+	return s.update(id, func(_ *change, log *Log) { log.TopicID = topicID })
 }
 
-func (s *Store) update(id LogID, edit func(*Log)) error {
+func (s *Store) update(id LogID, edit func(*change, *Log)) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	log, err := s.log(id)
 	if err != nil {
 		return err
 	}
-	edit(&log)
-	return s.stage(change{logs: []Log{log}})
+	c := change{logs: []Log{log}}
+	edit(&c, &c.logs[0])
+	return s.stage(c)
 }
 
 func (x index) logs() ([]Log, error) { return x.logsBetween(0, 1<<62) }

@@ -122,7 +122,9 @@ func (h *heap) load(log Log, e entry, buffer []byte) ([]byte, error) {
 		err = e.check(data)
 	}
 	if err != nil {
-		h.close()
+		if h.close(); !isDamage(err) {
+			return nil, fmt.Errorf("%s: reading offsets %d to %d: %w", log.Identity, e.first, e.end-1, err)
+		}
 		return nil, &DamageError{Log: log.Identity, StartOffset: max(e.first, log.LogStart), EndOffset: e.end, Cause: err}
 	}
 	return append(buffer, data...), nil

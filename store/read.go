@@ -61,7 +61,7 @@ func (r *reader) read(e entry, yield func(Batch, error) bool) bool {
 	data, err := r.heap.load(r.log, e, r.buffer[:0])
 	if err != nil {
 		r.next = e.end
-		return yield(Batch{}, err)
+		return yield(Batch{}, err) && isDamage(err)
 	}
 	r.buffer = data
 	for b := range batch.All(data) {
@@ -153,7 +153,7 @@ const (
 )
 
 // Records yields what a consumer would read from one offset up to another. The records may be kept.
-// Errors are as for Batches.
+// Errors are as for Batches, and the iteration can also go on past a batch that cannot be decoded.
 func (v *View) Records(log Log, from, to int64, isolation Isolation) iter.Seq2[Record, error] {
 	if isolation == ReadCommitted {
 		to = min(to, log.LastStableOffset())
@@ -164,8 +164,6 @@ func (v *View) Records(log Log, from, to int64, isolation Isolation) iter.Seq2[R
 			if err == nil && (isolation == ReadUncommitted || b.Transaction.Outcome == Committed) {
 				if records, err = b.Records(); err != nil {
 					err = fmt.Errorf("%s: %w", log.Identity, err)
-					yield(Record{}, err)
-					return
 				}
 			}
 			if err != nil && !yield(Record{}, err) {

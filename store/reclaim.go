@@ -2,10 +2,12 @@ package store
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/cockroachdb/pebble/v2"
 
 	"replicate.example/replicate/internal/fields"
+	"replicate.example/replicate/internal/units"
 )
 
 type garbage struct {
@@ -25,7 +27,7 @@ func (s *Store) usage() (garbage, held int64) {
 	for _, log := range s.logs {
 		held += log.Bytes
 	}
-	return s.counters.garbage, held
+	return s.counters.garbage - s.stuck.Load(), held
 }
 
 // Reclaim gives the disk back the space of what has been pruned. It works one segment at a time, so it
@@ -36,6 +38,7 @@ func (s *Store) Reclaim(ctx context.Context) error {
 	if err := s.Sync(); err != nil {
 		return err
 	}
+	s.stuck.Store(0)
 	freed, held := s.usage()
 	for rest := kindSpan(garbageKind); ; {
 		first, err := collect(decoded(s.index(), rest, decodeGarbage), 1)
@@ -50,6 +53,9 @@ func (s *Store) Reclaim(ctx context.Context) error {
 		if err := s.reclaimSegment(ctx, segment); err != nil {
 			return err
 		}
+	}
+	if stuck := s.stuck.Load(); stuck > 0 {
+		return fmt.Errorf("%s of what was pruned lies in damaged tables: replicate verify --repair frees it", units.Size(stuck))
 	}
 	if freed <= held/10 {
 		return nil // Pebble's own compactions will shrink the index in time.
@@ -85,7 +91,8 @@ func (s *Store) reclaimSegment(ctx context.Context, segment int64) error {
 	if pebble.IsCorruptionError(err) && s.Err() == nil {
 		var dropped bool
 		if dropped, err = s.dropIfUnused(ctx, segment); !dropped {
-			return err // If it is in use, it waits for a repair.
+			s.stuck.Add(size)
+			return err
 		}
 	}
 	if err != nil {

@@ -1,14 +1,19 @@
 package store
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/internal/batch"
+	"replicate.example/replicate/internal/disk"
 )
 
 // mendIndex rewrites both copies of the index from what either can still read, if one is damaged.
@@ -58,10 +63,11 @@ type Repaired struct {
 func (s *Store) Repair(ctx context.Context, refetch Refetch) (repaired []Repaired, err error) {
 	damaged := map[int64]bool{}
 	err = s.eachPack(ctx, func(log Log, e entry) error {
-		if _, err := s.index().loadPack(log, e); err != nil {
-			damaged[e.place.segment] = true
+		_, err := s.index().loadPack(log, e)
+		if err != nil && isDamage(err) {
+			damaged[e.place.segment], err = true, nil
 		}
-		return nil
+		return err
 	})
 	if err != nil || len(damaged) == 0 {
 		return nil, err
@@ -80,6 +86,8 @@ func (s *Store) Repair(ctx context.Context, refetch Refetch) (repaired []Repaire
 		data, err := s.index().loadPack(log, e)
 		if err == nil {
 			return s.replace(log.ID, e, data, true)
+		} else if !isDamage(err) {
+			return err
 		}
 		r := Repaired{Log: log.Identity, StartOffset: max(e.first, log.LogStart), EndOffset: e.end}
 		data, sameHistory, err := refetch(ctx, log, e.first, e.end)
@@ -88,6 +96,11 @@ func (s *Store) Repair(ctx context.Context, refetch Refetch) (repaired []Repaire
 		}
 		if r.Restored = e.check(data) == nil; !r.Restored && (!sameHistory || !e.spans(data, log.LogStart)) {
 			data = nil
+		}
+		if !r.Restored {
+			if err := s.keepDamaged(e.place.segment); err != nil {
+				return err
+			}
 		}
 		if n := len(repaired) - 1; n >= 0 && repaired[n] == (Repaired{r.Log, repaired[n].StartOffset, r.StartOffset, r.Restored}) {
 			repaired[n].EndOffset = r.EndOffset
@@ -100,6 +113,30 @@ func (s *Store) Repair(ctx context.Context, refetch Refetch) (repaired []Repaire
 		return repaired, err
 	}
 	return repaired, s.Reclaim(ctx)
+}
+
+// keepDamaged saves a segment's tables before records in them are given up. One bad block can make a
+// table unreadable while most of its batches are still there for a person to salvage.
+func (s *Store) keepDamaged(segment int64) error {
+	files := s.volume.FS
+	for name, firstKey := range tablesOf(s.db) {
+		if _, err := files.Stat(s.path(databaseDir, name)); err != nil || !bytes.HasPrefix(firstKey, segmentKey(segment)) {
+			continue
+		}
+		if err := makeDirectory(files, s.path(damagedDir)); err != nil {
+			return err
+		}
+		if err := vfs.LinkOrCopy(files, s.path(databaseDir, name), s.path(damagedDir, name)); errors.Is(err, fs.ErrExist) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		s.options.Logger.Warn("a damaged table is kept, and can be removed", "file", s.path(damagedDir, name))
+		if err := disk.SyncDir(files, s.path(damagedDir)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *Store) eachPack(ctx context.Context, visit func(Log, entry) error) error {

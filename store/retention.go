@@ -73,8 +73,9 @@ func (r Retention) String() string {
 
 // Plan is what a retention policy would do.
 type Plan struct {
-	Removals []Removal
-	Spared   []Spared
+	Removals  []Removal
+	Spared    []Spared
+	Protected int64 // The bytes that an age or a size may not touch.
 }
 
 // Spared is a topic that a policy leaves alone, and why.
@@ -96,6 +97,7 @@ func (v *View) PlanRetention(r Retention, logs []Log, now time.Time) (plan Plan,
 	for _, log := range logs {
 		excess += log.Bytes
 		if !log.Current() {
+			plan.Protected += log.Bytes
 			continue
 		}
 		c := &cursor{Removal: Removal{Log: log, Before: log.LogStart, Reason: ReasonRetention}}
@@ -115,7 +117,9 @@ func (v *View) PlanRetention(r Retention, logs []Log, now time.Time) (plan Plan,
 					plan.Spared = append(plan.Spared, spare(topic))
 				}
 			}
-			c.eligible = r.PruneCompacted || !topic.Compacted()
+			if c.eligible = r.PruneCompacted || !topic.Compacted(); !c.eligible {
+				plan.Protected += log.Bytes
+			}
 		}
 		queue = append(queue, c)
 	}

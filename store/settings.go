@@ -60,7 +60,7 @@ type Topic struct {
 	ReplicationFactor int16              `json:"replication_factor"`
 
 	// The rest is empty if the topic's configuration could not be read.
-	CleanupPolicy   string            `json:"cleanup_policy"`
+	CleanupPolicy   string            `json:"cleanup_policy"` // "none" stands for Kafka's empty list.
 	DeleteRetention time.Duration     `json:"delete_retention_ns"`
 	Config          map[string]string `json:"config"` // What is set on the topic itself.
 }

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -23,24 +21,22 @@ func Snapshot(ctx context.Context, dir, destination string) (size int64, err err
 	defer v.Close()
 	source := v.frozen.PathJoin(dir, databaseDir)
 	names, _ := v.frozen.List(source)
-	// A table that is in use but was not captured is missing, and must fail the copy.
-	names = slices.AppendSeq(names, maps.Keys(tablesOf(v.db)))
-	slices.Sort(names)
 
 	files := disk.Of(destination).FS
 	if err := makeEmptyDirectory(files, destination); err != nil {
 		return 0, err
 	}
 	database := files.PathJoin(destination, databaseDir)
+	complete := false
 	defer func() {
-		if err != nil {
+		if !complete {
 			err = errors.Join(err, files.RemoveAll(database), files.RemoveAll(files.PathJoin(destination, sealFile)))
 		}
 	}()
 	if err := files.MkdirAll(database, 0o755); err != nil {
 		return 0, err
 	}
-	for _, name := range slices.Compact(names) {
+	for _, name := range names {
 		n, err := copyFile(ctx, v.frozen, v.frozen.PathJoin(source, name), files, files.PathJoin(database, name))
 		if err != nil {
 			return 0, fmt.Errorf("copying the store: %w", err)
@@ -53,7 +49,16 @@ func Snapshot(ctx context.Context, dir, destination string) (size int64, err err
 	if err := v.seal.write(files, destination); err != nil {
 		return 0, err
 	}
-	return size, writeFormat(files, destination)
+	if err := writeFormat(files, destination); err != nil {
+		return 0, err
+	}
+	complete = true
+	for name := range tablesOf(v.db) {
+		if !v.frozen.Has(name) {
+			return size, fmt.Errorf("the copy is made, but like the store it lacks %s: replicate verify says which records that held", name)
+		}
+	}
+	return size, nil
 }
 
 func copyFile(ctx context.Context, fromFS vfs.FS, from string, toFS vfs.FS, to string) (int64, error) {

@@ -24,6 +24,7 @@ type space struct {
 	mu        sync.Mutex
 	allowance int64 // What may still be appended before the disk is measured again.
 	measured  time.Time
+	refused   int64 // The size of the append that did not fit. Fetching it again is of no use until it does.
 	reserve   int64 // The size of the reserve file, as far as this process knows.
 }
 
@@ -34,7 +35,12 @@ func (s *Store) FreeSpace() int64 {
 }
 
 // CheckSpace returns an error that wraps ErrLowSpace while Append would refuse for lack of room.
-func (s *Store) CheckSpace() error { return s.space.take(0) }
+func (s *Store) CheckSpace() error {
+	s.space.mu.Lock()
+	refused := s.space.refused
+	s.space.mu.Unlock()
+	return s.space.take(refused)
+}
 
 func (p *space) measure() (free, minFree int64) {
 	usage, err := p.files.GetDiskUsage(p.dir)
@@ -61,7 +67,8 @@ func (p *space) take(size int64) error {
 	}
 	// Half is kept back for what is staged and not yet on the disk.
 	p.allowance, p.measured = (free-minFree)/2-size, time.Now()
-	if free-size < minFree {
+	if p.refused = 0; free-size < minFree {
+		p.refused = size / 2
 		return fmt.Errorf("%w: %s is free for %s and %s must stay so; prune the store or make room", ErrLowSpace,
 			units.Size(free), p.dir, units.Size(minFree))
 	}

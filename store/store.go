@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -51,6 +52,7 @@ type Store struct {
 
 	tableOptions sstable.WriterOptions
 	reclaiming   sync.Mutex
+	stuck        atomic.Int64 // Bytes of garbage that lie in damaged tables.
 
 	// mu orders changes, and guards the staged state below.
 	mu       sync.Mutex

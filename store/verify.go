@@ -60,7 +60,9 @@ func (v *View) Verify(ctx context.Context, log Log) ([]*DamageError, error) {
 			a.report(max(a.last.end, log.LogStart), log.LogEnd, err)
 			return a.found, nil
 		}
-		a.pack(e)
+		if err := a.pack(e); err != nil {
+			return a.found, err
+		}
 	}
 	a.checkpoint()
 	return a.found, nil
@@ -96,7 +98,7 @@ func (a *audit) require(ok bool, start, end int64, problem string) {
 	}
 }
 
-func (a *audit) pack(e entry) {
+func (a *audit) pack(e entry) error {
 	defer func() { a.last, a.bytes = e, a.bytes+e.size }()
 	a.require(e.first >= a.last.end && e.end > a.log.LogStart && e.end <= a.log.LogEnd, e.first, e.end, "their index entry is out of order")
 	a.require(e.maxSoFar >= max(a.last.maxSoFar, e.maxTimestamp), e.first, e.end, "the time index is out of order")
@@ -105,7 +107,9 @@ func (a *audit) pack(e entry) {
 	if damage := (*DamageError)(nil); errors.As(err, &damage) {
 		a.report(damage.StartOffset, damage.EndOffset, damage.Cause)
 		a.endedUpTo(e.end, false)
-		return
+		return nil
+	} else if err != nil {
+		return err
 	}
 	a.buffer = data
 	want := describe(a.log.ID, data, e.first, e.maxSoFar, e.storedAt).entry
@@ -120,6 +124,7 @@ func (a *audit) pack(e entry) {
 		}
 	}
 	a.endedUpTo(e.end, true)
+	return nil
 }
 
 func (a *audit) epoch(b batch.Batch, base int64) {

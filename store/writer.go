@@ -13,8 +13,10 @@ import (
 
 const (
 	// A table waits this long for more of a backlog, and is committed at this age whatever comes.
-	tableLinger = 40 * time.Millisecond
-	tableAge    = 500 * time.Millisecond
+	tableLinger = 250 * time.Millisecond
+	tableAge    = 2 * time.Second
+	// Tables are never merged, so a backlog too slow to fill them takes the other path for this long.
+	tablePause = time.Minute
 
 	sealInterval = 10 * time.Second
 )
@@ -35,9 +37,11 @@ type writer struct {
 	stopped  chan struct{}
 
 	// Owned by gather.
-	position heapPosition
-	logBytes map[LogID]int64
-	held     int64
+	position      heapPosition
+	logBytes      map[LogID]int64
+	held          int64
+	smallTables   int // How many in a row were closed by time, at under a quarter of their size.
+	noTablesUntil time.Time
 
 	// committing is held from before a commit becomes visible until it is durable.
 	committing sync.RWMutex
@@ -116,6 +120,9 @@ func (w *writer) gather() {
 		w.add(g, &first)
 		for w.extend(g) {
 		}
+		if g.table != nil && len(g.waiters) == 0 {
+			w.judge(g.table)
+		}
 	}
 }
 
@@ -149,6 +156,14 @@ func (w *writer) extend(g *group) bool {
 	return false
 }
 
+func (w *writer) judge(t *table) {
+	if w.smallTables++; t.size >= min(w.sizes.segment(w.held)/4, 8<<20) {
+		w.smallTables = 0
+	} else if w.smallTables >= 2 {
+		w.noTablesUntil = time.Now().Add(tablePause)
+	}
+}
+
 // handover is a finished group, with the state that its commit leads to.
 type handover struct {
 	*group
@@ -172,8 +187,9 @@ func (w *writer) add(g *group, c *change) {
 	if c.newSegment {
 		w.position.tailPacks, w.position.tailBytes = 0, 0
 	}
+	bulk := c.bulk && (g.table != nil || !time.Now().Before(w.noTablesUntil))
 	for _, p := range c.packs {
-		if c.bulk {
+		if bulk {
 			p.place = w.addToTable(g, p)
 		} else {
 			p.place = w.addToTail(g, p)

@@ -9,6 +9,7 @@ import (
 	"io"
 	"iter"
 
+	"replicate.example/replicate/internal/batch"
 	"replicate.example/replicate/internal/output"
 	"replicate.example/replicate/internal/selection"
 	"replicate.example/replicate/store"
@@ -28,13 +29,13 @@ type Options struct {
 
 // Dumper writes logs, one after another.
 type Dumper struct {
-	options Options
-	out     *bufio.Writer
-	notes   io.Writer
-	record  func(store.Log, store.Record) error
-	batch   func(store.Log, store.Batch) error
-	written int64
-	damaged int
+	options          Options
+	out              *bufio.Writer
+	notes            io.Writer
+	record           func(store.Log, store.Record) error
+	batch            func(store.Log, store.Batch) error
+	written          int64
+	damaged, refused int
 }
 
 // New checks the options. Remarks, such as a gap that was crossed, go to notes.
@@ -77,10 +78,15 @@ func (d *Dumper) Write(ctx context.Context, view *store.View, logs []store.Log) 
 			return err
 		}
 	}
-	if err := d.out.Flush(); err != nil || d.damaged == 0 {
+	switch err := d.out.Flush(); {
+	case err != nil:
 		return err
+	case d.damaged > 0:
+		return errors.New("damaged records were left out: run replicate verify --repair")
+	case d.refused > 0:
+		return errors.New("batches that cannot be decoded were left out: --raw writes them as they are")
 	}
-	return errors.New("damaged records were left out: run replicate verify --repair")
+	return nil
 }
 
 func (d *Dumper) full() bool { return d.options.Limit > 0 && d.written >= d.options.Limit }
@@ -152,7 +158,13 @@ func each[T any](ctx context.Context, d *Dumper, items iter.Seq2[T, error], writ
 			}
 			continue
 		}
-		if report(); err == nil {
+		report()
+		if errors.Is(err, batch.ErrTooLarge) || errors.Is(err, batch.ErrCorrupt) {
+			d.note(err.Error())
+			d.refused++
+			continue
+		}
+		if err == nil {
 			err = write(item)
 		}
 		if d.written++; err == nil && d.written%64 == 0 {

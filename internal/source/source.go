@@ -23,6 +23,7 @@ import (
 type Cluster struct {
 	client    *kgo.Client
 	clusterID string
+	canName   bool // The brokers can be asked about a topic without creating it.
 	leaders   map[topicPartition]leader
 }
 
@@ -67,7 +68,7 @@ func (c *Cluster) refresh(ctx context.Context) error {
 	if id := response.ClusterID; id != nil && *id != "" && c.clusterID != "" && *id != c.clusterID {
 		return &fetcher.ClusterError{Stored: c.clusterID, Found: *id}
 	}
-	c.leaders = map[topicPartition]leader{}
+	c.leaders, c.canName = map[topicPartition]leader{}, response.Version >= 4
 	for _, topic := range response.Topics {
 		for _, p := range topic.Partitions {
 			l := leader{broker: p.Leader, epoch: p.LeaderEpoch, topicID: topic.TopicID}
@@ -83,9 +84,26 @@ func (c *Cluster) refresh(ctx context.Context) error {
 }
 
 var (
-	errAbsent    = errors.New("the source has no such partition, or this principal may not describe it")
+	errAbsent    = errors.New("the source has no such partition")
 	errRecreated = errors.New("the topic has been created anew at the source")
 )
+
+// whyAbsent tells a topic that is gone from one that we may not see, which a listing leaves out too.
+func (c *Cluster) whyAbsent(ctx context.Context, topic string) error {
+	if !c.canName {
+		return errAbsent
+	}
+	request := kmsg.NewPtrMetadataRequest()
+	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
+	response, err := request.RequestWith(ctx, c.client)
+	if err != nil {
+		return err
+	}
+	if len(response.Topics) > 0 && response.Topics[0].ErrorCode == kerr.TopicAuthorizationFailed.Code {
+		return fmt.Errorf("not allowed to Describe topic %q: give this principal the Read and Describe ACLs on it", topic)
+	}
+	return errAbsent
+}
 
 // ask sends a request to the log's leader, and follows it if it moves.
 func (c *Cluster) ask(ctx context.Context, log checkpoint.Identity, send func(kmsg.Requestor, leader) error) error {
@@ -94,7 +112,7 @@ func (c *Cluster) ask(ctx context.Context, log checkpoint.Identity, send func(km
 		l, ok := c.leaders[topicPartition{log.Topic, log.Partition}]
 		switch {
 		case !ok:
-			return errAbsent
+			return c.whyAbsent(ctx, log.Topic)
 		case log.ClusterID != "" && log.ClusterID != c.clusterID, !log.TopicID.IsZero() && !l.topicID.IsZero() && l.topicID != log.TopicID:
 			return errRecreated
 		case l.err == nil:
