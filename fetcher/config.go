@@ -37,7 +37,7 @@ type Config struct {
 	AcceptNewCluster bool
 
 	Fetch     Fetch
-	Memory    int64 // The bytes that all replies in flight share. The default is 64 MiB.
+	Memory    int64 // The bytes that all replies in flight share. The default is 96 MiB.
 	RateLimit int64 // Bytes a second over all fetchers, or 0 for no limit.
 
 	Logger   *slog.Logger
@@ -57,14 +57,14 @@ type Start struct {
 
 // Fetch holds the settings of Kafka's own follower. Zero means the default.
 type Fetch struct {
-	MaxBytes         int32         // replica.fetch.max.bytes, 8 MiB.
-	ResponseMaxBytes int32         // replica.fetch.response.max.bytes, 8 MiB; Config.Memory may lower it.
+	MaxBytes         int32         // replica.fetch.max.bytes, 12 MiB.
+	ResponseMaxBytes int32         // replica.fetch.response.max.bytes, 12 MiB; Config.Memory may lower it.
 	MinBytes         int32         // replica.fetch.min.bytes, 1.
-	MaxWait          time.Duration // replica.fetch.wait.max.ms, 500 ms.
+	MaxWait          time.Duration // replica.fetch.wait.max.ms, 1 s.
 	Backoff          time.Duration // replica.fetch.backoff.ms, 500 ms.
 	SocketTimeout    time.Duration // replica.socket.timeout.ms, 20 s.
 	MetadataMaxAge   time.Duration // metadata.max.age.ms, 15 s.
-	Fetchers         int           // num.replica.fetchers, 4 for each source broker.
+	Fetchers         int           // num.replica.fetchers, 8 for each source broker.
 }
 
 // Observer is told what the fetchers do. Its functions may be nil, are called concurrently and must not block.
@@ -82,15 +82,15 @@ func (c Config) withDefaults() (Config, error) {
 		f.Fetchers < 0 || min(c.Memory, c.RateLimit, c.Start.Offset) < 0:
 		return c, errors.New("a size, a count, an offset or a time in the configuration is negative")
 	}
-	f.MaxBytes = cmp.Or(f.MaxBytes, 8<<20)
-	f.ResponseMaxBytes = cmp.Or(f.ResponseMaxBytes, 8<<20)
+	f.MaxBytes = cmp.Or(f.MaxBytes, 12<<20)
+	f.ResponseMaxBytes = cmp.Or(f.ResponseMaxBytes, 12<<20)
 	f.MinBytes = cmp.Or(f.MinBytes, 1)
-	f.MaxWait = cmp.Or(f.MaxWait, 500*time.Millisecond)
+	f.MaxWait = cmp.Or(f.MaxWait, time.Second)
 	f.Backoff = cmp.Or(f.Backoff, 500*time.Millisecond)
 	f.SocketTimeout = cmp.Or(f.SocketTimeout, 20*time.Second)
 	f.MetadataMaxAge = cmp.Or(f.MetadataMaxAge, 15*time.Second)
-	f.Fetchers = cmp.Or(f.Fetchers, 4)
-	c.Memory = cmp.Or(c.Memory, 64<<20)
+	f.Fetchers = cmp.Or(f.Fetchers, 8)
+	c.Memory = cmp.Or(c.Memory, 96<<20)
 	c.Topics = slices.Compact(slices.Sorted(slices.Values(c.Topics)))
 	if c.Logger == nil {
 		c.Logger = slog.New(slog.DiscardHandler)

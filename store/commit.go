@@ -56,7 +56,11 @@ func (w *writer) commit(g handover) error {
 		default: // Pebble will get to it, at the price of writing it once more.
 		}
 	}
-	s.space.keepReserve(2 * w.sizes.segment(g.held))
+	// The reserve must take two segments, as large as they are on disk.
+	if held := g.held; held > w.reservedAt*9/8 || held < w.reservedAt*7/8 {
+		w.reservedAt = held
+		s.space.keepReserve(2 * w.sizes.segment(min(held, int64(s.db.Metrics().DiskSpaceUsage()))))
+	}
 	return w.sealIfDue()
 }
 

@@ -26,7 +26,7 @@ func (s *Store) mendIndex() error {
 		return err
 	}
 	for _, prefix := range indexCopies {
-		t := s.newTableNamed("index.sst")
+		t := s.newTable("index.sst", s.tableOptions)
 		for r, err := range x.rows(wholeIndex) {
 			if t.err = err; err == nil {
 				t.set(append([]byte{prefix}, r.key...), r.value)

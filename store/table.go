@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
 	"github.com/cockroachdb/pebble/v2/sstable"
-	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/sstable/block"
 )
 
 // table is a Pebble table being written outside the database, to be ingested.
@@ -16,6 +16,7 @@ type table struct {
 	store  *Store
 	path   string
 	writer *sstable.Writer
+	trial  *compressionTrial // Set if this table's outcome counts.
 	err    error
 
 	next               place
@@ -23,18 +24,35 @@ type table struct {
 	started, lastWrite time.Time
 }
 
-func (s *Store) newTable(segment int64) *table {
-	t := s.newTableNamed(fmt.Sprintf("%d.sst", segment))
-	t.next.segment = segment
+// compressionTrial keeps the fast kind of compression from costing time where it saves nothing, as on
+// batches that producers have compressed. After a table that did not shrink, the next few go without.
+type compressionTrial struct{ skip atomic.Int32 }
+
+func (w *writer) newTable() *table {
+	s, segment := w.store, w.newSegment()
+	options, trying := s.tableOptions, s.tableOptions.Compression == block.FastestCompression
+	if trying && w.trial.skip.Add(-1) >= 0 {
+		options.Compression, trying = block.NoCompression, false
+	}
+	t := s.newTable(fmt.Sprintf("%d.sst", segment), options)
+	if t.next.segment = segment; trying {
+		t.trial = &w.trial
+	}
 	return t
 }
 
-func (s *Store) newTableNamed(name string) *table {
+func (c *compressionTrial) judge(batches, table int64) {
+	const tablesWithout = 15
+	if table > batches*9/10 {
+		c.skip.Store(tablesWithout)
+	} else {
+		c.skip.Store(0)
+	}
+}
+
+func (s *Store) newTable(name string, options sstable.WriterOptions) *table {
 	t := &table{store: s, path: s.path(incomingDir, name), started: time.Now()}
-	file, _ := s.guard.Create(t.path, vfs.WriteCategoryUnspecified) // The guard keeps any error.
-	// Writing back as we go leaves the final sync little to do.
-	file = vfs.NewSyncingFile(file, vfs.SyncingFileOptions{BytesPerSync: 1 << 20})
-	t.writer = sstable.NewWriter(objstorageprovider.NewFileWritable(file), s.tableOptions)
+	t.writer = sstable.NewWriter(s.guard.Stream(t.path), options)
 	return t
 }
 
@@ -64,6 +82,9 @@ func (t *table) finish() error {
 func (t *table) ingest() error {
 	if err := t.finish(); err != nil {
 		return err
+	}
+	if written, err := t.writer.Metadata(); err == nil && t.trial != nil {
+		t.trial.judge(t.size, int64(written.Size))
 	}
 	return t.store.db.Ingest(context.Background(), []string{t.path})
 }

@@ -18,6 +18,9 @@ const (
 	// Tables are never merged, so a backlog too slow to fill them takes the other path for this long.
 	tablePause = time.Minute
 
+	// Each sync writes a page or two again, so the live tail's commits are kept this far apart.
+	commitSpacing = 5 * time.Millisecond
+
 	sealInterval = 10 * time.Second
 )
 
@@ -35,9 +38,11 @@ type writer struct {
 	filled   chan int64
 	stopOnce sync.Once
 	stopped  chan struct{}
+	trial    compressionTrial
 
 	// Owned by gather.
 	position      heapPosition
+	handedOver    time.Time
 	logBytes      map[LogID]int64
 	held          int64
 	smallTables   int // How many in a row were closed by time, at under a quarter of their size.
@@ -47,6 +52,7 @@ type writer struct {
 	committing sync.RWMutex
 	sealing    sync.Mutex
 	sealedAt   time.Time
+	reservedAt int64 // The bytes held when the reserve was last sized.
 
 	mu      sync.Mutex
 	durable map[LogID]Log
@@ -87,7 +93,7 @@ func startWriter(s *Store, position heapPosition) *writer {
 	w := &writer{
 		store: s, sizes: s.sizes(), position: position, commits: position.commits,
 		queue: make(chan change, 1024), groups: make(chan handover), filled: make(chan int64, 16), stopped: make(chan struct{}),
-		durable: map[LogID]Log{}, logBytes: map[LogID]int64{}, sealedAt: time.Now(),
+		durable: map[LogID]Log{}, logBytes: map[LogID]int64{}, sealedAt: time.Now(), reservedAt: -1,
 	}
 	w.queued = semaphore.NewWeighted(w.sizes.queue)
 	for id, log := range s.logs {
@@ -137,6 +143,8 @@ func (w *writer) extend(g *group) bool {
 		groups = nil
 	case g.table != nil:
 		groups, linger = nil, time.After(time.Until(g.table.lastWrite.Add(tableLinger)))
+	case time.Since(w.handedOver) < commitSpacing:
+		groups, linger = nil, time.After(time.Until(w.handedOver.Add(commitSpacing)))
 	}
 	position := w.position
 	position.commits++
@@ -152,7 +160,7 @@ func (w *writer) extend(g *group) bool {
 		w.groups <- offer
 	case groups <- offer:
 	}
-	w.position = position
+	w.position, w.handedOver = position, time.Now()
 	return false
 }
 
@@ -222,7 +230,7 @@ func (w *writer) newSegment() int64 {
 
 func (w *writer) addToTable(g *group, p pack) place {
 	if g.table == nil {
-		g.table = w.store.newTable(w.newSegment())
+		g.table = w.newTable()
 	}
 	return g.table.addPack(p.data)
 }

@@ -114,7 +114,7 @@ func parseMirror(c *cli.Context) (*mirrorRun, error) {
 	if c.String("min-free") != "" {
 		r.options.MinFree = max(r.options.MinFree, 1) // The store takes 0 for its default.
 	}
-	r.options.Memory, r.config.Memory = memory/2, memory/4
+	r.options.Memory, r.config.Memory = memory/2, memory*3/8
 	if r.settings, err = loadSettings(c); err != nil {
 		return nil, err
 	}
@@ -136,8 +136,8 @@ func mirror(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	// Replies become garbage at once, so without a limit the heap would double.
-	debug.SetMemoryLimit(2 * r.options.Memory)
+	// Replies become garbage at once, so without a limit the heap would double. The rest is the program's own pages.
+	debug.SetMemoryLimit(2 * r.options.Memory * 7 / 8)
 	for waiting := false; ; waiting = true {
 		err := r.withStore()
 		if !errors.Is(err, syscall.ENOSPC) || c.Bool("once") {
