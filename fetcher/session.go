@@ -83,11 +83,11 @@ func (s *session) forgetOthers(request *kmsg.FetchRequest, partitions []wanted) 
 		if stays && id == key.topicID {
 			continue
 		}
-		delete(s.told, key.topicPartition)
 		// By name, forgetting the old topic's partition would forget the new one's too.
 		if delete(s.sent, key); stays && s.byName {
 			continue
 		}
+		delete(s.told, key.topicPartition)
 		forgotten := kmsg.NewFetchRequestForgottenTopic()
 		forgotten.Topic, forgotten.TopicID, forgotten.Partitions = key.topic, key.topicID, []int32{key.partition}
 		request.ForgottenTopics = append(request.ForgottenTopics, forgotten)
