@@ -17,6 +17,7 @@ type change struct {
 	newSegment bool // The packs must not join the segment in use.
 	counters   counters
 	done       chan struct{} // If set, the commit is not delayed, and this is closed after it.
+	patient    bool          // The commit may be delayed, though done is set.
 }
 
 // edit sets an index key, or deletes it (no value), or deletes from it up to end.

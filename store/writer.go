@@ -85,6 +85,7 @@ type group struct {
 	counters counters
 	events   []Event
 	waiters  []chan struct{}
+	urgent   bool
 	filled   []int64 // Tail segments that are now full, so that the memtable should become their table.
 	key      []byte
 }
@@ -126,7 +127,7 @@ func (w *writer) gather() {
 		w.add(g, &first)
 		for w.extend(g) {
 		}
-		if g.table != nil && len(g.waiters) == 0 {
+		if g.table != nil && !g.urgent {
 			w.judge(g.table)
 		}
 	}
@@ -180,7 +181,7 @@ type handover struct {
 }
 
 func (w *writer) full(g *group) bool {
-	return len(g.waiters) > 0 || len(g.filled) > 0 || g.batch.Len() >= w.sizes.commit ||
+	return g.urgent || len(g.filled) > 0 || g.batch.Len() >= w.sizes.commit ||
 		g.table != nil && (g.table.size >= w.sizes.segment(w.held) || time.Since(g.table.started) >= tableAge)
 }
 
@@ -219,7 +220,7 @@ func (w *writer) add(g *group, c *change) {
 	}
 	g.counters, g.events = c.counters, append(g.events, c.events...)
 	if c.done != nil {
-		g.waiters = append(g.waiters, c.done)
+		g.waiters, g.urgent = append(g.waiters, c.done), g.urgent || !c.patient
 	}
 }
 

@@ -26,6 +26,7 @@ func flagsFirst(app *cli.App, args []string) ([]string, error) {
 		}
 	}
 	ordered, positional := slices.Clone(args[:2]), []string{"--"}
+	afterProperty := false
 	for rest := args[2:]; len(rest) > 0; rest = rest[1:] {
 		if rest[0] == "--" {
 			positional = append(positional, rest[1:]...)
@@ -39,7 +40,9 @@ func flagsFirst(app *cli.App, args []string) ([]string, error) {
 		flag := byName[strings.TrimLeft(written, "-")]
 		if flag == nil {
 			hint := nearest.Hint(written, names)
-			if hint == "" {
+			if hint == "" && afterProperty {
+				return nil, unquotedProperty(command)
+			} else if hint == "" {
 				hint = "; see replicate " + command.Name + " --help"
 			}
 			return nil, usage(fmt.Errorf("%s has no flag %s%s", command.Name, written, hint))
@@ -53,8 +56,14 @@ func flagsFirst(app *cli.App, args []string) ([]string, error) {
 			value = rest[0]
 		}
 		ordered = append(ordered, "--"+flag.Names()[0]+"="+value)
+		afterProperty = flag.Names()[0] == "command-property"
 	}
 	return append(ordered, positional...), nil
+}
+
+// unquotedProperty does not show the stray word, which may be the rest of a password.
+func unquotedProperty(command *cli.Command) error {
+	return usage(fmt.Errorf("%s was given a word that is none of its flags: put quotes around a -X value with spaces, or see replicate %[1]s --help", command.Name))
 }
 
 // The parser's help spells out a repeatable flag twice, which pushes every description off the screen.
@@ -69,6 +78,8 @@ func checkArguments(c *cli.Context, command *cli.Command) error {
 	switch {
 	case c.NArg() < len(wanted):
 		return usage(fmt.Errorf("%s needs %s", command.Name, command.ArgsUsage))
+	case c.NArg() > len(wanted) && c.IsSet("command-property"):
+		return unquotedProperty(command)
 	case c.NArg() > len(wanted):
 		return usage(fmt.Errorf("%s has no use for the argument %q; see replicate %[1]s --help", command.Name, c.Args().Get(len(wanted))))
 	}

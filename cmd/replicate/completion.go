@@ -9,8 +9,6 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
-func init() { registered = append(registered, completionCommand) }
-
 func completionCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "completion",

@@ -46,18 +46,14 @@ func events(c *cli.Context) error {
 		if err != nil {
 			return err
 		}
-		var rows []eventRow
-		for _, e := range all {
-			if filter.Matches(e.Topic, e.Partition, e.Generation) {
-				where := output.Where{Topic: e.Topic, Partition: e.Partition, Generation: e.Generation}
-				rows = append(rows, eventRow{where, e.ID, e.At, e.Kind, e.StartOffset, e.EndOffset, e.Reason})
-			}
+		selected, err := filter.Events(all, logs)
+		if err != nil {
+			return err
 		}
-		// Events outlive their logs, so a name is a mistake only if it finds neither.
-		if len(rows) == 0 {
-			if _, err := filter.Select(logs); err != nil {
-				return err
-			}
+		var rows []eventRow
+		for _, e := range selected {
+			where := output.Where{Topic: e.Topic, Partition: e.Partition, Generation: e.Generation}
+			rows = append(rows, eventRow{where, e.ID, e.At, e.Kind, e.StartOffset, e.EndOffset, e.Reason})
 		}
 		return output.Write(c.App.Writer, rows, c.Bool("json"))
 	})

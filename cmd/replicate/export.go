@@ -16,8 +16,6 @@ import (
 	"replicate.example/replicate/store"
 )
 
-func init() { registered = append(registered, exportCommand) }
-
 func exportCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "export",
@@ -52,6 +50,10 @@ type exportRow struct {
 	Segments     int     `json:"segments"`
 	Unfinished   int     `json:"unfinished_transactions"`
 	Undecided    int     `json:"undecided_transactions"`
+
+	SourcePartitions        *int32            `json:"source_partitions"`
+	SourceReplicationFactor *int16            `json:"source_replication_factor"`
+	Settings                map[string]string `json:"settings"`
 }
 
 func (r exportRow) Header() []string {
@@ -69,6 +71,9 @@ func exportLogs(c *cli.Context) (err error) {
 	}
 	if !c.IsSet("topic-id") {
 		return usage(errors.New("export needs --topic-id: create the topic in the new cluster, and read its TopicId from kafka-topics.sh --describe"))
+	}
+	if err := excerpt.CheckOutside("--log-dir", options.LogDir, c.String("dir")); err != nil {
+		return usage(err)
 	}
 	if options.TopicID, err = export.ParseTopicID(c.String("topic-id")); err != nil {
 		return usage(err)
@@ -95,14 +100,13 @@ func exportLogs(c *cli.Context) (err error) {
 		var rows []exportRow
 		for _, p := range x.Partitions {
 			rows = append(rows, exportRow{output.At(p.Log.Identity), output.Present(p.Log.SetAside), p.Dir, p.From, p.To, p.LogEnd,
-				p.Bytes, p.Segments, p.Unfinished, p.Undecided})
+				p.Bytes, p.Segments, p.Unfinished, p.Undecided, output.Present(x.Saved.Partitions), output.Present(x.Saved.ReplicationFactor), x.Settings()})
 		}
 		if err := output.Write(c.App.Writer, rows, c.Bool("json")); err != nil {
 			return err
 		}
 		tell(c, x.Notes...)
-		tell(c, "Before the brokers start: every replica needs these files, owned by the broker's user, "+
-			"and the topic needs a retention.ms that covers their age.")
+		tell(c, x.NextSteps()...)
 		return nil
 	})
 }

@@ -54,7 +54,7 @@ func topicFlags() []cli.Flag {
 // storeFlags are those of a command that works on some of a store's logs.
 func storeFlags(generationUsage string, others ...cli.Flag) []cli.Flag {
 	flags := append([]cli.Flag{dirFlag()}, topicFlags()...)
-	flags = append(flags, &cli.IntFlag{Name: "generation", Usage: "only generation `N`", DefaultText: generationUsage})
+	flags = append(flags, &cli.StringFlag{Name: "generation", Usage: "only generation `N`, or newest for each partition's newest", DefaultText: generationUsage})
 	return append(append(flags, others...), jsonFlag())
 }
 
@@ -80,22 +80,32 @@ func clusterFlags() []cli.Flag {
 func yesFlag() cli.Flag { return switchFlag("yes", "go ahead without asking") }
 
 func parseFilter(c *cli.Context) (f selection.Filter, err error) {
-	var errs [4]error
+	var errs [6]error
 	f.Topics, errs[0] = selection.ParseTopics(c.StringSlice("topic"))
 	f.Include, errs[1] = selection.ParsePattern(c.StringSlice("include"))
 	f.Exclude, errs[2] = selection.ParsePattern(c.StringSlice("exclude"))
 	f.Partitions, errs[3] = selection.ParsePartitions(c.StringSlice("partition"))
-	f.Generation, f.SetAside = int32(c.Int("generation")), strings.TrimSpace(c.String("set-aside"))
-	if c.IsSet("generation") && (f.Generation < 1 || int(f.Generation) != c.Int("generation")) {
-		return f, usage(errors.New("--generation counts from 1"))
-	}
-	if c.IsSet("set-aside") && f.SetAside == "" {
-		return f, usage(errors.New("--set-aside was given an empty id"))
+	f.SetAside, errs[4] = strings.TrimSpace(c.String("set-aside")), refuseEmpty(c, "set-aside")
+	if c.IsSet("generation") {
+		f.Generation, errs[5] = selection.ParseGeneration(c.String("generation"))
 	}
 	return f, usage(errors.Join(errs[:]...))
 }
 
+// refuseEmpty keeps an unset variable in a script from lifting a bound or a protection.
+func refuseEmpty(c *cli.Context, flags ...string) error {
+	for _, flag := range flags {
+		if c.IsSet(flag) && strings.TrimSpace(c.String(flag)) == "" {
+			return usage(fmt.Errorf("--%s was given an empty value: give one, or leave the flag out", flag))
+		}
+	}
+	return nil
+}
+
 func parseRange(c *cli.Context) (selection.Range, error) {
+	if err := refuseEmpty(c, "offset", "until"); err != nil {
+		return selection.Range{}, err
+	}
 	r, err := selection.ParseRange(c.String("offset"), c.String("until"), time.Now())
 	return r, usage(err)
 }
@@ -147,7 +157,7 @@ func loadSettings(c *cli.Context) (*settings.Settings, error) {
 	sources := settings.Sources{File: c.String("command-config"), Properties: c.StringSlice("command-property"), Bootstrap: c.StringSlice("bootstrap-server")}
 	s, err := settings.Load(sources)
 	if err != nil && sources.File == "" {
-		return nil, usage(err)
+		return nil, usageIfMistyped(err)
 	} else if err != nil {
 		return nil, err
 	}

@@ -2,8 +2,6 @@ package main
 
 import (
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -14,11 +12,6 @@ import (
 	"replicate.example/replicate/internal/selection"
 	"replicate.example/replicate/store"
 )
-
-func init() {
-	registered = append(registered, groupsCommand)
-	companions = append(companions, groupsCompanion)
-}
 
 type groupRow struct {
 	Group string `json:"group"`
@@ -49,12 +42,11 @@ func parseInstant(c *cli.Context, flag string) (time.Time, error) {
 	if !c.IsSet(flag) {
 		return time.Time{}, nil
 	}
-	r, _ := selection.ParseRange("@"+strings.TrimPrefix(strings.TrimSpace(c.String(flag)), "@"), "", time.Now())
-	start, err := r.Start()
-	if err != nil || start.Time.IsZero() {
-		return time.Time{}, usage(fmt.Errorf("--%s %q is not epoch milliseconds, a date (2026-01-31), an RFC 3339 time or an age (-48h)", flag, c.String(flag)))
+	t, err := selection.ParseTime(c.String(flag), time.Now())
+	if err != nil {
+		return t, usage(fmt.Errorf("--%s %w", flag, err))
 	}
-	return start.Time, nil
+	return t, nil
 }
 
 func listGroups(c *cli.Context) error {
@@ -62,24 +54,14 @@ func listGroups(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	names := c.StringSlice("group")
 	return withLogs(c, selection.Filter.Select, func(view *store.View, logs []store.Log) error {
-		var rows []groupRow
-		for _, log := range logs {
-			offsets, err := view.GroupOffsets(log, at)
-			if err != nil {
-				return err
-			}
-			for _, g := range offsets {
-				if len(names) == 0 || slices.Contains(names, g.Group) {
-					rows = append(rows, groupRow{g.Group, output.At(log.Identity), g.Offset, g.At, g.Metadata})
-				}
-			}
+		positions, err := groups.List(view, logs, c.StringSlice("group"), at)
+		if err != nil {
+			return err
 		}
-		for _, name := range names {
-			if !slices.ContainsFunc(rows, func(r groupRow) bool { return r.Group == name }) {
-				return fmt.Errorf("this selection has no saved offset of group %q: leave out -g to see which it has", name)
-			}
+		var rows []groupRow
+		for _, p := range positions {
+			rows = append(rows, groupRow{p.Group, output.At(p.Log), p.Offset, p.At, p.Metadata})
 		}
 		return output.Write(c.App.Writer, rows, c.Bool("json"))
 	})

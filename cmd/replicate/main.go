@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"net"
 	"os"
 	"os/signal"
 	"runtime/debug"
@@ -28,18 +30,11 @@ func main() {
 	os.Exit(run(ctx, os.Args, os.Stdin, os.Stdout, os.Stderr))
 }
 
-// registered holds the commands that add themselves.
-var registered []func() *cli.Command
-
 func commands() []*cli.Command {
-	all := []*cli.Command{
-		demoCommand(), mirrorCommand(), offsetsCommand(), epochsCommand(), eventsCommand(), dumpCommand(),
-		verifyCommand(), pruneCommand(), snapshotCommand(),
+	return []*cli.Command{
+		demoCommand(), mirrorCommand(), offsetsCommand(), epochsCommand(), eventsCommand(), groupsCommand(), dumpCommand(),
+		verifyCommand(), pruneCommand(), snapshotCommand(), serveCommand(), restoreCommand(), exportCommand(), completionCommand(),
 	}
-	for _, command := range registered {
-		all = append(all, command())
-	}
-	return all
 }
 
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
@@ -112,6 +107,14 @@ func usage(err error) error {
 		return nil
 	}
 	return exitError{err, exitUsage}
+}
+
+// usageIfMistyped is usage, but for a file or a host name that is out of reach, and may be there a moment later.
+func usageIfMistyped(err error) error {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || errors.As(err, new(*net.DNSError)) {
+		return err
+	}
+	return usage(err)
 }
 
 func badFlag(c *cli.Context, err error, _ bool) error {

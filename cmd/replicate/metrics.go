@@ -11,8 +11,6 @@ import (
 	"replicate.example/replicate/store"
 )
 
-func init() { companions = append(companions, metricsCompanion) }
-
 func metricsCompanion() companion {
 	return companion{
 		flags: []cli.Flag{

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -34,8 +33,8 @@ func mirrorCommand() *cli.Command {
 		switchFlag("accept-new-cluster", "the cluster was rebuilt: keep the old logs and start new generations"),
 		jsonFlag(),
 	})
-	for _, c := range companions {
-		flags = append(flags, c().flags...)
+	for _, c := range companions() {
+		flags = append(flags, c.flags...)
 	}
 	for _, flag := range flags {
 		switch f := flag.(type) {
@@ -67,18 +66,6 @@ type mirrorRun struct {
 	timeout  time.Duration
 	starts   []startCompanion
 }
-
-// companion is something that runs beside a mirror, with flags of its own.
-type companion struct {
-	flags []cli.Flag
-	// parse runs before the store is opened, and may add to the run's options. It returns nil if it is not wanted.
-	parse func(*mirrorRun) (startCompanion, error)
-}
-
-// startCompanion runs before the manager does, and stop after it, while the store is still open.
-type startCompanion func(*store.Store, *fetcher.Manager) (stop func(), err error)
-
-var companions []func() companion
 
 func parseMirror(c *cli.Context) (*mirrorRun, error) {
 	r := &mirrorRun{Context: c, console: consoleOf(c)}
@@ -119,8 +106,8 @@ func parseMirror(c *cli.Context) (*mirrorRun, error) {
 		return nil, err
 	}
 	r.config.Client, r.config.Fetch, r.config.Explain = r.settings.ClientOptions(), fetcher.Fetch(r.settings.Fetch), r.settings.Explain
-	for _, c := range companions {
-		start, err := c().parse(r)
+	for _, c := range companions() {
+		start, err := c.parse(r)
 		if err != nil {
 			return nil, err
 		}
@@ -136,8 +123,7 @@ func mirror(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	// Replies become garbage at once, so without a limit the heap would double. The rest is the program's own pages.
-	debug.SetMemoryLimit(2 * r.options.Memory * 7 / 8)
+	limitMemory(2 * r.options.Memory)
 	for waiting := false; ; waiting = true {
 		err := r.withStore()
 		if !errors.Is(err, syscall.ENOSPC) || c.Bool("once") {

@@ -14,12 +14,9 @@ import (
 	"replicate.example/replicate/internal/output"
 	"replicate.example/replicate/internal/progress"
 	"replicate.example/replicate/internal/restore"
-	"replicate.example/replicate/internal/selection"
 	"replicate.example/replicate/internal/units"
 	"replicate.example/replicate/store"
 )
-
-func init() { registered = append(registered, restoreCommand) }
 
 func restoreCommand() *cli.Command {
 	return &cli.Command{
@@ -39,6 +36,7 @@ func restoreCommand() *cli.Command {
 			switchFlag("groups", "also set the saved offsets of consumer groups"),
 			listFlag("group", "", "as --groups, but only for this `GROUP`; may be repeated"),
 			switchFlag("groups-only", "set the groups and write no records, as after an export"),
+			switchFlag("overwrite-groups", "also set a group that already has an offset in the target"),
 			&cli.StringFlag{Name: "rate-limit", Usage: "send at most `SIZE` a second, such as 20MiB"},
 			&cli.StringFlag{Name: "journal", Usage: "keep what a second run needs in `DIRECTORY`", DefaultText: "~/.local/state/replicate/restore", TakesFile: true},
 			switchFlag("dry-run", "check and show the plan, and write nothing"), yesFlag(),
@@ -52,6 +50,7 @@ func parseRestore(c *cli.Context) (o restore.Options, err error) {
 		Logger: consoleOf(c).Logger, JournalDir: c.String("journal"), Mode: restore.Original,
 		RangeText: c.String("offset") + " " + c.String("until"), AllowGaps: c.Bool("allow-gaps"), AbortedFiller: c.Bool("aborted-filler"),
 		Groups: c.Bool("groups") || c.Bool("groups-only") || c.IsSet("group"), GroupNames: c.StringSlice("group"),
+		OverwriteGroups: c.Bool("overwrite-groups"),
 	}
 	for _, mode := range []restore.Mode{restore.Renumber, restore.Append, restore.GroupsOnly} {
 		if c.Bool(string(mode)) {
@@ -69,21 +68,20 @@ func parseRestore(c *cli.Context) (o restore.Options, err error) {
 		return o, fmt.Errorf("--replication-factor is from 1 to %d", math.MaxInt16)
 	case o.Mode == restore.GroupsOnly && (c.Bool("renumber") || c.Bool("append") || c.IsSet("topic-config") || replicas > 0):
 		return o, errors.New("--groups-only writes no records, so it does not go with --renumber, --append, --topic-config or --replication-factor")
+	case o.OverwriteGroups && !o.Groups:
+		return o, errors.New("--overwrite-groups goes with --groups, --group or --groups-only")
 	case o.AbortedFiller && o.Mode != restore.Original:
 		return o, fmt.Errorf("--aborted-filler keeps original offsets, so it does not go with --%s", o.Mode)
 	}
 	o.ReplicationFactor = int16(replicas)
-	var errs [5]error
+	var errs [6]error
 	o.Renames, errs[0] = excerpt.ParseRenames(c.StringSlice("rename"))
 	o.TopicConfig, errs[1] = restore.ParseTopicConfig(c.StringSlice("topic-config"))
 	o.RateLimit, errs[2] = parseSize(c, "rate-limit")
 	o.Range, errs[3] = parseRange(c)
 	errs[4] = restore.CheckJournalDir(o.JournalDir, c.String("dir"))
-	if until := strings.TrimPrefix(strings.TrimSpace(c.String("until")), "@"); until != "" && errs[3] == nil {
-		from, _ := selection.ParseRange("@"+until, "", time.Now()) // It has just been read as --until.
-		start, _ := from.Start()
-		o.GroupsAt = start.Time
-	}
+	errs[5] = refuseEmpty(c, "journal", "rate-limit")
+	o.GroupsAt = o.Range.Until()
 	return o, errors.Join(errs[:]...)
 }
 
@@ -187,16 +185,17 @@ type restoredGroupRow struct {
 	restoreLine
 	Group       string `json:"group"`
 	SavedOffset int64  `json:"saved_offset"`
+	FoundOffset *int64 `json:"found_offset"`
 	Offset      *int64 `json:"offset"`
 	Clamped     bool   `json:"clamped"`
 }
 
 func (r restoredGroupRow) Header() []string {
-	return r.Heading("GROUP", "SAVED-OFFSET", "TARGET-OFFSET", "STATE")
+	return r.Heading("GROUP", "SAVED-OFFSET", "FOUND-OFFSET", "TARGET-OFFSET", "STATE")
 }
 
 func (r restoredGroupRow) Cells() []string {
-	return r.Row(r.Group, r.SavedOffset, output.Cell(r.Offset), r.State)
+	return r.Row(r.Group, r.SavedOffset, output.Cell(r.FoundOffset), output.Cell(r.Offset), r.State)
 }
 
 func writeRestore(c *cli.Context, r *restore.Restore, stage string) error {
@@ -213,7 +212,7 @@ func writeRestore(c *cli.Context, r *restore.Restore, stage string) error {
 		rows = append(rows, row)
 		for _, g := range p.Groups {
 			line.Kind, line.State = "group", g.State
-			groups = append(groups, restoredGroupRow{line, g.Name, g.Saved, output.Known(g.Offset), g.Clamped})
+			groups = append(groups, restoredGroupRow{line, g.Name, g.Saved, output.Known(g.Found), output.Known(g.Offset), g.Clamped})
 		}
 	}
 	if err := output.Write(c.App.Writer, rows, c.Bool("json")); err != nil || len(groups) == 0 {

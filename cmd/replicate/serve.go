@@ -15,11 +15,6 @@ import (
 	"replicate.example/replicate/store"
 )
 
-func init() {
-	registered = append(registered, serveCommand)
-	companions = append(companions, serveCompanion)
-}
-
 // listenerFlags are shared by serve and mirror --serve.
 func listenerFlags() []cli.Flag {
 	return []cli.Flag{
@@ -39,11 +34,8 @@ func parseListener(c *cli.Context, addressFlag string) (_ *serve.Config, err err
 		Listen: c.String(addressFlag), Advertise: c.String("advertise"), Insecure: c.Bool("insecure"), SCRAMUsers: c.String("scram-users"),
 		TLSCert: c.String("tls-cert"), TLSKey: c.String("tls-key"), TLSClientCA: c.String("tls-client-ca"),
 	}
-	// An unset variable in a script must not turn a protection off.
-	for _, name := range []string{"tls-cert", "tls-key", "tls-client-ca", "scram-users"} {
-		if c.IsSet(name) && c.String(name) == "" {
-			return nil, usage(fmt.Errorf("--%s was given an empty file name", name))
-		}
+	if err := refuseEmpty(c, "tls-cert", "tls-key", "tls-client-ca", "scram-users"); err != nil {
+		return nil, err
 	}
 	if options.MaxConnections, err = strconv.Atoi(c.String("max-connections")); err != nil || options.MaxConnections < 1 {
 		return nil, usage(fmt.Errorf("--max-connections %q is not a number from 1 up", c.String("max-connections")))
@@ -54,7 +46,7 @@ func parseListener(c *cli.Context, addressFlag string) (_ *serve.Config, err err
 		return nil, usage(errors.New("--idle-timeout must be more than 0"))
 	}
 	config, err := serve.Load(options)
-	return config, usage(err)
+	return config, usageIfMistyped(err)
 }
 
 func serveCommand() *cli.Command {
@@ -77,11 +69,7 @@ func serveStore(c *cli.Context) (err error) {
 	if selected.Range, err = parseRange(c); err != nil {
 		return err
 	}
-	if c.String("until") != "" {
-		if selected.GroupsAt, err = parseInstant(c, "until"); err != nil {
-			return err
-		}
-	}
+	selected.GroupsAt = selected.Range.Until()
 	config, err := parseListener(c, "listen")
 	if err != nil {
 		return err

@@ -1,18 +1,17 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/urfave/cli/v2"
 
-	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/internal/output"
 	"replicate.example/replicate/internal/selection"
 	"replicate.example/replicate/internal/source"
 	"replicate.example/replicate/internal/units"
+	"replicate.example/replicate/internal/verify"
 	"replicate.example/replicate/store"
 )
 
@@ -28,7 +27,7 @@ func verifyCommand() *cli.Command {
 			switchFlag("repair", "first fetch damaged ranges of the whole store again; what the source lacks becomes a gap"),
 			switchFlag("source-gone", "with --repair: there is no source any more, so every damaged range becomes a gap"),
 		)...),
-		Action: verify,
+		Action: verifyStore,
 	}
 }
 
@@ -53,21 +52,22 @@ func (r verifyRow) Cells() []string {
 		output.Cell(r.StartOffset), output.Cell(r.EndOffset), output.Cell(r.Problem)}
 }
 
+func newVerifyRow(f verify.Finding) verifyRow {
+	row := verifyRow{Result: string(f.Result), Problem: output.Present(f.Problem)}
+	if log := f.Log; log != nil {
+		row.Topic, row.Partition, row.Generation, row.SetAside = &log.Topic, &log.Partition, &log.Generation, output.Present(log.SetAside)
+		row.StartOffset, row.EndOffset = &f.StartOffset, &f.EndOffset
+	}
+	return row
+}
+
 type verification struct {
 	*cli.Context
 	cluster *source.Cluster
-	rows    []verifyRow
-	faults  []string
+	repairs []verify.Finding
 }
 
-func (v *verification) add(log checkpoint.Identity, result string, start, end int64, problem string) {
-	v.rows = append(v.rows, verifyRow{&log.Topic, &log.Partition, &log.Generation, output.Present(log.SetAside), result, &start, &end, output.Present(problem)})
-	if problem != "" {
-		v.faults = append(v.faults, fmt.Sprintf("%s, offsets %d to %d: %s", log, start, end-1, problem))
-	}
-}
-
-func verify(c *cli.Context) error {
+func verifyStore(c *cli.Context) error {
 	usesCluster := c.IsSet("bootstrap-server") || c.IsSet("command-config") || c.IsSet("command-property")
 	switch {
 	case c.Bool("source-gone") && (!c.Bool("repair") || c.Bool("source") || usesCluster):
@@ -114,26 +114,17 @@ func (v *verification) repair(usesCluster bool) (err error) {
 			err = closeErr
 		}
 	}()
-	var refetch store.Refetch = func(context.Context, store.Log, int64, int64) ([]byte, bool, error) {
-		if v.Bool("source-gone") {
-			return nil, false, nil
-		}
-		return nil, false, errors.New("name the source with -b or -F, or give these records up with --source-gone")
-	}
 	if usesCluster {
 		if err := v.connect(s.ClusterID()); err != nil {
 			return err
 		}
-		refetch = v.cluster.Refetch(s)
 	}
-	repaired, err := s.Repair(v.Context.Context, refetch)
-	for _, r := range repaired {
-		v.add(r.Log, map[bool]string{true: "repaired", false: "gap"}[r.Restored], r.StartOffset, r.EndOffset, "")
-	}
+	v.repairs, err = verify.Repair(v.Context.Context, s, v.cluster, v.Bool("source-gone"))
 	return err
 }
 
 func (v *verification) check(view *store.View, logs []store.Log) error {
+	var compared *source.Cluster
 	if v.Bool("source") {
 		clusterID, err := view.ClusterID()
 		if err == nil {
@@ -142,54 +133,28 @@ func (v *verification) check(view *store.View, logs []store.Log) error {
 		if err != nil {
 			return err
 		}
+		compared = v.cluster
 	}
-	if err := view.VerifyIndex(); err != nil {
-		v.rows = append(v.rows, verifyRow{Result: "damaged", Problem: new(err.Error())})
-		v.faults = append(v.faults, err.Error())
-	}
-	var size int64
-	for _, log := range logs {
-		size += log.Bytes
-		if err := v.checkLog(view, log); err != nil {
-			return err
-		}
-	}
-	if err := output.Write(v.App.Writer, v.rows, v.Bool("json")); err != nil {
-		return err
-	}
-	if len(v.faults) > 0 {
-		next := "Stop any mirror and run replicate verify --repair."
-		if !slices.ContainsFunc(v.rows, func(r verifyRow) bool { return r.Result == "damaged" }) {
-			next = "The store itself is sound; docs/events.md says what a difference from the source means."
-		}
-		return exitError{fmt.Errorf("%s, the first: %s\n%s", units.Count(len(v.faults), "problem"), v.faults[0], next), exitCheck}
-	}
-	if !v.Bool("json") {
-		fmt.Fprintf(v.App.Writer, "Verified %s in %s.\n", units.Size(size), units.Count(len(logs), "log"))
-	}
-	return nil
-}
-
-func (v *verification) checkLog(view *store.View, log store.Log) error {
-	before := len(v.faults)
-	damage, err := view.Verify(v.Context.Context, log)
+	findings, err := verify.Check(v.Context.Context, view, logs, compared)
 	if err != nil {
 		return err
 	}
-	for _, d := range damage {
-		v.add(log.Identity, "damaged", d.StartOffset, d.EndOffset, d.Cause.Error())
+	var rows []verifyRow
+	for _, f := range slices.Concat(v.repairs, findings) {
+		rows = append(rows, newVerifyRow(f))
 	}
-	if v.Bool("source") {
-		differences, err := v.cluster.Compare(v.Context.Context, view, log)
-		if err != nil {
-			return err
-		}
-		for _, d := range differences {
-			v.add(log.Identity, "differs", d.StartOffset, d.EndOffset, d.Problem)
-		}
+	if err := output.Write(v.App.Writer, rows, v.Bool("json")); err != nil {
+		return err
 	}
-	if len(v.faults) == before {
-		v.add(log.Identity, "ok", log.LogStart, log.LogEnd, "")
+	if err := verify.Verdict(findings); err != nil {
+		return exitError{err, exitCheck}
+	}
+	if !v.Bool("json") {
+		var size int64
+		for _, log := range logs {
+			size += log.Bytes
+		}
+		fmt.Fprintf(v.App.Writer, "Verified %s in %s.\n", units.Size(size), units.Count(len(logs), "log"))
 	}
 	return nil
 }

@@ -37,6 +37,8 @@ func TestCases(t *testing.T) {
 	t.Run("month-old topic", c.monthOld)
 	t.Run("large record", c.largeRecord)
 	t.Run("groups", c.groups)
+	t.Run("empty cleanup policy", c.emptyPolicy)
+	t.Run("topic in use", c.topicInUse)
 	t.Run("exported random logs", c.exportedRandomLogs)
 }
 
@@ -234,6 +236,42 @@ func (c cluster) groups(t *testing.T) {
 	clitest.Run(t, 0, c.restore(dir, "--groups")...)
 	c.wantCommitted(t, "active", "read", 0)
 	c.wantCommitted(t, "b", "read", 33)
+
+	c.journal = t.TempDir()
+	says(t, clitest.Run(t, 0, c.restore(dir, "--groups-only")...), `group "b" is at offset 33 of read-0 in the target, and stays there`, "Nothing is left to do")
+	c.wantCommitted(t, "b", "read", 33)
+	clitest.Run(t, 0, c.restore(dir, "--groups-only", "--overwrite-groups")...)
+	c.wantCommitted(t, "b", "read", 20)
+}
+
+func (c cluster) emptyPolicy(t *testing.T) {
+	forever := map[string]string{"cleanup.policy": "", "retention.ms": "60000"}
+	must(t, c.CreateTopic(t.Context(), "forever", 1, forever))
+	must(t, c.CreateTopic(t.Context(), "existing", 1, forever))
+	must(t, c.client(t).ProduceSync(t.Context(), &kgo.Record{Topic: "forever", Value: []byte("kept")}).FirstErr())
+	dir := t.TempDir()
+	clitest.Run(t, 0, "mirror", "-d", dir, "-b", c.Bootstrap(), "-t", "forever", "--once")
+	for _, topic := range []string{"created", "existing"} {
+		clitest.Run(t, 0, c.restore(dir, "--rename", "forever="+topic)...)
+		c.awaitSettings(t, topic, "cleanup.policy=", "retention.ms=60000")
+	}
+
+	// The command that export prints is one that Kafka's tool takes.
+	must(t, c.CreateTopic(t.Context(), "by-export", 1, nil))
+	printed := clitest.Run(t, 0, "export", "-d", dir, "--log-dir", t.TempDir(), "--rename", "forever=by-export", "--topic-id", c.topicID(t, "by-export").String())
+	_, command, _ := strings.Cut(printed.Stdout, "kafka-configs.sh")
+	if out, err := c.Tool("configs", strings.Fields(strings.NewReplacer("'", "", "HOST:PORT", c.Bootstrap()).Replace(command))...).CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v\n%s", command, err, out)
+	}
+	c.awaitSettings(t, "by-export", "cleanup.policy=", "retention.ms=60000")
+}
+
+func (c cluster) topicInUse(t *testing.T) {
+	must(t, c.CreateTopic(t.Context(), "used", 2, map[string]string{"cleanup.policy": "compact"}))
+	must(t, c.client(t).ProduceSync(t.Context(), &kgo.Record{Topic: "used", Key: []byte("live")}).FirstErr())
+	dir := excerpttest.Store(t, kept("used"), excerpttest.Log{}, excerpttest.Of(0, batchtest.Data(0, 0, 9, "a")))
+	says(t, clitest.Run(t, 1, c.restore(dir, "-p", "1")...), "records that this journal did not restore", "cleanup.policy=delete")
+	c.awaitSettings(t, "used", "cleanup.policy=compact")
 }
 
 func TestPermissions(t *testing.T) {

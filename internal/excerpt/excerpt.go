@@ -1,4 +1,4 @@
-// Package excerpt settles which part of a store restore and export take out, and under what names.
+// Package excerpt settles which part of a store restore and export take out, and under what names and settings.
 package excerpt
 
 import (
@@ -12,25 +12,6 @@ import (
 	"replicate.example/replicate/internal/selection"
 	"replicate.example/replicate/store"
 )
-
-// OneGeneration picks logs as Filter.Select does, but will not choose between generations.
-func OneGeneration(f selection.Filter, all []store.Log) ([]store.Log, error) {
-	logs, err := f.Select(all)
-	if err != nil {
-		return nil, err
-	}
-	if len(logs) == 0 {
-		return nil, errors.New("the store holds no logs yet: run replicate mirror first, or check -d")
-	}
-	for i, log := range logs[1:] {
-		if before := logs[i]; before.Topic == log.Topic && before.Generation != log.Generation && before.Partition == log.Partition {
-			return nil, fmt.Errorf("%s-%d has several generations: choose one with --generation; replicate offsets lists them", log.Topic, log.Partition)
-		} else if before.Topic == log.Topic && before.TopicID != log.TopicID && !before.TopicID.IsZero() && !log.TopicID.IsZero() {
-			return nil, fmt.Errorf("%s and %s come from different topics of one name: choose with --generation or -p", before.Identity, log.Identity)
-		}
-	}
-	return logs, nil
-}
 
 // Excerpt is the offsets of one log from From up to To.
 type Excerpt struct {

@@ -20,6 +20,7 @@ import (
 	"replicate.example/replicate/internal/excerpt"
 	"replicate.example/replicate/internal/progress"
 	"replicate.example/replicate/internal/selection"
+	"replicate.example/replicate/internal/units"
 	"replicate.example/replicate/store"
 )
 
@@ -60,6 +61,7 @@ type Partition struct {
 type Export struct {
 	Partitions []*Partition
 	Notes      []string // Complete once Write has returned.
+	Saved      store.Topic
 
 	view           *store.View
 	options        Options
@@ -74,7 +76,12 @@ func Prepare(view *store.View, logs []store.Log, options Options) (*Export, erro
 	if err := options.Renames.Check(logs); err != nil {
 		return nil, err
 	}
-	x := &Export{view: view, options: options}
+	saved, err := view.Topic(logs[len(logs)-1].Identity)
+	if err != nil {
+		return nil, err
+	}
+	x := &Export{Saved: saved, view: view, options: options}
+	var excerpts []excerpt.Excerpt
 	for _, log := range logs {
 		e, err := excerpt.Of(view, log, options.Range)
 		if err != nil {
@@ -89,8 +96,34 @@ func Prepare(view *store.View, logs []store.Log, options Options) (*Export, erro
 			return nil, err
 		}
 		x.Partitions, x.Notes = append(x.Partitions, p), append(x.Notes, gaps...)
+		excerpts = append(excerpts, e)
 	}
+	// An empty selection is not refused: each broker exports its own partitions, under the same range.
+	x.Notes = append(x.Notes, excerpt.Shortfalls(saved, excerpts, options.Range)...)
 	return x, nil
+}
+
+// Settings returns what the new topic needs to be like the old one, or nil if that was never saved.
+func (x *Export) Settings() map[string]string {
+	if x.Saved.CleanupPolicy == "" {
+		return nil
+	}
+	own := excerpt.Overrides(x.Saved)
+	own["cleanup.policy"] = excerpt.CleanupPolicy(x.Saved)
+	return own
+}
+
+// NextSteps says what the files alone do not bring back.
+func (x *Export) NextSteps() []string {
+	steps := []string{"Before the brokers start: every replica needs these files, owned by the broker's user, " +
+		"and the topic needs a retention.ms that covers their age."}
+	settings := x.Settings()
+	if settings == nil {
+		return append(steps, fmt.Sprintf("The settings of %s were never saved: give the new topic its own.", x.Saved.Name))
+	}
+	return append(steps, fmt.Sprintf("%s had %s and replication factor %d. Once the brokers are up, this applies its settings:",
+		x.Saved.Name, units.Count(int(x.Saved.Partitions), "partition"), x.Saved.ReplicationFactor),
+		excerpt.AlterCommand(x.options.Renames.Of(x.Saved.Name), settings))
 }
 
 func checkAbsent(dir string) error {

@@ -179,6 +179,22 @@ func TestStoredNameCannotLeaveTheDirectory(t *testing.T) {
 	}
 }
 
+func TestSettingsAreHandedOn(t *testing.T) {
+	const alter = "kafka-configs.sh --bootstrap-server HOST:PORT --alter --topic copy --add-config "
+	for want, topic := range map[string]store.Topic{
+		alter + "'cleanup.policy=[compact,delete]'": {CleanupPolicy: "compact,delete"},
+		alter + "'cleanup.policy=[],retention.ms=5'": {CleanupPolicy: "none",
+			Config: map[string]string{"cleanup.policy": "", "retention.ms": "5", "leader.replication.throttled.replicas": "0:1"}},
+		"The settings of orders were never saved: give the new topic its own.": {},
+	} {
+		topic.Name = "orders"
+		view, logs := excerpttest.Open(t, excerpttest.Store(t, topic, excerpttest.Log{}))
+		if steps := write(t, view, logs, Options{Renames: excerpt.Renames{"orders": "copy"}}).NextSteps(); steps[len(steps)-1] != want {
+			t.Errorf("got %q, want %q last", steps, want)
+		}
+	}
+}
+
 func FuzzParseTopicID(f *testing.F) {
 	for _, seed := range []string{"4mVxq0ZbTQy1fJ8cR2nKpA", "-_Vxq0ZbTQy1fJ8cR2nKpA", "+/Vxq0ZbTQy1fJ8cR2nKpA==", "AAAAAAAAAAAAAAAAAAAAAA", ""} {
 		f.Add(seed)

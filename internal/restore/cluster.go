@@ -42,6 +42,7 @@ func connect(ctx context.Context, options []kgo.Opt) (c *cluster, err error) {
 	for key, version := range map[kmsg.Key]int16{kmsg.Produce: 11, kmsg.Fetch: 12, kmsg.AddPartitionsToTxn: 3, kmsg.EndTxn: 4, kmsg.WriteTxnMarkers: 1} {
 		versions.SetMaxKeyVersion(key.Int16(), version)
 	}
+	versions.SetMaxKeyVersion(kmsg.OffsetFetch.Int16(), 7) // The last that asks about one group.
 	options = append(slices.Clone(options), kgo.MaxVersions(versions), kgo.RequiredAcks(kgo.AllISRAcks()), kgo.BrokerMaxReadBytes(1<<30),
 		kgo.RequestTimeoutOverhead(requestTimeout), kgo.MetadataMinAge(100*time.Millisecond), kgo.DisableClientMetrics())
 	c = &cluster{queues: map[int32]*queue{}}

@@ -22,6 +22,7 @@ type Group struct {
 	Name    string
 	Saved   int64
 	Offset  int64 // In the target. When appending it is -1 until the records are in.
+	Found   int64 // What it had in the target before, or -1.
 	Clamped bool  // The saved offset lies outside what is restored.
 	State   State
 
@@ -53,7 +54,7 @@ func (r *Restore) planGroups(p *Partition) error {
 		if i, ok := slices.BinarySearchFunc(earlier, s.Group, func(g store.GroupOffset, name string) int { return cmp.Compare(g.Group, name) }); ok {
 			s = earlier[i]
 		}
-		g := &Group{Name: s.Group, Saved: s.Offset, State: Planned, metadata: s.Metadata}
+		g := &Group{Name: s.Group, Saved: s.Offset, Found: -1, State: Planned, metadata: s.Metadata}
 		if slices.Contains(p.job.Groups, g.Name) {
 			g.State = Unchanged
 		}
@@ -90,6 +91,9 @@ func (p *Partition) placeGroups() {
 
 // reviewGroups checks the groups that are to be set.
 func (r *Restore) reviewGroups(ctx context.Context) error {
+	if err := each(ctx, r.Topics, topicsAtOnce, r.findGroups); err != nil {
+		return err
+	}
 	pending := map[string]*Topic{}
 	var chosen, others []string
 	for _, p := range r.Partitions() {
@@ -140,21 +144,78 @@ type placement struct {
 	partition *Partition
 }
 
-// setGroups commits the offsets of a topic's groups, each group once.
-func (r *Restore) setGroups(ctx context.Context, t *Topic) (failures []error) {
+// pendingGroups returns the positions that are still to be set, by group.
+func (t *Topic) pendingGroups() map[string][]placement {
 	byGroup := map[string][]placement{}
 	for _, p := range t.Partitions {
-		if p.job.Mode == Append && slices.ContainsFunc(p.Groups, (*Group).pending) {
-			if err := retry(ctx, func() error { return r.placeAppended(ctx, p) }); err != nil {
-				return []error{fmt.Errorf("finding the appended records in %s: %w", p, err)}
-			}
-		}
 		for _, g := range p.Groups {
 			if g.pending() {
 				byGroup[g.Name] = append(byGroup[g.Name], placement{g, p})
 			}
 		}
 	}
+	return byGroup
+}
+
+// meet takes in the offset that the group has in the target, and returns a remark if that is news.
+// Moving a group that already reads the topic would make it skip records, or read them twice.
+func (g placement) meet(found int64, overwrite bool) (remark string) {
+	if found < 0 || found == g.Found || !g.pending() {
+		return ""
+	}
+	if g.Found = found; found == g.Offset {
+		return ""
+	}
+	remark = fmt.Sprintf("group %q is at offset %d of %s in the target", g.Name, found, g.partition)
+	if overwrite {
+		return remark + ", and is moved from there"
+	}
+	g.State, g.Offset = Unchanged, found
+	return remark + ", and stays there: --overwrite-groups sets the saved offset"
+}
+
+// findGroups looks for the offsets that the groups already have. As in reviewGroups, it asks every
+// broker and is only a forecast: commit looks again.
+func (r *Restore) findGroups(ctx context.Context, t *Topic) error {
+	if t.Create {
+		return nil
+	}
+	byGroup := t.pendingGroups()
+	for _, name := range slices.Sorted(maps.Keys(byGroup)) {
+		wanted, byPartition := kmsg.OffsetFetchRequestTopic{Topic: t.Name}, map[int32]placement{}
+		for _, g := range byGroup[name] {
+			wanted.Partitions, byPartition[g.partition.Log.Partition] = append(wanted.Partitions, g.partition.Log.Partition), g
+		}
+		for _, broker := range r.cluster.brokers {
+			request := &kmsg.OffsetFetchRequest{Group: name, Topics: []kmsg.OffsetFetchRequestTopic{wanted}}
+			response, err := request.RequestWith(ctx, direct{r.cluster.clients[0], broker})
+			if err != nil || response.ErrorCode != 0 {
+				continue
+			}
+			topic, _ := only(response.Topics)
+			for _, found := range topic.Partitions {
+				if g, ok := byPartition[found.Partition]; ok && found.ErrorCode == 0 {
+					if remark := g.meet(found.Offset, r.options.OverwriteGroups); remark != "" {
+						t.note("%s", remark)
+					}
+				}
+			}
+			break
+		}
+	}
+	return ctx.Err()
+}
+
+// setGroups commits the offsets of a topic's groups, each group once.
+func (r *Restore) setGroups(ctx context.Context, t *Topic) (failures []error) {
+	for _, p := range t.Partitions {
+		if p.job.Mode == Append && slices.ContainsFunc(p.Groups, (*Group).pending) {
+			if err := retry(ctx, func() error { return r.placeAppended(ctx, p) }); err != nil {
+				return []error{fmt.Errorf("finding the appended records in %s: %w", p, err)}
+			}
+		}
+	}
+	byGroup := t.pendingGroups()
 	for _, name := range slices.Sorted(maps.Keys(byGroup)) {
 		err := retry(ctx, func() error { return r.commit(ctx, t, name, byGroup[name]) })
 		if errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.RebalanceInProgress) || errors.Is(err, kerr.IllegalGeneration) {
@@ -167,7 +228,7 @@ func (r *Restore) setGroups(ctx context.Context, t *Topic) (failures []error) {
 			for _, g := range byGroup[name] {
 				if g.pending() {
 					g.State = Failed
-				} else {
+				} else if g.State == Restored {
 					g.partition.job.Groups = append(g.partition.job.Groups, name)
 				}
 			}
@@ -180,20 +241,19 @@ func (r *Restore) setGroups(ctx context.Context, t *Topic) (failures []error) {
 }
 
 func (r *Restore) commit(ctx context.Context, t *Topic, group string, placements []placement) error {
-	var existing kadm.OffsetResponses
-	if r.options.Mode == Append {
-		var err error
-		if existing, err = r.cluster.admin.FetchOffsets(ctx, group); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-			return err
-		}
+	existing, err := r.cluster.admin.FetchOffsets(ctx, group)
+	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return err
 	}
 	offsets := kadm.Offsets{}
 	for _, g := range placements {
 		partition := g.partition.Log.Partition
-		// Moving a group that already reads the topic would make it skip records, or read them twice.
-		if own, ok := existing.Lookup(t.Name, partition); ok && own.At >= 0 && g.pending() {
-			g.State, g.Offset = Unchanged, own.At
-		} else if g.pending() {
+		if own, ok := existing.Lookup(t.Name, partition); ok && own.Err == nil {
+			if remark := g.meet(own.At, r.options.OverwriteGroups); remark != "" {
+				r.options.Logger.Warn(remark)
+			}
+		}
+		if g.pending() {
 			// The old leader epochs mean nothing in the new topic.
 			offsets.Add(kadm.Offset{Topic: t.Name, Partition: partition, At: g.Offset, LeaderEpoch: -1, Metadata: g.metadata})
 		}

@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"log/slog"
@@ -36,6 +37,8 @@ type rig struct {
 	client       *kgo.Client
 	admin        *kadm.Client
 	dir, journal string
+	log          *bytes.Buffer
+	filter       selection.Filter
 }
 
 func newRig(t *testing.T, topic store.Topic, logs ...excerpttest.Log) *rig {
@@ -46,18 +49,18 @@ func newRig(t *testing.T, topic store.Topic, logs ...excerpttest.Log) *rig {
 		kgo.MetadataMinAge(10*time.Millisecond), kgo.ProducerLinger(0), kgo.ClientID("stranger"))
 	must(t, err)
 	t.Cleanup(client.Close)
-	return &rig{t, cluster, client, kadm.NewClient(client), excerpttest.Store(t, topic, logs...), t.TempDir()}
+	return &rig{t, cluster, client, kadm.NewClient(client), excerpttest.Store(t, topic, logs...), t.TempDir(), new(bytes.Buffer), selection.Filter{}}
 }
 
 func (g *rig) prepare(o Options) (*Restore, error) {
 	g.Helper()
-	o.Client, o.Logger = []kgo.Opt{kgo.SeedBrokers(g.ListenAddrs()...)}, slog.New(slog.DiscardHandler)
+	o.Client, o.Logger = []kgo.Opt{kgo.SeedBrokers(g.ListenAddrs()...)}, slog.New(slog.NewTextHandler(g.log, nil))
 	o.JournalDir, o.Mode = cmp.Or(o.JournalDir, g.journal), cmp.Or(o.Mode, Original)
 	var err error
 	o.Range, err = selection.ParseRange(o.RangeText, "", time.Now())
 	must(g, err)
 	view, all := excerpttest.Open(g, g.dir)
-	logs, err := excerpt.OneGeneration(selection.Filter{}, all)
+	logs, err := excerpt.OneGeneration(g.filter, all)
 	if err != nil {
 		return nil, err
 	}

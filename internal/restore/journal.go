@@ -16,6 +16,7 @@ import (
 
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/internal/disk"
+	"replicate.example/replicate/internal/excerpt"
 )
 
 const journalFormat = 1
@@ -27,10 +28,12 @@ type history struct {
 	Topic     string `json:"topic"`
 	TopicID   string `json:"topic_id"` // Empty from just before the topic is created until just after.
 	Runs      int32  `json:"runs"`
+	Created   bool   `json:"created"` // By a restore, and not by the user.
 
 	// Owed holds the settings to apply once the records are in. An empty value stands for the cluster's default.
-	Owed map[string]string `json:"owed_settings"`
-	Jobs []*job            `json:"jobs"`
+	Owed  map[string]string `json:"owed_settings"`
+	Given map[string]string `json:"given_settings"` // By --topic-config, in any run.
+	Jobs  []*job            `json:"jobs"`
 }
 
 // job is one excerpt on its way into one partition.
@@ -95,17 +98,29 @@ func CheckJournalDir(dir, storeDir string) error {
 	if dir == "" {
 		return errors.New("there is no home directory for the journal: name a lasting directory with --journal")
 	}
-	path, err := filepath.Abs(dir)
-	if err != nil {
-		return err
-	}
-	storeInfo, _ := os.Stat(storeDir) // Opening the store reports a missing one.
-	for ; storeInfo != nil && path != filepath.Dir(path); path = filepath.Dir(path) {
-		if info, err := os.Stat(path); err == nil && os.SameFile(info, storeInfo) {
-			return fmt.Errorf("the journal directory %s is inside the store: name another with --journal", dir)
+	return excerpt.CheckOutside("--journal", dir, storeDir)
+}
+
+// checkWritable tries a file in the directory, or else where it would be made, and leaves nothing behind.
+func checkWritable(dir string) error {
+	for path := dir; ; path = filepath.Dir(path) {
+		if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) && path != filepath.Dir(path) {
+			continue
 		}
+		probe, err := os.CreateTemp(path, ".replicate-")
+		if err != nil {
+			return noJournal(dir, err)
+		}
+		return errors.Join(probe.Close(), os.Remove(probe.Name()))
 	}
-	return nil
+}
+
+func noJournal(dir string, err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	// Not wrapped: on a full disk the advice would be to prune the store.
+	return fmt.Errorf("cannot keep a journal in %s: %s; name another directory with --journal", dir, err.Error())
 }
 
 func openJournal(dir, clusterID, topic string) (j *journal, err error) {
@@ -116,7 +131,7 @@ func openJournal(dir, clusterID, topic string) (j *journal, err error) {
 		j.history, err = parseHistory(j.read)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the journal %s: %w\nTo start again, remove it and delete whatever it restored", j.path, err)
+		return nil, fmt.Errorf("cannot read the journal %s: %w\nTo start again, remove it and restore into a new topic with --rename", j.path, err)
 	}
 	j.Format, j.ClusterID, j.Topic = journalFormat, clusterID, topic
 	return j, nil
@@ -131,17 +146,17 @@ func readIfPresent(path string) ([]byte, error) {
 }
 
 // forget drops what was said about an earlier topic of the same name.
-func (j *journal) forget() { j.TopicID, j.Owed, j.Jobs = "", nil, nil }
+func (j *journal) forget() { j.TopicID, j.Created, j.Owed, j.Given, j.Jobs = "", false, nil, nil, nil }
 
 // lock keeps other restores away from the topic, and makes sure that none has come since the plan.
 func (j *journal) lock() (io.Closer, error) {
 	dir := filepath.Dir(j.path)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("cannot keep a journal: %w; name another directory with --journal", err)
+		return nil, noJournal(dir, err)
 	}
 	lock, err := disk.Of(dir).FS.Lock(j.path + ".lock")
 	if errors.As(err, new(*fs.PathError)) {
-		return nil, fmt.Errorf("cannot keep a journal: %w; name another directory with --journal", err)
+		return nil, noJournal(dir, err)
 	} else if err != nil {
 		return nil, fmt.Errorf("another restore into %s is running: wait for it to end (%w)", j.Topic, err)
 	}

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -50,12 +51,13 @@ type Options struct {
 	Mode              Mode
 	AbortedFiller     bool
 	ReplicationFactor int16             // 0 for the saved one.
-	TopicConfig       map[string]string // Over the saved settings. An empty value drops one.
+	TopicConfig       map[string]string // Over the saved settings. "" drops one, and excerpt.EmptyList empties it.
 	RateLimit         int64             // In bytes a second, or 0.
 
-	Groups     bool
-	GroupNames []string  // If any, only these groups.
-	GroupsAt   time.Time // Zero for the latest offsets.
+	Groups          bool
+	GroupNames      []string  // If any, only these groups.
+	GroupsAt        time.Time // Zero for the latest offsets.
+	OverwriteGroups bool      // Also set a group that has an offset in the target.
 }
 
 // Restore is a plan, and the means to carry it out.
@@ -98,6 +100,7 @@ func Prepare(ctx context.Context, view *store.View, logs []store.Log, options Op
 		r.Topics = append(r.Topics, t)
 	}
 	if err := r.plan(ctx); err != nil {
+		r.warnOfOwed()
 		c.close()
 		return nil, err
 	}
@@ -108,6 +111,14 @@ func (r *Restore) plan(ctx context.Context) error {
 	if err := each(ctx, r.Topics, topicsAtOnce, r.inspect); err != nil {
 		return err
 	}
+	if err := r.checkRange(); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(r.Topics, (*Topic).loads) || r.options.Groups {
+		if err := checkWritable(r.options.JournalDir); err != nil {
+			return err
+		}
+	}
 	if err := each(ctx, r.Partitions(), surveysAtOnce, r.survey); err != nil {
 		return err
 	}
@@ -115,6 +126,17 @@ func (r *Restore) plan(ctx context.Context) error {
 		return err
 	}
 	return r.reviewGroups(ctx)
+}
+
+// checkRange refuses a range that takes nothing, since its padding alone would use the topics up.
+func (r *Restore) checkRange() error {
+	all := r.Partitions()
+	i := slices.IndexFunc(all, func(p *Partition) bool { return p.Misses() && !p.Resumed })
+	if i < 0 || r.options.Mode == GroupsOnly || slices.ContainsFunc(all, func(p *Partition) bool { return p.From < p.To }) {
+		return nil
+	}
+	log := all[i].Log
+	return fmt.Errorf("no record is selected, although %s has the offsets %d:%d: check -o and --until", log.Identity, log.LogStart, log.LogEnd)
 }
 
 // Close closes the connections.
@@ -169,7 +191,11 @@ func ParseTopicConfig(values []string) (map[string]string, error) {
 		if key = strings.TrimSpace(key); !ok || key == "" {
 			return nil, fmt.Errorf("--topic-config %q is not KEY=VALUE", pair)
 		}
-		config[key] = strings.TrimSpace(value)
+		// kafka-configs.sh wants a list in brackets, and Kafka itself wants it without.
+		if value = strings.TrimSpace(value); strings.HasPrefix(value, "[") && strings.HasSuffix(value, "]") {
+			value = excerpt.FromKafka(strings.TrimSpace(value[1 : len(value)-1]))
+		}
+		config[key] = value
 	}
 	return config, nil
 }

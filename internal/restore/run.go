@@ -8,8 +8,16 @@ import (
 )
 
 // Run carries out the plan. A partition that fails does not stop the others, but its topic keeps the
-// settings for loading, and its groups are not set.
+// settings for loading as long as another run could finish it, and its groups are not set.
 func (r *Restore) Run(ctx context.Context) error {
+	err := r.run(ctx)
+	if err != nil {
+		r.warnOfOwed()
+	}
+	return err
+}
+
+func (r *Restore) run(ctx context.Context) error {
 	if err := r.Obstacle(); err != nil {
 		return err
 	}
@@ -38,8 +46,13 @@ func (r *Restore) Run(ctx context.Context) error {
 	}
 	err := each(ctx, loading, partitionsAtOnce, func(_ context.Context, p *Partition) error {
 		p.err = r.write(ctx, p)
+		p.finished = p.err == nil
 		return nil
 	})
+	// Also after an interruption: a partition that is known to be in cannot be spoiled by what comes after it.
+	for _, t := range topics {
+		err = cmp.Or(err, t.recordFinished())
+	}
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return err
 	}
@@ -59,7 +72,8 @@ func (r *Restore) Run(ctx context.Context) error {
 func (r *Restore) begin(ctx context.Context, t *Topic) error {
 	j := t.journal
 	err := j.update(func() {
-		j.Runs, j.Owed = j.Runs+1, t.settings.owed
+		j.Runs, j.Created = j.Runs+1, j.Created || t.Create
+		j.Owed, j.Given = t.settings.owed, config(j.Given).with(r.options.TopicConfig)
 		for _, p := range t.Partitions {
 			if len(p.replaces) > 0 {
 				j.Jobs = slices.DeleteFunc(j.Jobs, func(old *job) bool { return slices.Contains(p.replaces, old) })
@@ -94,38 +108,50 @@ func (r *Restore) begin(ctx context.Context, t *Topic) error {
 	return j.update(func() { j.TopicID = t.id.String() })
 }
 
-// finish records which partitions are in, and then applies the final settings and sets the groups.
-func (r *Restore) finish(ctx context.Context, t *Topic) (failures []error) {
-	j := t.journal
-	err := j.update(func() {
+func (t *Topic) recordFinished() error {
+	return t.journal.update(func() {
 		for _, p := range t.Partitions {
-			if p.loads() && p.err == nil {
-				p.job.Done, p.job.End, p.finished = true, p.end, true
+			if p.finished {
+				p.job.Done, p.job.End = true, p.end
 			}
 		}
 	})
-	if err != nil {
-		return []error{err}
-	}
+}
+
+// finish applies the final settings and sets the groups.
+func (r *Restore) finish(ctx context.Context, t *Topic) (failures []error) {
+	j, hopeless := t.journal, false
 	for _, p := range t.Partitions {
 		if p.err != nil && p.job.Spoiled != "" {
-			failures = append(failures, p.err)
+			failures, hopeless = append(failures, p.err), true
 		} else if p.err != nil {
 			failures = append(failures, fmt.Errorf("%s: %w\nMend that and run the same command again: it goes on where it stopped", p, p.err))
+		}
+	}
+	if hopeless { // No later run would put the settings back, and others are using the topic.
+		if err := r.settle(ctx, t); err != nil {
+			failures = append(failures, err)
 		}
 	}
 	if failures != nil {
 		return failures
 	}
-	if i := slices.IndexFunc(j.Jobs, func(other *job) bool { return !other.Done }); i >= 0 && len(j.Owed) > 0 {
+	if i := slices.IndexFunc(j.Jobs, func(other *job) bool { return !other.Done && other.Spoiled == "" }); i >= 0 && len(j.Owed) > 0 {
 		r.options.Logger.Warn("the topic keeps its settings for loading until another restore into it is finished", "topic", t.Name, "unfinished", j.Jobs[i].Source.String())
-	} else if len(j.Owed) > 0 {
-		if err := r.cluster.alter(ctx, t.Name, j.Owed, false); err != nil {
-			return []error{fmt.Errorf("%w\nThe records are in; run the same command again to apply the settings", err)}
-		}
-		if err := j.update(func() { j.Owed = nil }); err != nil {
-			return []error{err}
-		}
+	} else if err := r.settle(ctx, t); err != nil {
+		return []error{fmt.Errorf("%w\nThe records are in; run the same command again to apply the settings", err)}
 	}
 	return r.setGroups(ctx, t)
+}
+
+// settle ends the settings for loading.
+func (r *Restore) settle(ctx context.Context, t *Topic) error {
+	j := t.journal
+	if len(j.Owed) == 0 {
+		return nil
+	}
+	if err := r.cluster.alter(ctx, t.Name, j.Owed, false); err != nil {
+		return err
+	}
+	return j.update(func() { j.Owed = nil })
 }

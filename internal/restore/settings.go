@@ -13,9 +13,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"replicate.example/replicate/internal/excerpt"
 )
 
-// config is a topic's settings by name. In a change, an empty value stands for the cluster's default.
+// config is a topic's settings by name. In a change, "" stands for the cluster's default. A value that is
+// empty in Kafka is excerpt.EmptyList here.
 type config map[string]string
 
 func (c config) number(key string, otherwise int64) int64 {
@@ -76,21 +79,17 @@ func (r *Restore) planSettings(ctx context.Context, t *Topic) error {
 	case !t.loads():
 		if len(t.journal.Owed) > 0 {
 			t.settings.owed = config(t.journal.Owed).with(r.options.TopicConfig)
+			return nil
 		}
-		return nil
+		return r.checkUnchanged(ctx, t, "the restore into "+t.Name+" is finished, and changes its settings no more")
 	}
 	current, own, err := readConfig(ctx, r.cluster.clients[0], t.Name)
 	if err != nil {
 		return err
 	}
 	if r.options.Mode == Append && len(t.journal.Owed) == 0 {
-		for key, value := range r.options.TopicConfig {
-			if own[key] != value {
-				return fmt.Errorf("--append leaves the settings of %s alone: drop --topic-config, and change %s with kafka-configs.sh", t.Name, key)
-			}
-		}
 		t.settings.final = current
-		return nil
+		return r.checkUnchanged(ctx, t, "--append leaves the settings of "+t.Name+" alone")
 	}
 	s := &t.settings
 	s.owed = config(t.journal.Owed).with(r.options.TopicConfig)
@@ -103,8 +102,19 @@ func (r *Restore) planSettings(ctx context.Context, t *Topic) error {
 			s.owed[key] = own[key]
 		}
 	}
-	if !t.Partitions[0].Resumed && len(t.journal.Jobs) == 0 {
+	temporary := maps.Clone(s.initial)
+	maps.DeleteFunc(temporary, func(key, value string) bool { return value == s.owed[key] })
+	switch {
+	case len(temporary) > 0 && t.shared:
+		return fmt.Errorf("%s has records that this journal did not restore, and loading would put the whole topic under %s\n"+
+			"Use --rename for a new topic, or --append, which leaves the settings alone", t.Name, temporary)
+	case len(temporary) > 0:
+		t.note("%s exists: it has %s while it is loaded, and then its own settings again", t.Name, temporary)
+	case len(t.journal.Jobs) == 0:
 		t.note("%s exists, and keeps its own partitions, replicas and settings", t.Name)
+	}
+	if len(r.options.TopicConfig) > 0 {
+		t.note("--topic-config changes the settings of %s for good", t.Name)
 	}
 	if err := r.cluster.alter(ctx, t.Name, s.owed, true); err != nil {
 		return err
@@ -112,22 +122,50 @@ func (r *Restore) planSettings(ctx context.Context, t *Topic) error {
 	return r.cluster.alter(ctx, t.Name, s.initial, true)
 }
 
+// checkUnchanged refuses a --topic-config that would have to be applied, where none will be.
+func (r *Restore) checkUnchanged(ctx context.Context, t *Topic, why string) error {
+	asked := maps.Clone(r.options.TopicConfig)
+	maps.DeleteFunc(asked, func(key, value string) bool {
+		earlier, given := t.journal.Given[key]
+		return given && earlier == value
+	})
+	if len(asked) == 0 {
+		return nil
+	}
+	_, own, err := readConfig(ctx, r.cluster.clients[0], t.Name)
+	if maps.DeleteFunc(asked, func(key, value string) bool { return own[key] == value }); err != nil || len(asked) == 0 {
+		return err
+	}
+	return fmt.Errorf("%s: drop --topic-config, and run\n%s", why, excerpt.AlterCommand(t.Name, asked))
+}
+
+// warnOfOwed follows a failure, which may be the last that anyone hears of the settings for loading.
+func (r *Restore) warnOfOwed() {
+	for _, t := range r.Topics {
+		if j := t.journal; j != nil && len(j.Owed) > 0 && j.TopicID == t.id.String() {
+			r.options.Logger.Warn("the topic keeps its settings for loading until the restore is finished",
+				"topic", t.Name, "to_give_up", excerpt.AlterCommand(t.Name, j.Owed))
+		}
+	}
+}
+
 func (r *Restore) planNewSettings(ctx context.Context, t *Topic) (err error) {
 	if brokers := len(r.cluster.brokers); int(t.ReplicationFactor) > brokers {
 		return fmt.Errorf("%s needs %d replicas, and the target has %d brokers: add --replication-factor %[3]d", t.Name, t.ReplicationFactor, brokers)
 	}
-	// Replica throttles name brokers of the old cluster.
-	own := config(t.saved.Config).with(config{"leader.replication.throttled.replicas": "", "follower.replication.throttled.replicas": ""})
-	own = own.with(r.options.TopicConfig)
+	own, policy := config(excerpt.Overrides(t.saved)).with(r.options.TopicConfig), excerpt.CleanupPolicy(t.saved)
 	s := &t.settings
 	if _, s.final, err = r.cluster.create(ctx, t, own, true); err != nil {
 		return err
 	}
 	// The source's policy may have been its cluster's default.
-	if _, set := own["cleanup.policy"]; !set && t.saved.CleanupPolicy != "" && t.saved.CleanupPolicy != s.final["cleanup.policy"] {
-		own["cleanup.policy"], s.final["cleanup.policy"] = t.saved.CleanupPolicy, t.saved.CleanupPolicy
+	if _, set := own["cleanup.policy"]; !set && policy != "" && policy != s.final["cleanup.policy"] {
+		own["cleanup.policy"] = policy
+		if _, s.final, err = r.cluster.create(ctx, t, own, true); err != nil {
+			return err
+		}
 	}
-	if t.saved.CleanupPolicy == "" {
+	if policy == "" {
 		t.note("the settings of %s were never saved, so the target's defaults apply; --topic-config gives others", t.saved.Name)
 	}
 	safe := safeChanges(s.final, t.ReplicationFactor)
@@ -144,7 +182,7 @@ func (c *cluster) create(ctx context.Context, t *Topic, own config, validateOnly
 	topic := kmsg.CreateTopicsRequestTopic{Topic: t.Name, NumPartitions: t.PartitionCount, ReplicationFactor: t.ReplicationFactor}
 	for key, value := range own {
 		if value != "" {
-			topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: &value})
+			topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: new(excerpt.ToKafka(value))})
 		}
 	}
 	request := kmsg.NewPtrCreateTopicsRequest()
@@ -173,11 +211,11 @@ func (c *cluster) create(ctx context.Context, t *Topic, own config, validateOnly
 	// Not every service lists its defaults. These two are then taken to be Kafka's.
 	all = config{"cleanup.policy": "delete", "retention.ms": "604800000"}
 	for _, setting := range topic.Configs {
-		all[setting.Name] = *setting.Value
+		all[setting.Name] = excerpt.FromKafka(*setting.Value)
 	}
 	for _, setting := range created.Configs {
 		if setting.Value != nil {
-			all[setting.Name] = *setting.Value
+			all[setting.Name] = excerpt.FromKafka(*setting.Value)
 		}
 	}
 	if created.ReplicationFactor > 0 {
@@ -205,8 +243,8 @@ func readConfig(ctx context.Context, broker kmsg.Requestor, topic string) (all, 
 		if setting.Value == nil || setting.IsSensitive {
 			continue
 		}
-		if all[setting.Name] = *setting.Value; setting.Source == kmsg.ConfigSourceDynamicTopicConfig {
-			own[setting.Name] = *setting.Value
+		if all[setting.Name] = excerpt.FromKafka(*setting.Value); setting.Source == kmsg.ConfigSourceDynamicTopicConfig {
+			own[setting.Name] = all[setting.Name]
 		}
 	}
 	return all, own, nil
@@ -221,7 +259,7 @@ func (c *cluster) alter(ctx context.Context, topic string, changes config, valid
 	for _, key := range slices.Sorted(maps.Keys(changes)) {
 		change := kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: key, Op: kmsg.IncrementalAlterConfigOpDelete}
 		if value := changes[key]; value != "" {
-			change.Op, change.Value = kmsg.IncrementalAlterConfigOpSet, &value
+			change.Op, change.Value = kmsg.IncrementalAlterConfigOpSet, new(excerpt.ToKafka(value))
 		}
 		resource.Configs = append(resource.Configs, change)
 	}

@@ -108,8 +108,8 @@ func (r *Restore) survey(ctx context.Context, p *Partition) (err error) {
 		return err
 	}
 	if p.Resumed && (p.Records != j.Records || digest != j.Digest) {
-		return fmt.Errorf("offsets %d to %d of %s have changed in the store since the restore into %s began: delete that topic and start again, or use a snapshot of the store",
-			p.From, p.To-1, p.Log.Identity, p)
+		return fmt.Errorf("offsets %d to %d of %s have changed in the store since the restore into %s began: use a snapshot of the store, or else %s",
+			p.From, p.To-1, p.Log.Identity, p, p.topic.startOver())
 	}
 	j.Records, j.Digest = p.Records, digest
 	if j.Mode == Append && !p.Resumed {

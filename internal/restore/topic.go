@@ -24,6 +24,7 @@ type Topic struct {
 
 	id         checkpoint.TopicID
 	saved      store.Topic
+	shared     bool // It has records that the journal does not account for.
 	operations operations
 	settings   settings
 	journal    *journal
@@ -84,28 +85,36 @@ func (r *Restore) inspect(ctx context.Context, t *Topic) (err error) {
 			return err
 		}
 	}
+	var excerpts []excerpt.Excerpt
 	for _, p := range t.Partitions {
 		if err := r.assign(p); err != nil {
 			return err
 		}
+		excerpts = append(excerpts, p.Excerpt)
+	}
+	if t.loads() {
+		t.notes = append(t.notes, excerpt.Shortfalls(t.saved, excerpts, r.options.Range)...)
 	}
 	return r.planSettings(ctx, t)
 }
 
 func (r *Restore) inspectPartitions(ctx context.Context, t *Topic) error {
+	found := make([]int64, t.PartitionCount)
 	err := retry(ctx, func() error {
 		ends, err := r.cluster.admin.ListEndOffsets(ctx, t.Name)
 		if err != nil {
 			return err
 		}
-		for _, p := range t.Partitions {
-			end, ok := ends.Lookup(t.Name, p.Log.Partition)
-			if !ok {
-				return kerr.LeaderNotAvailable
-			} else if end.Err != nil {
-				return end.Err
+		for i := range found {
+			end, ok := ends.Lookup(t.Name, int32(i))
+			if found[i] = end.Offset; !ok || end.Err != nil {
+				found[i] = checkpoint.Unknown
 			}
-			p.foundEnd = end.Offset
+		}
+		for _, p := range t.Partitions {
+			if p.foundEnd = found[p.Log.Partition]; p.foundEnd == checkpoint.Unknown {
+				return cmp.Or(ends[t.Name][p.Log.Partition].Err, error(kerr.LeaderNotAvailable))
+			}
 		}
 		return nil
 	})
@@ -124,7 +133,21 @@ func (r *Restore) inspectPartitions(ctx context.Context, t *Topic) error {
 			return fmt.Errorf("%s is the very topic that these records came from: check -b, or use --rename; only a tail goes back, by --set-aside with --append", t.Name)
 		}
 	}
+	for i, end := range found {
+		t.shared = t.shared || end != 0 && !slices.ContainsFunc(t.journal.Jobs, func(j *job) bool {
+			alone := j.Mode == Original || j.Mode == Renumber || j.Mode == Append && j.Start == 0
+			return int(j.Source.Partition) == i && alone && (!j.Done || end <= j.End)
+		})
+	}
 	return nil
+}
+
+// startOver says how to begin anew. It suggests deleting only a topic that a restore made and no one is known to use.
+func (t *Topic) startOver() string {
+	if t.journal.Created && !t.shared {
+		return "restore into a new topic with --rename, or delete the topic, with whatever others have written to it, and restore it again"
+	}
+	return "restore into a new topic with --rename"
 }
 
 // assign takes up the partition's job from the journal, or else makes a new one.
@@ -139,18 +162,25 @@ func (r *Restore) assign(p *Partition) (err error) {
 		}
 		sameMode := j.Mode == mode || mode == GroupsOnly && j.Mode == Original && j.Done
 		sameRange := j.RangeText == r.options.RangeText || j.From == p.From && j.To == p.To
+		overlaps := j.Source == p.Log.Identity && (mode == GroupsOnly || j.From < p.To && p.From < j.To)
 		switch {
 		case p.foundEnd == 0 && j.Done && j.End > 0, p.foundEnd == 0 && j.Spoiled != "":
 			p.replaces = append(p.replaces, j) // The topic was created anew on a cluster without topic ids.
+		case j.Spoiled != "" && (overlaps || mode != Append):
+			return spoiled(p, j.Spoiled)
+		case j.Spoiled != "":
 		case j.Source == p.Log.Identity && sameMode && sameRange:
 			return p.resume(j)
 		case p.foundEnd == 0:
 			p.replaces = append(p.replaces, j)
-		case j.Source == p.Log.Identity && (mode == GroupsOnly || j.From < p.To && p.From < j.To):
+		case overlaps && !j.Done:
+			return fmt.Errorf("%s has a part of offsets %d to %d of %s, from an unfinished restore in mode %s: repeat that command's flags, or use another topic",
+				p, j.From, j.To-1, p.Log.Identity, j.Mode)
+		case overlaps:
 			return fmt.Errorf("%s already has offsets %d to %d of %s, restored in mode %s: repeat that command's flags, or use another topic",
 				p, j.From, j.To-1, p.Log.Identity, j.Mode)
 		case !j.Done && j.Mode != Append:
-			return fmt.Errorf("a restore of %s into %s is unfinished: run that command again first, or delete the topic", j.Source, p)
+			return fmt.Errorf("a restore of %s into %s is unfinished: run that command again first, or else %s", j.Source, p, t.startOver())
 		}
 	}
 	switch {
@@ -168,8 +198,9 @@ func (r *Restore) assign(p *Partition) (err error) {
 }
 
 func (p *Partition) resume(j *job) error {
-	if j.Spoiled != "" {
-		return spoiled(p, j.Spoiled)
+	if j.Done && p.foundEnd < j.End {
+		return fmt.Errorf("%s was restored up to offset %d, and now ends at %d: the target has lost records\nOnce it is sound, %s",
+			p, j.End, p.foundEnd, p.topic.startOver())
 	}
 	if p.To > j.To {
 		p.topic.note("%s keeps the selection of its first run, which ends before offset %d", p, j.To)
@@ -179,5 +210,5 @@ func (p *Partition) resume(j *job) error {
 }
 
 func spoiled(p *Partition, why string) error {
-	return fmt.Errorf("%s cannot be completed: %s\nKeep other producers away, delete the topic and restore it again; the store is unharmed", p, why)
+	return fmt.Errorf("%s cannot be completed: %s\nThe store is unharmed. Keep other producers away, and %s", p, why, p.topic.startOver())
 }

@@ -219,10 +219,11 @@ func TestSecondRunKeepsTheFirstSelection(t *testing.T) {
 		_, err := s.Append(s.Logs()[0].ID, store.Append{Batches: batchtest.Data(0, 10, 12, "later").Bytes()})
 		must(t, err)
 	})
-	g.refused(Options{Mode: Append}, "already has offsets 0 to 9", "mode original")
-	g.refused(Options{RangeText: "2:"}, "already has offsets 0 to 9")
+	g.refused(Options{Mode: Append}, "has a part of offsets 0 to 9", "mode original")
+	g.refused(Options{RangeText: "2:"}, "has a part of offsets 0 to 9")
 	g.notes(g.restore(Options{}), "keeps the selection of its first run")
 	excerpttest.Same(t, "resumed", g.consume()[0].Plain(), records)
+	g.refused(Options{Mode: Append}, "already has offsets 0 to 9")
 }
 
 func TestChangedStoreIsNotSpliced(t *testing.T) {

@@ -1,6 +1,7 @@
 package selection
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -17,8 +18,23 @@ type Filter struct {
 	Topics           []string
 	Include, Exclude *regexp.Regexp
 	Partitions       []int32
-	Generation       int32  // 0 for any.
+	Generation       int32  // 0 for any, or NewestGeneration.
 	SetAside         string // If set, this tail in place of the logs.
+}
+
+// NewestGeneration stands for each partition's own newest generation.
+const NewestGeneration = -1
+
+// ParseGeneration reads the value of --generation.
+func ParseGeneration(text string) (int32, error) {
+	if text = strings.TrimSpace(text); strings.EqualFold(text, "newest") {
+		return NewestGeneration, nil
+	}
+	n, err := strconv.ParseUint(text, 10, 31)
+	if err != nil || n == 0 {
+		return 0, fmt.Errorf("--generation %q is not newest or a number from 1 up", text)
+	}
+	return int32(n), nil
 }
 
 // ParseTopics reads the values of -t, each of which may be a list.
@@ -82,10 +98,27 @@ func ParsePartitions(values []string) ([]int32, error) {
 	return slices.Compact(partitions), nil
 }
 
-// Matches reports whether the filter takes a topic, partition and generation.
-func (f Filter) Matches(topic string, partition, generation int32) bool {
+// FormatPartitions writes sorted partitions as -p reads them.
+func FormatPartitions(partitions []int32) string {
+	var parts []string
+	for len(partitions) > 0 {
+		n := 1
+		for n < len(partitions) && partitions[n] == partitions[n-1]+1 {
+			n++
+		}
+		part := fmt.Sprint(partitions[0])
+		if n > 1 {
+			part += fmt.Sprint("-", partitions[n-1])
+		}
+		parts, partitions = append(parts, part), partitions[n:]
+	}
+	return strings.Join(parts, ",")
+}
+
+// matches cannot tell which generation is the newest, and leaves that to keepNewest.
+func (f Filter) matches(topic string, partition, generation int32) bool {
 	_, listed := slices.BinarySearch(f.Partitions, partition)
-	return f.matchesTopic(topic) && (listed || len(f.Partitions) == 0) && (f.Generation == 0 || f.Generation == generation)
+	return f.matchesTopic(topic) && (listed || len(f.Partitions) == 0) && (f.Generation <= 0 || f.Generation == generation)
 }
 
 func (f Filter) matchesTopic(topic string) bool {
@@ -102,7 +135,7 @@ func (f Filter) matchesTopic(topic string) bool {
 
 // Narrows reports whether the filter leaves anything out.
 func (f Filter) Narrows() bool {
-	return len(f.Topics)+len(f.Partitions) > 0 || f.Include != nil || f.Exclude != nil || f.Generation != 0 || f.SetAside != ""
+	return len(f.Topics)+len(f.Partitions) > 0 || f.Include != nil || f.Exclude != nil || f.Generation > 0 || f.SetAside != ""
 }
 
 // Select returns the logs that the filter takes, in every generation. Naming what is not there is an error.
@@ -116,9 +149,12 @@ func (f Filter) pick(all []store.Log, withTails bool) ([]store.Log, error) {
 	var topics []string
 	for _, log := range all {
 		topics = append(topics, log.Topic)
-		if (withTails || log.SetAside == f.SetAside) && f.Matches(log.Topic, log.Partition, log.Generation) {
+		if (withTails || log.SetAside == f.SetAside) && f.matches(log.Topic, log.Partition, log.Generation) {
 			logs = append(logs, log)
 		}
+	}
+	if f.Generation == NewestGeneration && f.SetAside == "" {
+		logs = f.keepNewest(logs, all)
 	}
 	for _, topic := range f.Topics {
 		if !slices.Contains(topics, topic) {
@@ -127,34 +163,64 @@ func (f Filter) pick(all []store.Log, withTails bool) ([]store.Log, error) {
 	}
 	switch {
 	case len(logs) > 0 || !f.Narrows():
-		return logs, nil
 	case f.SetAside != "":
 		return nil, fmt.Errorf("nothing is set aside under %q in this selection: the id is that of a truncation in replicate events", f.SetAside)
+	default:
+		return nil, errors.New("no log in the store matches this selection: replicate offsets lists them")
 	}
-	return nil, errors.New("no log in the store matches this selection: replicate offsets lists them")
+	for _, topic := range f.Topics {
+		if !slices.ContainsFunc(logs, func(log store.Log) bool { return log.Topic == topic }) {
+			return nil, fmt.Errorf("-t names %q, and -p, --generation or --set-aside leaves out all its logs: replicate offsets lists them", topic)
+		}
+	}
+	return logs, nil
 }
 
 // Newest is Select, but takes only each partition's newest generation unless the filter names one.
-// A partition that only an earlier incarnation of its topic had is left out, unless it is named.
 func (f Filter) Newest(all []store.Log) ([]store.Log, error) {
-	logs, err := f.Select(all)
-	if err != nil || f.Generation != 0 || f.SetAside != "" {
-		return logs, err
-	}
-	latest := map[string]store.Log{}
+	f.Generation = cmp.Or(f.Generation, NewestGeneration)
+	return f.Select(all)
+}
+
+type topicPartition struct {
+	topic     string
+	partition int32
+}
+
+// keepNewest drops the logs of earlier generations, and their tails. A partition that only an
+// earlier incarnation of its topic had is dropped too, unless it is named.
+func (f Filter) keepNewest(logs, all []store.Log) []store.Log {
+	latest, newest := map[string]store.Log{}, map[topicPartition]int32{}
 	for _, log := range all {
-		if log.SetAside == "" && log.ID > latest[log.Topic].ID {
+		if log.SetAside != "" {
+			continue
+		}
+		key := topicPartition{log.Topic, log.Partition}
+		if newest[key] = max(newest[key], log.Generation); log.ID > latest[log.Topic].ID {
 			latest[log.Topic] = log
 		}
 	}
-	var newest []store.Log
-	for i, log := range logs {
+	return slices.DeleteFunc(logs, func(log store.Log) bool {
 		last := latest[log.Topic]
-		followed := i+1 < len(logs) && logs[i+1].Topic == log.Topic && logs[i+1].Partition == log.Partition
 		outlived := log.Generation < last.Generation && (log.TopicID != last.TopicID || log.ClusterID != last.ClusterID)
-		if !followed && (!outlived || len(f.Partitions) > 0) {
-			newest = append(newest, log)
+		return log.Generation != newest[topicPartition{log.Topic, log.Partition}] || outlived && len(f.Partitions) == 0
+	})
+}
+
+// Events returns the events that the filter takes. They outlive their logs, so a name is a mistake
+// only if it finds neither.
+func (f Filter) Events(all []store.Event, logs []store.Log) (events []store.Event, err error) {
+	logs, err = f.Select(logs)
+	for _, e := range all {
+		ofLog := func(l store.Log) bool {
+			return l.Topic == e.Topic && l.Partition == e.Partition && l.Generation == e.Generation
+		}
+		if f.matches(e.Topic, e.Partition, e.Generation) && (f.Generation != NewestGeneration || slices.ContainsFunc(logs, ofLog)) {
+			events = append(events, e)
 		}
 	}
-	return newest, nil
+	if len(events) > 0 {
+		return events, nil
+	}
+	return nil, err
 }

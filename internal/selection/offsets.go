@@ -35,9 +35,9 @@ type Range struct {
 // ParseRange reads the values of -o and --until. Either may be empty.
 func ParseRange(offsets, until string, now time.Time) (r Range, err error) {
 	if until = strings.TrimSpace(until); until != "" {
-		t, ok := parseTime(strings.TrimPrefix(until, "@"), now, time.Time{})
-		if !ok {
-			return r, fmt.Errorf("--until %q is not %s", until, timeForms)
+		t, err := ParseTime(until, now)
+		if err != nil {
+			return r, fmt.Errorf("--until %w", err)
 		}
 		r.until = bound{atTime, t.UnixMilli()}
 	}
@@ -57,6 +57,15 @@ func ParseRange(offsets, until string, now time.Time) (r Range, err error) {
 }
 
 const timeForms = "epoch milliseconds, a date (2026-01-31), an RFC 3339 time or an age (-48h)"
+
+// ParseTime reads one point in time, with or without the @ of -o.
+func ParseTime(text string, now time.Time) (time.Time, error) {
+	t, ok := parseTime(strings.TrimPrefix(strings.TrimSpace(text), "@"), now, time.Time{})
+	if !ok {
+		return time.Time{}, fmt.Errorf("%q is not %s", text, timeForms)
+	}
+	return t, nil
+}
 
 func parseOffsets(text string) (from, to bound, ok bool) {
 	first, second, _ := strings.Cut(text, ":")
@@ -135,6 +144,14 @@ func (r Range) Start() (fetcher.Start, error) {
 		return fetcher.Start{Time: time.UnixMilli(r.from.value)}, nil
 	}
 	return fetcher.Start{Offset: r.from.value, FromEnd: r.from.kind == fromEnd}, nil
+}
+
+// Until returns the time of --until, or else the zero time.
+func (r Range) Until() time.Time {
+	if r.until.kind == unbounded {
+		return time.Time{}
+	}
+	return time.UnixMilli(r.until.value)
 }
 
 // Outside reports whether the range starts at an offset that the log does not have.

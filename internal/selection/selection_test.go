@@ -47,6 +47,20 @@ func TestParsePartitions(t *testing.T) {
 	}
 }
 
+func TestFormatPartitions(t *testing.T) {
+	if got := FormatPartitions([]int32{0, 2, 3, 4, 7, 8}); got != "0,2-4,7-8" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestUntil(t *testing.T) {
+	for text, want := range map[string]time.Time{"": {}, " @-1h": now.Add(-time.Hour), "0": time.UnixMilli(0)} {
+		if r, err := ParseRange("", text, now); !r.Until().Equal(want) || err != nil {
+			t.Errorf("%q gives %v, %v; want %v", text, r.Until(), err, want)
+		}
+	}
+}
+
 func FuzzParse(f *testing.F) {
 	for text := range ranges {
 		f.Add(text)
@@ -119,6 +133,9 @@ func TestFilters(t *testing.T) {
 		{Filter.Newest, Filter{Include: all}, "23 "}, {Filter.Newest, Filter{Partitions: []int32{1}}, "14 "},
 		{Filter.Newest, Filter{Generation: 1, Topics: []string{"orders"}}, "11 14 "}, {Filter.Newest, Filter{SetAside: "ab"}, "12 "},
 		{Filter.Select, Filter{Topics: []string{"order"}}, `the store has no topic "order"; did you mean "orders"?`},
+		{Filter.Select, Filter{Generation: NewestGeneration}, "10 23 "}, {Filter.WithTails, Filter{Generation: NewestGeneration}, "10 23 "},
+		{Filter.Select, Filter{Generation: 2, Topics: []string{"orders", "__internal"}},
+			`-t names "__internal", and -p, --generation or --set-aside leaves out all its logs: replicate offsets lists them`},
 		{Filter.Select, Filter{Include: part}, "no log in the store matches this selection: replicate offsets lists them"},
 	} {
 		picked, err := c.pick(c.filter, logs)

@@ -84,6 +84,9 @@ func topicConfigs(saved store.Topic, wanted []string) (configs []kmsg.DescribeCo
 	if saved.CleanupPolicy != "" {
 		values["cleanup.policy"], values["delete.retention.ms"] = saved.CleanupPolicy, strconv.FormatInt(saved.DeleteRetention.Milliseconds(), 10)
 	}
+	if saved.CleanupPolicy == "none" { // The store's word for Kafka's empty list.
+		values["cleanup.policy"] = ""
+	}
 	maps.Copy(values, saved.Config)
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		config := kmsg.DescribeConfigsResponseResourceConfig{Name: name, Value: new(values[name]), ReadOnly: true, Source: kmsg.ConfigSourceDynamicTopicConfig}

@@ -43,6 +43,16 @@ func TestMetadata(t *testing.T) {
 	equal(t, "its end", notHeld.HighWatermark, 0)
 }
 
+func TestEmptyCleanupPolicyIsServedAsKafkaHadIt(t *testing.T) {
+	for source, own := range map[kmsg.ConfigSource]map[string]string{
+		kmsg.ConfigSourceDefaultConfig: nil, kmsg.ConfigSourceDynamicTopicConfig: {"cleanup.policy": ""},
+	} {
+		got := topicConfigs(store.Topic{CleanupPolicy: "none", Config: own}, []string{"cleanup.policy"})[0]
+		equal(t, "value", *got.Value, "")
+		equal(t, "source", got.Source, source)
+	}
+}
+
 func TestListOffsets(t *testing.T) {
 	late := data(2, 10, 19, "b")
 	late.Records[3].Timestamp = 500

@@ -52,7 +52,7 @@ func readBrokers(p *properties, flag []string) (brokers []string, chosen protoco
 		}
 		prefix, addr, err := parseBroker(entry)
 		if err != nil {
-			p.failf("%s holds %.80q, which %v: write host:port, with commas between brokers", list.name, entry, err)
+			p.failf("%s holds %.80q, which %v: write host:port, with commas between brokers", list.name, shownText(entry), err)
 		}
 		switch implied, ok := parseProtocol(prefix); {
 		case !ok: // No prefix, or a listener's name.
@@ -76,6 +76,9 @@ func readBrokers(p *properties, flag []string) (brokers []string, chosen protoco
 var hostName = regexp.MustCompile(`^[\w.-]+$`)
 
 func parseBroker(entry string) (prefix, addr string, err error) {
+	if strings.Contains(entry, "=") || isGuarded(entry) && isClientKey(entry) {
+		return "", "", errors.New("is another setting")
+	}
 	prefix, addr, found := strings.Cut(entry, "://")
 	if !found {
 		prefix, addr = "", entry

@@ -38,7 +38,7 @@ func readFile(path string) ([]byte, error) {
 		if len(path) > 200 && !strings.Contains(path, ".") { // Likely a key in base64, given in place of its path.
 			path = path[:8] + "..."
 		}
-		return nil, fmt.Errorf("cannot read %s: %w", path, err)
+		return nil, fmt.Errorf("cannot read %s: %w", shownText(path), err)
 	}
 	return data, nil
 }

@@ -1,9 +1,14 @@
 package settings
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/xrash/smetrics"
+
+	"replicate.example/replicate/internal/nearest"
 )
 
 // The keys below are those of Apache Kafka's clients and of librdkafka. Those
@@ -143,8 +148,8 @@ func takesBackslashesLiterally(key string) bool {
 }
 
 func isGuarded(key string) bool {
-	family, _, dotted := strings.Cut(key, ".")
-	return dotted && slices.Contains([]string{"ssl", "sasl", "security", "replica"}, family)
+	family, _, found := strings.Cut(key, ".")
+	return found && slices.Contains([]string{"ssl", "sasl", "security", "replica"}, family)
 }
 
 // isMisspelt reports whether a key that is no client key was meant as one that
@@ -154,7 +159,7 @@ func isMisspelt(key string) bool {
 		return false
 	}
 	return isGuarded(key) || slices.ContainsFunc(usedKeys, func(used string) bool {
-		return isGuarded(used) && len(key) <= len(used)+2 && distance(key, used) <= 2
+		return isGuarded(used) && len(key) <= len(used)+2 && smetrics.WagnerFischer(dotted(key), used, 1, 1, 1) <= 2
 	})
 }
 
@@ -163,34 +168,10 @@ var gluedSecret = regexp.MustCompile(`(\.password|\.secret)[^.].{2,}`)
 // shownKey hides a secret that a missing "=" has made part of its key.
 func shownKey(key string) string { return gluedSecret.ReplaceAllString(key, "$1...") }
 
-func nearestKey(key string) string {
-	key = shownKey(key)
-	best, least := "", 0
-	for _, known := range slices.Concat(usedKeys, otherClientKeys) {
-		if d := distance(key, known); best == "" || d < least {
-			best, least = known, d
-		}
-	}
-	return best
-}
+// dotted reads "_" and "-" as ".", as in a key copied from an environment variable.
+var dotted = strings.NewReplacer("_", ".", "-", ".").Replace
 
-// distance is the Levenshtein distance, with "_" and "-" equal to ".".
-func distance(a, b string) int {
-	dots := strings.NewReplacer("_", ".", "-", ".")
-	a, b = dots.Replace(a), dots.Replace(b)
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
+// keyHint ends the message about an unknown key.
+func keyHint(key string) string {
+	return cmp.Or(nearest.Hint(dotted(shownKey(key)), slices.Concat(usedKeys, otherClientKeys)), "; check its spelling, or remove it")
 }

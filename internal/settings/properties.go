@@ -5,6 +5,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -77,7 +78,7 @@ func readProperties(sources Sources) (*properties, error) {
 			return nil, fmt.Errorf("-X number %d is not key=value: write it like -X security.protocol=SSL", i+1)
 		}
 		if !isClientKey(key) {
-			return nil, fmt.Errorf("-X %s is not a Kafka client setting: did you mean %s?", shownKey(key), nearestKey(key))
+			return nil, fmt.Errorf("-X %s is not a Kafka client setting%s", shownKey(key), keyHint(key))
 		}
 		p.values[key] = value{name: "-X " + key, template: trimSpace(text), fromFlag: true}
 	}
@@ -102,7 +103,7 @@ func (p *properties) addFile(path string) error {
 		case isClientKey(key):
 			p.values[key] = value{name: name, template: pair.text}
 		case isMisspelt(key):
-			return fmt.Errorf("%s is not a Kafka setting: did you mean %s?", name, nearestKey(key))
+			return fmt.Errorf("%s is not a Kafka setting%s", name, keyHint(key))
 		}
 	}
 	if len(pairs) > 0 && len(p.values) == 0 {
@@ -115,7 +116,26 @@ func (p *properties) addFile(path string) error {
 // here, so an unset variable in a key that we ignore does no harm.
 func (p *properties) get(key string) value {
 	p.used[key] = true
-	return p.resolve(p.values[key])
+	v := p.values[key]
+	// Such a value would be shown in errors, or sent to a server as a name.
+	if !secretKey.MatchString(key+"=") && secretKey.MatchString(v.template) {
+		p.failf("%s runs on into another setting: give each a line of its own, or its own -X", v.name)
+		return value{}
+	}
+	return p.resolve(v)
+}
+
+var (
+	secretKey = regexp.MustCompile(`(?i)\.(password|secret|jaas\.config)\s*=`)
+	separator = regexp.MustCompile(`(?i)=|\.(password|secret)[:\s]`)
+)
+
+// shownText cuts a path or an address where another setting may have run into it.
+func shownText(text string) string {
+	if at := separator.FindStringIndex(text); at != nil {
+		return text[:at[1]] + "..."
+	}
+	return text
 }
 
 func (p *properties) resolve(v value) value {

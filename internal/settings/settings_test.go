@@ -77,13 +77,13 @@ func TestAddresses(t *testing.T) {
 
 func TestBadKeysAndValues(t *testing.T) {
 	for line, want := range map[string]string{
-		"ssl.truststore.locaton=x":           "did you mean ssl.truststore.location?",
-		"sasl.passwd=" + secret:              "did you mean sasl.password?",
-		"sasl.password" + secret + "==":      "did you mean sasl.password?",
-		"security.protocols=SSL":             "did you mean security.protocol?",
-		"replica.fetch.maxbytes=1":           "did you mean replica.fetch.max.bytes?",
-		"sals.mechanism=PLAIN":               "did you mean sasl.mechanism?",
-		"SECURITY_PROTOCOL=SSL":              "did you mean security.protocol?",
+		"ssl.truststore.locaton=x":           `did you mean "ssl.truststore.location"?`,
+		"sasl.passwd=" + secret:              `did you mean "sasl.password"?`,
+		"sasl.password" + secret + "==":      `did you mean "sasl.password"?`,
+		"security.protocols=SSL":             `did you mean "security.protocol"?`,
+		"replica.fetch.maxbytes=1":           `did you mean "replica.fetch.max.bytes"?`,
+		"sals.mechanism=PLAIN":               `did you mean "sasl.mechanism"?`,
+		"SECURITY_PROTOCOL=SSL":              `did you mean "security.protocol"?`,
 		"security.protocol=TLS":              `is "TLS": use PLAINTEXT, SSL`,
 		"security.protocol=":                 `is "": use PLAINTEXT, SSL`,
 		"security.protocol=SSL pw=" + secret: `is "SSL ..."`,
@@ -94,7 +94,7 @@ func TestBadKeysAndValues(t *testing.T) {
 		wantPermanent(t, err, want, "-X ")
 	}
 	for flag, want := range map[string]string{
-		"num.replica.fetcher=2":          "did you mean num.replica.fetchers?",
+		"num.replica.fetcher=2":          `did you mean "num.replica.fetchers"?`,
 		"ssl.client.auth=required":       "not a Kafka client setting",
 		secret:                           "-X number 1 is not key=value",
 		"sasl.password " + secret + "==": "-X number 1 is not key=value",
@@ -102,6 +102,25 @@ func TestBadKeysAndValues(t *testing.T) {
 		_, err := Load(Sources{Bootstrap: []string{"a:1"}, Properties: []string{flag}})
 		wantPermanent(t, err, want)
 	}
+}
+
+func TestSettingsThatRunTogetherShowNoSecret(t *testing.T) {
+	const runsOn = "runs on into another setting"
+	for line, want := range map[string]string{
+		"ssl.ca.location=ca.pem,ssl.key.password=" + secret:                   runsOn,
+		"ssl.truststore.location=/x/t.jks ssl.truststore.password=" + secret:  runsOn,
+		"ssl.truststore.location=/x/t.jks ssl.truststore.password: " + secret: "cannot read /x/t.jks ssl.truststore.password:...",
+		"ssl.ca.location=ca.pem,ssl.key.pem=" + secret:                        "cannot read ca.pem,ssl.key.pem=...",
+		"client.id=mesasl.password = " + secret:                               runsOn,
+		"bootstrap.servers=a:1,\\\nsasl.password=" + secret:                   runsOn,
+		"bootstrap.servers=a:1,\\\nsasl.password " + secret:                   `"sasl.password", which is another setting`,
+		"bootstrap.servers=a:1,\\\nsasl.password:" + secret:                   `"sasl.password:...", which has no valid port`,
+	} {
+		_, err := Load(Sources{File: writeTemp(t, "bootstrap.servers=a:1\nsecurity.protocol=SSL\n"+line)})
+		wantPermanent(t, err, want)
+	}
+	_, err := Load(Sources{Bootstrap: []string{"a:1,sasl.password=" + secret}})
+	wantPermanent(t, err, `"sasl.password=...", which is another setting`)
 }
 
 func TestBadFiles(t *testing.T) {

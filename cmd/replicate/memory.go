@@ -1,0 +1,7 @@
+package main
+
+import "runtime/debug"
+
+// limitMemory aims the garbage collector at a size for the whole process. Replies become garbage at
+// once, so without a limit the heap would double. The last eighth is for the program's own pages.
+func limitMemory(size int64) { debug.SetMemoryLimit(size * 7 / 8) }
