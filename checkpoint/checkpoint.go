@@ -15,6 +15,9 @@ type Checkpoint struct {
 	MaxTimestamp int64 // In milliseconds, over every batch appended and not cut.
 	Bytes        int64 // Of the batches held.
 
+	// ArchivedOffset is how far the store's archive, if it has one, holds the log. It is 0 before the first upload.
+	ArchivedOffset int64
+
 	Open   []Transaction // Transactions without a marker yet, oldest first.
 	Status Status
 }
@@ -41,18 +44,21 @@ type State string
 
 // The states of a log.
 const (
-	Stopped    State = "stopped"    // No running mirror has it selected.
-	Checking   State = "checking"   // Being compared with the leader, before any fetch.
-	Fetching   State = "fetching"   // Following the leader.
-	Retrying   State = "retrying"   // Backing off after an error that may pass.
-	Paused     State = "paused"     // Waiting for disk space.
-	Failed     State = "failed"     // Given up until the leader changes or the mirror restarts.
-	Deleted    State = "deleted"    // The source no longer has the partition.
-	Superseded State = "superseded" // A later generation has taken its place.
+	Stopped    State = "stopped"     // No running mirror has it selected.
+	Checking   State = "checking"    // Being compared with the leader, before any fetch.
+	Fetching   State = "fetching"    // Following the leader.
+	Retrying   State = "retrying"    // Backing off after an error that may pass.
+	Paused     State = "paused"      // Waiting for disk space.
+	Failed     State = "failed"      // Given up until the leader changes or the mirror restarts.
+	HandedOver State = "handed_over" // Another member of the group mirrors the partition.
+	Deleted    State = "deleted"     // The source no longer has the partition.
+	Superseded State = "superseded"  // A later generation has taken its place.
 )
 
 // Active reports whether the state can hold only while a mirror runs.
-func (s State) Active() bool { return s != Stopped && s != Deleted && s != Superseded }
+func (s State) Active() bool {
+	return s != Stopped && s != HandedOver && s != Deleted && s != Superseded
+}
 
 // HighWatermark returns the end of the committed records. A leader gives consumers nothing else,
 // so this is the log end, even while a newly elected leader reports less.
@@ -71,7 +77,7 @@ func (c Checkpoint) LastStableOffset() int64 {
 func (c Checkpoint) Lag(since time.Time) (offsets int64, ok bool) {
 	s := c.Status
 	if s.SourceHighWatermark == Unknown || s.Error != "" || s.ContactedAt.Before(since) ||
-		s.State == Deleted || s.State == Superseded {
+		s.State == HandedOver || s.State == Deleted || s.State == Superseded {
 		return 0, false
 	}
 	return max(0, s.SourceHighWatermark-c.LogEnd), true

@@ -29,7 +29,7 @@ func (id *Identity) UnmarshalBinary(data []byte) error {
 // MarshalBinary encodes the checkpoint, with times cut to milliseconds. It never fails.
 func (c Checkpoint) MarshalBinary() ([]byte, error) {
 	w := make(fields.Writer, 0, 64).
-		Int(c.LogStart, c.BatchEnd, c.LogEnd, int64(c.LastEpoch), c.MaxTimestamp, c.Bytes, int64(len(c.Open)))
+		Int(c.LogStart, c.BatchEnd, c.LogEnd, int64(c.LastEpoch), c.MaxTimestamp, c.Bytes, c.ArchivedOffset, int64(len(c.Open)))
 	for _, t := range c.Open {
 		w = w.Int(t.ProducerID, t.FirstOffset)
 	}
@@ -43,7 +43,7 @@ func (c *Checkpoint) UnmarshalBinary(data []byte) error {
 	r := fields.Read(data)
 	got := Checkpoint{
 		LogStart: r.Int(), BatchEnd: r.Int(), LogEnd: r.Int(),
-		LastEpoch: r.Int32(), MaxTimestamp: r.Int(), Bytes: r.Int(),
+		LastEpoch: r.Int32(), MaxTimestamp: r.Int(), Bytes: r.Int(), ArchivedOffset: r.Int(),
 	}
 	for range r.Count() {
 		got.Open = append(got.Open, Transaction{ProducerID: r.Int(), FirstOffset: r.Int()})

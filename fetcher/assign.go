@@ -96,6 +96,14 @@ func (m *Manager) assign(ctx context.Context, response *kmsg.MetadataResponse, t
 func (m *Manager) track(tp topicPartition, log store.Log, first bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if m.assigned != nil {
+		var ours bool
+		m.firstSeen[tp] = m.firstSeen[tp] || first
+		if log, ours = m.assigned[tp]; !ours {
+			return
+		}
+		first = m.firstSeen[tp]
+	}
 	if m.partitions[tp] != nil || m.bounded && !first ||
 		len(m.config.Partitions) > 0 && !slices.Contains(m.config.Partitions, tp.partition) {
 		return
@@ -133,7 +141,7 @@ func (m *Manager) place(p *partition, place placement) (f *fetcher) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.deleteRetention = deleteRetention(m.discovery.topics[p.topic])
-	if p.finished() {
+	if p.finished() || p.unassigned {
 		p.fetcher = nil
 		return nil
 	}

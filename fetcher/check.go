@@ -24,6 +24,8 @@ type check struct {
 	searching         bool
 	low, middle, high int64
 
+	earlier earlier
+
 	conclusion action // Awaits the leader's word that it is still the same topic.
 }
 
@@ -55,7 +57,7 @@ func (m machine) checking(log store.Log, a answer) (machine, action) {
 		m.asking = askLogStart
 		return m, action{}
 	case askLogStart:
-		if m.leaderStart = a.offset; m.check.doubted {
+		if m.leaderStart, m.check.earlier = a.offset, (earlier{landmarks: a.landmarks}); m.check.doubted {
 			m.asking = askLogEnd
 			return m, action{}
 		}
@@ -68,11 +70,17 @@ func (m machine) checking(log store.Log, a answer) (machine, action) {
 			// A new leader's watermark will rise, but its log may as well have shrunk since we asked.
 			return m.recheck(log), action{}
 		}
-		if m.check.compared(a.probe, max(log.LogStart, m.leaderStart)) {
+		if m.check.earlier.comparing {
+			m.check.comparedEarlier(a.probe.verdict, log)
+		} else if m.check.compared(a.probe, max(log.LogStart, m.leaderStart)) {
 			return m, action{}
 		}
 	case askIdentity:
 		return m.act(log)
+	}
+	if m.check.lookEarlier(log, m.leaderStart) {
+		m.asking = askBatch
+		return m, action{}
 	}
 	return m.conclude(log), action{}
 }
@@ -149,7 +157,7 @@ func (m machine) conclude(log store.Log) machine {
 	epochFell := m.leader.epoch != unknown && m.leader.epoch < log.LastEpoch
 	m.asking = askIdentity
 	switch {
-	case c.limit < log.LogStart || wholly || (c.searching || epochFell) && !c.agreed:
+	case c.limit < log.LogStart && !c.earlier.reached || wholly && !c.agreed || (c.searching || epochFell) && !c.agreed:
 		c.conclusion = action{kind: doCreate}
 	case c.limit < log.LogEnd:
 		c.conclusion = action{kind: doTruncate, offset: c.limit, reason: c.reason}

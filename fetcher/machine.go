@@ -8,6 +8,7 @@ import (
 
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/epochcache"
+	"replicate.example/replicate/internal/history"
 	"replicate.example/replicate/store"
 )
 
@@ -87,6 +88,8 @@ type answer struct {
 	records  []byte // The last batch may be cut off.
 	probe    probe  // For askBatch.
 	atEnd    bool   // The leader's high watermark is not past the offset that was fetched.
+
+	landmarks history.Landmarks // For askLogStart: what the archive remembers of our log.
 
 	// behindTooLong says that the log cleaner may have removed deletions since the log was last caught up.
 	behindTooLong bool

@@ -42,8 +42,10 @@ type Manager struct {
 	// Taken before a partition's mu, never after.
 	mu         sync.Mutex
 	partitions map[topicPartition]*partition
-	troubles   map[string]error // About the cluster, or a topic whose partitions are unknown.
-	ready      bool             // The first metadata has been acted on.
+	troubles   map[string]error             // About the cluster, or a topic whose partitions are unknown.
+	assigned   map[topicPartition]store.Log // Nil unless partitions are shared with other mirrors.
+	firstSeen  map[topicPartition]bool      // Then, those that the first metadata had.
+	ready      bool                         // The first metadata has been acted on.
 
 	generations generations
 }

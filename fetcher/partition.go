@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/inside"
 	"replicate.example/replicate/store"
 )
 
@@ -35,6 +36,7 @@ type partition struct {
 	notBefore  time.Time
 	answeredAt time.Time // When the last request that got an answer was sent.
 	silence    silence
+	unassigned bool
 	hopeless   bool // Waiting will not help, so a bounded run need not.
 
 	// The log will have caught up as of markedAt when it reaches mark.
@@ -133,6 +135,9 @@ func (e errand) deliver(a answer, b bounds) {
 	}
 	if e.question == askBatch && a.err == nil {
 		a.probe, a.err = p.compare(a.records)
+	}
+	if e.question == askLogStart && a.err == nil {
+		a.landmarks, a.err = p.manager.store.Archiving(inside.Key{}).Landmarks(p.log)
 	}
 	now := p.manager.now()
 	// The floor keeps a tiny delete.retention.ms from making a gap of the moment between two fetches.

@@ -63,6 +63,10 @@ func (p *partition) compare(records []byte) (probe, error) {
 	}
 	start, _ := theirs.FirstOffset() // If it cannot be decoded, its last offset must do.
 	result := probe{verdict: unshared, start: start, end: theirs.End()}
+	if earlier := p.machine.check.earlier; earlier.comparing {
+		result.verdict = earlier.judge(theirs, start)
+		return result, nil
+	}
 	view, log, err := p.manager.viewOf(p.log)
 	if err != nil {
 		return result, err

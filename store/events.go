@@ -38,6 +38,10 @@ const (
 	ReasonHistoryReplaced Reason = "history_replaced" // generation: the leader's log shares nothing with ours.
 	ReasonRetention       Reason = "retention"        // prune: by a retention policy.
 	ReasonRequested       Reason = "requested"        // prune: by name or offset.
+
+	ReasonHandedOver       Reason = "handed_over"       // prune, truncation: another member of the group went on with the partition.
+	ReasonArchiveRetention Reason = "archive_retention" // prune: by the archive's retention policy.
+	ReasonNotArchived      Reason = "not_archived"      // gap, undecided: pruned while the archive was detached.
 )
 
 // Event is something that happened to a log. It is stored in the same commit as the change that it describes.
@@ -70,13 +74,19 @@ func newEventID() string {
 
 // record adds an event to a change. The caller holds mu.
 func (s *Store) record(c *change, log Log, kind EventKind, reason Reason, start, end int64) numberedEvent {
-	s.counters.events++
-	e := numberedEvent{s.counters.events, Event{
+	e := s.number(c, Event{
 		ID: newEventID(), At: s.volume.Now().UTC().Truncate(time.Millisecond), Kind: kind, Reason: reason,
 		Topic: log.Topic, Partition: log.Partition, Generation: log.Generation, StartOffset: start, EndOffset: end,
-	}}
-	e.put(c)
+	})
 	c.events = append(c.events, e.Event)
+	return e
+}
+
+// number adds an event to a change without announcing it.
+func (s *Store) number(c *change, event Event) numberedEvent {
+	s.counters.events++
+	e := numberedEvent{s.counters.events, event}
+	e.put(c)
 	return e
 }
 

@@ -18,6 +18,7 @@ var indexCopies = [2]byte{firstCopy, secondCopy}
 
 // The first byte of an index key.
 const (
+	noteKind       = 'a'
 	checkpointKind = 'c'
 	epochsKind     = 'e'
 	garbageKind    = 'g'
@@ -33,6 +34,9 @@ const (
 	packRows        = 'p'
 	transactionRows = 'x'
 )
+
+// landmarkRow is a log's one row of landmarks.
+const landmarkRow = 'a'
 
 var (
 	countersKey = []byte{'N'}

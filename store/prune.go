@@ -57,8 +57,12 @@ func (x index) trim(log Log, e entry, offset int64) (pack, bool) {
 // durable, and an interrupted call can be made again. Reclaim then frees the disk space.
 func (s *Store) Prune(ctx context.Context, removals []Removal) error {
 	for _, r := range removals {
-		if log, err := s.Log(r.Log.ID); err == nil && r.Whole && log.Status.State.Active() {
+		if log, err := s.Log(r.Log.ID); err != nil {
+			continue
+		} else if r.Whole && log.Status.State.Active() {
 			return fmt.Errorf("%s is being mirrored and would be fetched again: first run the mirror without it", log.Identity)
+		} else if err := s.currentSettings().checkRemoval(log, r); err != nil && r.Reason != ReasonRetention {
+			return err
 		}
 	}
 	if len(removals) == 0 {
@@ -86,8 +90,11 @@ func (s *Store) pruneStep(r Removal) (done bool, err error) {
 	if err != nil {
 		return true, err
 	}
-	start := min(r.Before, log.LogEnd)
+	start := min(r.Before, s.settings.removable(log))
 	if r.Whole {
+		if err := s.settings.checkRemoval(log, r); err != nil {
+			return true, err
+		}
 		start = log.LogEnd
 	} else if start <= log.LogStart {
 		return true, nil
@@ -132,15 +139,23 @@ func (s *Store) pruneStep(r Removal) (done bool, err error) {
 	}
 	c.deleteRange(rowsBelow(log.ID, packRows, start))
 	c.deleteRange(rowsBelow(log.ID, transactionRows, start+1))
+	// A transaction that was given up right here may not be in the archive yet.
+	undecided, err := x.undecided(log.ID, start, start)
+	if err != nil {
+		return true, err
+	}
+	for _, t := range undecided {
+		t.put(&c, log.ID)
+	}
 	if r.Reason != ReasonRetention && log.LogStart == r.Log.LogStart {
 		// Each request gets an event of its own, while a policy keeps extending one.
 		delete(s.growing, growingKey{log.ID, EventPrune, r.Reason})
 	}
 	s.grow(&c, log, EventPrune, r.Reason, log.LogStart, start, time.Time{})
 	if done && r.Whole {
-		c.removeLog(log.ID)
+		c.removeLog(log)
 	} else {
-		c.logs = []Log{startingAt(log, start)}
+		c.logs = []Log{startingAt(log, start, s.settings.Archive.URL != "")}
 	}
 	return done, s.stage(c)
 }
@@ -150,11 +165,17 @@ func (w *writer) holds(log Log, offset int64) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	durable, ok := w.durable[log.ID]
-	return ok && durable.LogStart == log.LogStart && durable.LogEnd >= offset
+	return ok && durable.LogStart == log.LogStart && (durable.LogEnd > offset || durable.LogEnd == log.LogEnd)
 }
 
-func startingAt(log Log, start int64) Log {
-	log.LogStart, log.BatchEnd = start, max(log.BatchEnd, start)
+// startingAt keeps an archived log's epochs, because they still describe what the archive holds.
+func startingAt(log Log, start int64, archived bool) Log {
+	if start > log.BatchEnd && archived {
+		log.LastEpoch = checkpoint.Unknown // The log is to start after a gap.
+	}
+	if log.LogStart, log.BatchEnd = start, max(log.BatchEnd, start); archived {
+		return log
+	}
 	log.Epochs = log.Epochs.TruncateFromStart(start)
 	if log.Bytes == 0 {
 		log.LastEpoch, log.MaxTimestamp, log.Epochs = checkpoint.Unknown, checkpoint.Unknown, epochcache.Cache{}
@@ -162,7 +183,11 @@ func startingAt(log Log, start int64) Log {
 	return log
 }
 
-func (c *change) removeLog(id LogID) {
+func (c *change) removeLog(log Log) {
+	id := log.ID
+	if log.Current() {
+		c.deleteRange(noteKeys(log.Topic, log.Partition)) // A log made in its place must not pass for it.
+	}
 	c.deleteRange(span{logKey(rowKind, id), logKey(rowKind, id+1)})
 	c.delete(logKey(identityKind, id))
 	c.delete(logKey(epochsKind, id))

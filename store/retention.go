@@ -16,7 +16,7 @@ import (
 )
 
 // Retention says what a store may drop. The zero value keeps everything for ever.
-// No policy touches set-aside tails or superseded generations.
+// No policy touches set-aside tails, superseded generations, or what an archive has yet to receive.
 type Retention struct {
 	Source bool          `json:"source,omitempty"` // Drop what the source has dropped, as a Kafka follower does.
 	Age    time.Duration `json:"age_ns,omitempty"` // Drop batches stored longer ago than this.
@@ -91,6 +91,10 @@ func spare(t Topic) Spared {
 // PlanRetention works out what a policy would remove from the given logs at the given time.
 // A size counts those logs alone.
 func (v *View) PlanRetention(r Retention, logs []Log, now time.Time) (plan Plan, err error) {
+	settings, err := v.index.settings()
+	if err != nil {
+		return plan, err
+	}
 	excess := -r.Bytes
 	var queue cursors
 	topics := map[string]Topic{}
@@ -100,9 +104,9 @@ func (v *View) PlanRetention(r Retention, logs []Log, now time.Time) (plan Plan,
 			plan.Protected += log.Bytes
 			continue
 		}
-		c := &cursor{Removal: Removal{Log: log, Before: log.LogStart, Reason: ReasonRetention}}
+		c := &cursor{Removal: Removal{Log: log, Before: log.LogStart, Reason: ReasonRetention}, limit: settings.removable(log)}
 		if r.Source && log.Status.SourceLogStart > log.LogStart {
-			if c.Removal, err = v.PlanBefore(log, log.Status.SourceLogStart); err != nil {
+			if c.Removal, err = v.PlanBefore(log, min(log.Status.SourceLogStart, c.limit)); err != nil {
 				return plan, err
 			}
 			c.Reason, excess = ReasonRetention, excess-c.Bytes
@@ -172,12 +176,14 @@ func (v *View) takeOldest(queue cursors, cutoff, excess int64) error {
 type cursor struct {
 	Removal
 	eligible bool
+	limit    int64 // What lies beyond is not archived yet.
 	page     []entry
 }
 
 func (c *cursor) fill(x index, size int) (err error) {
 	if c.eligible && len(c.page) == 0 {
 		c.page, err = collect(x.entries(c.Log.ID, c.Before), size)
+		c.page = slices.DeleteFunc(c.page, func(e entry) bool { return e.end > c.limit })
 	}
 	return err
 }

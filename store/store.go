@@ -61,6 +61,8 @@ type Store struct {
 	counters counters
 	settings settings
 	growing  map[growingKey]numberedEvent
+	cuts     int64           // Truncations since opening.
+	lastCut  map[LogID]int64 // What that count was after each log's latest.
 }
 
 // ErrClosed is returned by a Store that has been closed.
@@ -74,7 +76,7 @@ func Open(dir string, options Options) (*Store, error) {
 	if options.Memory <= 0 {
 		options.Memory = 128 << 20
 	}
-	s := &Store{dir: dir, options: options, volume: disk.Of(dir), growing: map[growingKey]numberedEvent{}}
+	s := &Store{dir: dir, options: options, volume: disk.Of(dir), growing: map[growingKey]numberedEvent{}, lastCut: map[LogID]int64{}}
 	s.space.files, s.space.dir, s.space.minFree = s.volume.FS, dir, options.MinFree
 	s.guard = disk.NewGuard(s.volume.FS, s.space.releaseReserve)
 	if err := s.open(); err != nil {

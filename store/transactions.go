@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"slices"
 
 	"replicate.example/replicate/checkpoint"
@@ -107,6 +108,38 @@ func (s *Store) saveTransactions(c *change, log *Log, t *tracker, whyUndecided R
 			s.record(c, *log, EventUndecided, whyUndecided, row.FirstOffset, row.EndOffset)
 		}
 	}
+}
+
+// openAt returns the transactions that had begun, and not ended, before an offset.
+func (x index) openAt(log Log, offset int64) ([]checkpoint.Transaction, error) {
+	open := slices.DeleteFunc(slices.Clone(log.Open), func(o checkpoint.Transaction) bool { return o.FirstOffset >= offset })
+	for row, err := range decoded(x, rowsFrom(log.ID, transactionRows, offset+1), decodeTransaction) {
+		if err != nil {
+			return nil, err
+		}
+		if row.FirstOffset < offset {
+			open = append(open, checkpoint.Transaction{ProducerID: row.ProducerID, FirstOffset: row.FirstOffset})
+		}
+	}
+	return oldestFirst(open), nil
+}
+
+func (x index) undecided(log LogID, firstEnd, lastEnd int64) (found []Transaction, err error) {
+	rows := span{rowKey(log, transactionRows, firstEnd), rowKey(log, transactionRows, lastEnd+1)}
+	for t, err := range decoded(x, rows, decodeTransaction) {
+		if err != nil {
+			return nil, err
+		}
+		if t.Outcome == Undecided {
+			found = append(found, t)
+		}
+	}
+	return found, nil
+}
+
+func oldestFirst(open []checkpoint.Transaction) []checkpoint.Transaction {
+	slices.SortFunc(open, func(a, b checkpoint.Transaction) int { return cmp.Compare(a.FirstOffset, b.FirstOffset) })
+	return open
 }
 
 // outcomes tells a reader the transaction of each batch, reading the index only as far ahead as it must.

@@ -1,38 +1,53 @@
 package store
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 
 	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/history"
 )
 
 // Truncate cuts a log back to the end of its last batch that ends at or before the offset, and returns
 // once that is durable. The batches that it cuts become a log of their own, named by a truncation event.
 //
-// Their bytes stay where they are. Their rows are copied in steps to a log id that is not yet in use,
+// In a store with an archive, the offset may lie below the log's start: the cut then falls on a batch
+// that the archive remembers, and the log starts there.
+//
+// The batches' bytes stay where they are. Their rows are copied in steps to a log id that is not yet in use,
 // and one last commit brings that log to life and deletes the range from this one.
 func (s *Store) Truncate(id LogID, offset int64, reason Reason) (Log, error) {
+	return s.truncate(id, offset, Event{Reason: reason})
+}
+
+// truncate records the given event if it has an id, and otherwise a new one for that reason.
+func (s *Store) truncate(id LogID, offset int64, event Event) (Log, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	log, err := s.log(id)
 	if err != nil || offset >= log.LogEnd {
 		return log, err
 	}
-	if offset < log.LogStart || !log.Current() {
-		return log, fmt.Errorf("cannot truncate %s to %d: it starts at %d", log.Identity, offset, log.LogStart)
-	}
 	if err := s.commit(change{}); err != nil {
 		return log, err
 	}
 	t := truncation{store: s, old: log, kept: log, aside: log}
-	t.aside.ID, t.aside.Bytes = LogID(s.counters.logs+1), 0
-	if err := t.prepare(offset); err != nil {
+	if t.landmarks, err = s.index().landmarks(id); err != nil {
+		return log, err
+	}
+	floor, remembered := t.landmarks.UpTo(min(offset, log.LogStart)).Last()
+	remembered = remembered && s.settings.continuesArchive(log)
+	if offset < log.LogStart && !remembered || !log.Current() {
+		return log, fmt.Errorf("cannot truncate %s to %d: it starts at %d", log.Identity, offset, log.LogStart)
+	}
+	t.aside.ID, t.aside.Bytes, t.aside.ArchivedOffset = LogID(s.counters.logs+1), 0, 0
+	if err := t.prepare(max(offset, log.LogStart)); err != nil {
 		return log, errors.Join(err, s.dropUnfinishedSetAside())
 	}
-	if err := t.finish(reason); err != nil {
+	if remembered && t.kept.LogEnd == log.LogStart && (offset < log.LogStart || floor.End == log.LogStart || t.straddled) {
+		t.fallBackTo(floor)
+	}
+	if err := t.finish(event); err != nil {
 		return log, err
 	}
 	return t.kept, nil
@@ -41,7 +56,9 @@ func (s *Store) Truncate(id LogID, offset int64, reason Reason) (Log, error) {
 type truncation struct {
 	store            *Store
 	old, kept, aside Log
-	divided          entry  // The pack that the cut runs through, if any.
+	divided          entry // The pack that the cut runs through, if any.
+	straddled        bool  // The log starts within its first batch, where the archive cannot be cut.
+	landmarks        history.Landmarks
 	last             change // The commit that makes it all happen.
 }
 
@@ -55,6 +72,7 @@ func (t *truncation) prepare(offset int64) error {
 	if err != nil {
 		return err
 	}
+	t.straddled = len(next) > 0 && next[0].first < t.old.LogStart
 	if len(next) > 0 && max(next[0].first, t.old.LogStart) < offset {
 		if lastKept, err = t.divide(lastKept, next[0], offset); err != nil {
 			return err
@@ -67,6 +85,9 @@ func (t *truncation) prepare(offset int64) error {
 	}
 	t.kept.BatchEnd, t.kept.LogEnd, t.kept.Epochs = end, end, t.old.Epochs.TruncateFromEnd(end)
 	t.aside.LogStart, t.aside.Epochs = end, t.old.Epochs.TruncateFromStart(end)
+	if t.kept.Open, err = x.openAt(t.old, end); err != nil {
+		return err
+	}
 	if err := t.moveRows(x, end); err != nil {
 		return err
 	}
@@ -112,21 +133,15 @@ func (t *truncation) moveRows(x index, end int64) error {
 			return err
 		}
 	}
-	open := slices.DeleteFunc(slices.Clone(t.old.Open), func(o checkpoint.Transaction) bool { return o.FirstOffset >= end })
 	for row, err := range decoded(x, rowsFrom(t.old.ID, transactionRows, end+1), decodeTransaction) {
 		if err != nil {
 			return err
 		}
 		row.put(&step, t.aside.ID)
-		if row.FirstOffset < end {
-			open = append(open, checkpoint.Transaction{ProducerID: row.ProducerID, FirstOffset: row.FirstOffset})
-		}
 		if err := flush(size); err != nil {
 			return err
 		}
 	}
-	slices.SortFunc(open, func(a, b checkpoint.Transaction) int { return cmp.Compare(a.FirstOffset, b.FirstOffset) })
-	t.kept.Open = open
 	t.last.edits = step.edits
 	t.last.deleteRange(rowsFrom(t.old.ID, packRows, end))
 	t.last.deleteRange(rowsFrom(t.old.ID, transactionRows, end+1))
@@ -151,21 +166,41 @@ func (t *truncation) moveGaps(x index, end int64) error {
 	return err
 }
 
-func (t *truncation) finish(reason Reason) error {
+// fallBackTo makes the log, of which nothing stays, start after a batch that only the archive has.
+func (t *truncation) fallBackTo(l history.Landmark) {
+	k := &t.kept
+	k.LogStart, k.BatchEnd, k.LogEnd, k.LastEpoch, k.Open = l.End, l.End, l.End, l.Epoch, l.Open
+	k.Epochs = k.Epochs.TruncateFromEnd(l.End)
+	t.last.deleteRange(rowsFrom(k.ID, gapRows, 0))
+	t.last.deleteRange(rowsFrom(k.ID, transactionRows, l.End+1))
+}
+
+func (t *truncation) finish(event Event) error {
 	s, c := t.store, &t.last
 	if t.divided.size > 0 {
 		s.discard(c, t.divided)
 	}
 	t.kept.Bytes -= t.aside.Bytes
-	c.logs = []Log{t.kept}
+	t.kept.ArchivedOffset = min(t.kept.ArchivedOffset, t.kept.LogEnd)
+	if len(t.landmarks) > 0 {
+		c.setLandmarks(t.old.ID, t.landmarks.UpTo(t.kept.LogEnd))
+	}
+	s.cuts++
+	c.logs, s.lastCut[t.old.ID] = []Log{t.kept}, s.cuts
 	delete(s.growing, growingKey{t.old.ID, EventGap, ReasonCompaction})
+	if event.ID != "" {
+		s.number(c, event)
+		t.aside.ArchivedOffset = t.aside.LogEnd
+	} else if t.aside.Bytes > 0 || t.kept.LogStart < t.old.LogStart {
+		event = s.record(c, t.old, EventTruncation, event.Reason, t.kept.LogEnd, t.old.LogEnd).Event
+	}
 	if t.aside.Bytes == 0 {
-		// Only part of a gap was cut.
+		// What was cut was part of a gap, or is only in the archive.
 		c.deleteRange(s.unusedLogs())
 		return s.commit(*c)
 	}
 	s.newLogID()
-	t.aside.SetAside = s.record(c, t.old, EventTruncation, reason, t.kept.LogEnd, t.old.LogEnd).ID
+	t.aside.SetAside = event.ID
 	t.aside.Status.State, t.aside.Status.Error = checkpoint.Superseded, ""
 	c.logs = append(c.logs, t.aside)
 	return s.commit(*c)

@@ -14,10 +14,16 @@ type companion struct {
 	parse func(*mirrorRun) (startCompanion, error)
 }
 
-// startCompanion runs before the manager does, and stop after it, while the store is still open.
-type startCompanion func(*store.Store, *fetcher.Manager) (stop func(), err error)
+// startCompanion runs before the manager does.
+type startCompanion func(*store.Store, *fetcher.Manager) (running, error)
 
-// companions start in this order, and stop in the reverse.
+// running is what a companion does after the manager has stopped, while the store is still open. Either may be nil.
+type running struct {
+	finish func() error // Completes its work, unless the run never began.
+	stop   func()
+}
+
+// companions start and finish in this order, and stop in the reverse.
 func companions() []companion {
-	return []companion{groupsCompanion(), metricsCompanion(), serveCompanion()}
+	return []companion{groupsCompanion(), archiveCompanion(), metricsCompanion(), serveCompanion()}
 }

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -133,6 +134,18 @@ func parseDuration(c *cli.Context, flag string) (time.Duration, error) {
 	return d, nil
 }
 
+func compressionFlag() cli.Flag {
+	return &cli.StringFlag{Name: "compression", Value: "fast", Usage: "compress beneath the batches: `KIND` is none, fast or zstd"}
+}
+
+func parseCompression(c *cli.Context) (store.Compression, error) {
+	kind := store.Compression(strings.ToLower(c.String("compression")))
+	if !slices.Contains([]store.Compression{store.CompressionNone, store.CompressionFast, store.CompressionZstd}, kind) {
+		return "", usage(fmt.Errorf("--compression %q is not none, fast or zstd", c.String("compression")))
+	}
+	return kind, nil
+}
+
 func retentionFlags(usage string) []cli.Flag {
 	return []cli.Flag{
 		&cli.StringFlag{Name: "retain", Usage: usage},
@@ -143,7 +156,7 @@ func retentionFlags(usage string) []cli.Flag {
 // parseRetention returns nil if --retain is not set.
 func parseRetention(c *cli.Context) (*store.Retention, error) {
 	if c.String("retain") == "" {
-		if c.Bool("prune-compacted") {
+		if c.Bool("prune-compacted") && c.String("archive-retain") == "" {
 			return nil, usage(errors.New("--prune-compacted goes with --retain"))
 		}
 		return nil, nil

@@ -69,15 +69,17 @@ func listGroups(c *cli.Context) error {
 
 func groupsCompanion() companion {
 	return companion{parse: func(r *mirrorRun) (startCompanion, error) {
-		return func(s *store.Store, manager *fetcher.Manager) (func(), error) {
+		return func(s *store.Store, manager *fetcher.Manager) (running, error) {
 			saver, err := groups.Start(s, manager, r.config.Client, r.Logger)
 			if err != nil {
-				return nil, err
+				return running{}, err
 			}
-			if r.Bool("once") {
-				return func() { saver.Finish(r.Context.Context) }, nil
-			}
-			return saver.Stop, nil
+			return running{stop: saver.Stop, finish: func() error {
+				if r.Bool("once") {
+					saver.Finish(r.Context.Context)
+				}
+				return nil
+			}}, nil
 		}, nil
 	}}
 }

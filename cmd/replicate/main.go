@@ -33,7 +33,8 @@ func main() {
 func commands() []*cli.Command {
 	return []*cli.Command{
 		demoCommand(), mirrorCommand(), offsetsCommand(), epochsCommand(), eventsCommand(), groupsCommand(), dumpCommand(),
-		verifyCommand(), pruneCommand(), snapshotCommand(), serveCommand(), restoreCommand(), exportCommand(), completionCommand(),
+		verifyCommand(), pruneCommand(), snapshotCommand(), serveCommand(), restoreCommand(), exportCommand(), pullCommand(),
+		completionCommand(),
 	}
 }
 
@@ -144,6 +145,8 @@ func advise(ctx context.Context, err error) string {
 		return err.Error() + "; only one process may write to a store"
 	case errors.As(err, new(*fetcher.ClusterError)):
 		return err.Error() + "\nCheck -b and -d. If the cluster was rebuilt, mirror --accept-new-cluster keeps the old logs and starts new generations."
+	case errors.Is(err, store.ErrNotArchived):
+		return err.Error() + "\nLet the mirror upload them, or detach the archive with mirror --archive none."
 	case errors.Is(err, syscall.ENOSPC):
 		return err.Error() + "\nMake room, or run replicate prune."
 	}

@@ -30,11 +30,18 @@ func serveMetrics(r *mirrorRun) (startCompanion, error) {
 		return nil, usage(fmt.Errorf("--metrics: %w", err))
 	}
 	m := metrics.New(buildVersion())
+	m.Shared = r.String("group") != ""
 	m.Observe(&r.options, &r.config.Observer)
 	stop, err := m.Listen(address, r.Logger)
 	if err != nil {
 		return nil, fmt.Errorf("cannot serve metrics: %w; give --metrics another address", err)
 	}
 	context.AfterFunc(r.Context.Context, stop)
-	return func(s *store.Store, manager *fetcher.Manager) (func(), error) { return m.Attach(s, manager) }, nil
+	return func(s *store.Store, manager *fetcher.Manager) (running, error) {
+		if a := r.archiver; a != nil {
+			m.ReportArchive(func() metrics.Archive { return metrics.Archive(a.Status()) })
+		}
+		detach, err := m.Attach(s, manager)
+		return running{stop: detach}, err
+	}, nil
 }

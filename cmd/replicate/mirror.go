@@ -1,22 +1,21 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"replicate.example/replicate/fetcher"
+	"replicate.example/replicate/internal/archive"
 	"replicate.example/replicate/internal/control"
-	"replicate.example/replicate/internal/output"
 	"replicate.example/replicate/internal/progress"
 	"replicate.example/replicate/internal/settings"
-	"replicate.example/replicate/internal/units"
 	"replicate.example/replicate/store"
 )
 
@@ -27,7 +26,7 @@ func mirrorCommand() *cli.Command {
 		&cli.StringFlag{Name: "timeout", Value: "30s", Usage: "with --once, give up after this `DURATION` without progress; 0 never does"},
 	}, retentionFlags("keep from now on: `POLICY` is forever, source, an age (30d) or a size (500GiB) (default: the store's, at first forever)"), []cli.Flag{
 		&cli.StringFlag{Name: "min-free", Usage: "pause when less than `SIZE` of the disk is free", DefaultText: "1GiB or 5% of the disk, whichever is less"},
-		&cli.StringFlag{Name: "compression", Value: "fast", Usage: "compress beneath the batches: `KIND` is none, fast or zstd"},
+		compressionFlag(),
 		&cli.StringFlag{Name: "memory", Value: "256MiB", Usage: "aim to use this `SIZE` of memory"},
 		&cli.StringFlag{Name: "rate-limit", Usage: "fetch at most `SIZE` a second, over all partitions"},
 		switchFlag("accept-new-cluster", "the cluster was rebuilt: keep the old logs and start new generations"),
@@ -50,7 +49,8 @@ func mirrorCommand() *cli.Command {
 		Name:  "mirror",
 		Usage: "follow topics into the store",
 		Description: "replicate mirror -b localhost:9092 -t orders -t payments\n" +
-			"replicate mirror -F client.properties --include '.*' --once --retain 30d",
+			"replicate mirror -F client.properties --include '.*' --once --retain 30d\n" +
+			"replicate mirror -b localhost:9092 -t orders --retain 2d --archive 's3://backups/kafka?region=eu-west-1'",
 		Flags:  flags,
 		Action: mirror,
 	}
@@ -65,6 +65,10 @@ type mirrorRun struct {
 	config   fetcher.Config
 	timeout  time.Duration
 	starts   []startCompanion
+
+	// These last while the store is open.
+	fail     func(error)
+	archiver *archive.Archiver
 }
 
 func parseMirror(c *cli.Context) (*mirrorRun, error) {
@@ -80,7 +84,7 @@ func parseMirror(c *cli.Context) (*mirrorRun, error) {
 		Topics: filter.Topics, Include: filter.Include, Exclude: filter.Exclude, Partitions: filter.Partitions,
 		AcceptNewCluster: c.Bool("accept-new-cluster"), Logger: r.Logger,
 	}
-	r.options = store.Options{Compression: store.Compression(strings.ToLower(c.String("compression"))), Logger: r.Logger}
+	r.options = store.Options{Logger: r.Logger}
 	var memory int64
 	var errs [7]error
 	offsets, err := parseRange(c)
@@ -92,9 +96,7 @@ func parseMirror(c *cli.Context) (*mirrorRun, error) {
 	if memory, errs[5] = parseSize(c, "memory"); errs[5] == nil && memory < 64<<20 {
 		errs[5] = errors.New("--memory must be at least 64MiB")
 	}
-	if !slices.Contains([]store.Compression{store.CompressionNone, store.CompressionFast, store.CompressionZstd}, r.options.Compression) {
-		errs[6] = fmt.Errorf("--compression %q is not none, fast or zstd", c.String("compression"))
-	}
+	r.options.Compression, errs[6] = parseCompression(c)
 	if err := errors.Join(err, errors.Join(errs[:]...)); err != nil {
 		return nil, usage(err)
 	}
@@ -164,83 +166,65 @@ func (r *mirrorRun) withStore() (err error) {
 	if err != nil {
 		return err
 	}
+	return r.follow(s, manager)
+}
+
+// follow runs the manager and its companions, any of which can end the run.
+func (r *mirrorRun) follow(s *store.Store, manager *fetcher.Manager) (err error) {
+	ctx, cancel := context.WithCancel(r.Context.Context)
+	defer cancel()
+	var refusal atomic.Pointer[error]
+	r.fail = func(err error) {
+		refusal.CompareAndSwap(nil, &err)
+		cancel()
+	}
+	var finishes []func() error
 	for _, start := range r.starts {
-		stop, err := start(s, manager)
+		c, err := start(s, manager)
 		if err != nil {
 			return err
 		}
-		defer stop()
+		if c.stop != nil {
+			defer c.stop()
+		}
+		if c.finish != nil {
+			finishes = append(finishes, c.finish)
+		}
 	}
 	started := time.Now()
-	if err := r.probe(); err != nil {
+	if err := r.probe(ctx); err != nil {
 		return err
 	}
 	stop := progress.Report(r.line, r.Logger, func() progress.Sample { return progress.OfMirror(manager.Progress()) })
-	if !r.Bool("once") {
-		defer stop()
-		return manager.Follow(r.Context.Context)
+	if r.Bool("once") {
+		err = manager.CatchUp(ctx, r.timeout)
+	} else {
+		err = manager.Follow(ctx)
 	}
-	err = manager.CatchUp(r.Context.Context, r.timeout)
 	stop()
+	for _, finish := range finishes {
+		if refusal.Load() == nil && s.Err() == nil {
+			err = cmp.Or(err, finish())
+		}
+	}
+	if why := refusal.Load(); why != nil {
+		return *why
+	} else if !r.Bool("once") {
+		return err
+	}
 	return r.summarise(s, manager.Progress(), time.Since(started), err)
 }
 
 // probe fails on a mistake in the settings. A cluster that is only out of reach is the fetchers' to wait for.
-func (r *mirrorRun) probe() error {
+func (r *mirrorRun) probe(ctx context.Context) error {
 	limit := 15 * time.Second
 	if r.Bool("once") && r.timeout > 0 {
 		limit = min(limit, r.timeout)
 	}
-	ctx, cancel := context.WithTimeout(r.Context.Context, limit)
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	if err := r.settings.Probe(ctx); settings.Permanent(err) {
 		return err
 	}
 	return nil
-}
-
-type summaryRow struct {
-	output.Where
-	StartOffset int64   `json:"start_offset"`
-	EndOffset   int64   `json:"end_offset"`
-	Bytes       int64   `json:"bytes"`
-	Complete    bool    `json:"complete"`
-	Error       *string `json:"error"`
-}
-
-func (r summaryRow) Header() []string { return r.Heading("FROM", "TO", "COPIED", "ERROR") }
-func (r summaryRow) Cells() []string {
-	return r.Row(r.StartOffset, r.EndOffset, units.Size(r.Bytes), output.Cell(r.Error))
-}
-
-func (r *mirrorRun) summarise(s *store.Store, partitions []fetcher.Progress, took time.Duration, failure error) error {
-	var rows []summaryRow
-	for _, p := range partitions {
-		if p.Log.ID != 0 {
-			rows = append(rows, summaryRow{output.At(p.Log.Identity), p.From, p.Log.LogEnd, p.Bytes, p.Complete, output.Present(p.Error)})
-		}
-	}
-	if failure != nil && len(rows) == 0 || s.Err() != nil {
-		return failure
-	}
-	if err := output.Write(r.App.Writer, rows, r.Bool("json")); err != nil {
-		return err
-	}
-	if total := progress.OfMirror(partitions); !r.Bool("json") {
-		fmt.Fprintf(r.App.Writer, "Copied %s (%s) from %s in %s.\n",
-			units.Count(total.Done, "offset"), units.Size(total.Bytes), units.Count(len(rows), "partition"), took.Round(time.Millisecond))
-	}
-	if failure != nil {
-		return failure
-	}
-	var losses []store.Event
-	if err := s.ReportLosses(func(events []store.Event) error {
-		losses = events
-		return nil
-	}); err != nil || len(losses) == 0 {
-		return err
-	}
-	first := losses[0]
-	return exitError{fmt.Errorf("the copy is complete, with %s, the first of kind %s in %s-%d (%s); see replicate events",
-		units.Count(len(losses), "new loss event"), first.Kind, first.Topic, first.Partition, first.Reason), exitLosses}
 }

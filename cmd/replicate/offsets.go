@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/archive"
 	"replicate.example/replicate/internal/health"
 	"replicate.example/replicate/internal/output"
 	"replicate.example/replicate/internal/selection"
@@ -23,11 +25,13 @@ func offsetsCommand() *cli.Command {
 		Usage: "show where each log stands",
 		Description: "replicate offsets -t orders\n" +
 			"replicate offsets --watch\n" +
+			"replicate offsets --archive file:///mnt/archive\n" +
 			"replicate offsets --max-lag 10000 || alert",
 		Flags: storeFlags("all",
 			switchFlag("watch", "show it again every second, until interrupted"),
 			&cli.Int64Flag{Name: "max-lag", Usage: "exit 4 if a partition is more than `N` offsets behind, has failed or is stale", DefaultText: "no check"},
 			&cli.StringFlag{Name: "max-age", Value: "1m", Usage: "a partition is stale when its leader has not answered for this `DURATION`"},
+			readArchiveFlag(),
 		),
 		Action: offsets,
 	}
@@ -48,22 +52,31 @@ type offsetsRow struct {
 	State               checkpoint.State `json:"state"`
 	Error               *string          `json:"error"`
 	ContactedAt         *time.Time       `json:"contacted_at"`
+	ArchivedOffset      *int64           `json:"archived_offset"`
 }
 
 func (r offsetsRow) Header() []string {
-	return r.Heading("START", "END", "STABLE", "EPOCH", "LAG", "SIZE", "STATE", "CONTACTED", "ERROR")
+	return r.withArchived(r.Heading("START", "END", "STABLE", "EPOCH", "LAG", "SIZE", "STATE", "CONTACTED", "ERROR"), "ARCHIVED")
+}
+
+// withArchived adds a column after the end, in a store that has an archive.
+func (r offsetsRow) withArchived(cells []string, cell string) []string {
+	if r.ArchivedOffset == nil {
+		return cells
+	}
+	return slices.Insert(cells, len(r.Heading("START", "END")), cell)
 }
 
 func (r offsetsRow) Cells() []string {
 	lag := output.Cell(r.Lag)
-	if r.Lag == nil && r.State != checkpoint.Superseded && r.State != checkpoint.Deleted {
+	if r.Lag == nil && r.State != checkpoint.Superseded && r.State != checkpoint.Deleted && r.State != checkpoint.HandedOver {
 		lag = "unknown"
 	}
-	return r.Row(r.LogStartOffset, r.LogEndOffset, r.LastStableOffset, output.Cell(r.LeaderEpoch), lag, units.Size(r.Bytes),
-		r.State, output.Ago(r.ContactedAt), output.Cell(r.Error))
+	return r.withArchived(r.Row(r.LogStartOffset, r.LogEndOffset, r.LastStableOffset, output.Cell(r.LeaderEpoch), lag, units.Size(r.Bytes),
+		r.State, output.Ago(r.ContactedAt), output.Cell(r.Error)), output.Cell(r.ArchivedOffset))
 }
 
-func newOffsetsRow(log store.Log, freshSince time.Time) offsetsRow {
+func newOffsetsRow(log store.Log, archived bool, freshSince time.Time) offsetsRow {
 	status := log.Status
 	row := offsetsRow{
 		Where: output.At(log.Identity), LogStartOffset: log.LogStart, LogEndOffset: log.LogEnd, HighWatermark: log.HighWatermark(),
@@ -74,10 +87,36 @@ func newOffsetsRow(log store.Log, freshSince time.Time) offsetsRow {
 	if !log.TopicID.IsZero() {
 		row.TopicID = new(log.TopicID.String())
 	}
+	if archived {
+		row.ArchivedOffset = new(max(log.ArchivedOffset, log.LogStart))
+	}
 	if lag, known := log.Lag(freshSince); known {
 		row.Lag = &lag
 	}
 	return row
+}
+
+// withOffsets passes on the selected logs of the archive that the flags name, or else of the store.
+func withOffsets(c *cli.Context, use func(logs []store.Log, archived bool) error) error {
+	if !c.IsSet("archive") {
+		return withLogs(c, selection.Filter.Select, func(view *store.View, logs []store.Log) error {
+			url, err := view.ArchiveURL()
+			if err != nil {
+				return err
+			}
+			return use(logs, url != "")
+		})
+	}
+	return withArchive(c, "--archive", c.String("archive"), func(a *archive.Archive, filter selection.Filter) error {
+		logs, err := a.Logs(c.Context, filter)
+		if err == nil {
+			logs, err = filter.Select(logs)
+		}
+		if err != nil {
+			return err
+		}
+		return use(logs, true)
+	})
 }
 
 func offsets(c *cli.Context) error {
@@ -89,12 +128,14 @@ func offsets(c *cli.Context) error {
 		return usage(errors.New("--max-lag cannot be negative"))
 	case c.IsSet("max-lag") && c.Bool("watch"):
 		return usage(errors.New("--max-lag checks once, so it does not go with --watch"))
+	case c.IsSet("archive") && (c.IsSet("max-lag") || c.Bool("watch")):
+		return usage(errors.New("an archive does not know how the source stands now, so --archive does not go with --max-lag or --watch"))
 	}
 	show := func(w io.Writer) error {
-		return withLogs(c, selection.Filter.Select, func(_ *store.View, logs []store.Log) error {
+		return withOffsets(c, func(logs []store.Log, archived bool) error {
 			var rows []offsetsRow
 			for _, log := range logs {
-				rows = append(rows, newOffsetsRow(log, time.Now().Add(-maxAge)))
+				rows = append(rows, newOffsetsRow(log, archived, time.Now().Add(-maxAge)))
 			}
 			if err := output.Write(w, rows, c.Bool("json")); err != nil || !c.IsSet("max-lag") {
 				return err

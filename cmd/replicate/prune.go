@@ -115,7 +115,7 @@ func planPrune(c *cli.Context) (removals []store.Removal, err error) {
 				removals = append(removals, r)
 			}
 		}
-		return nil
+		return view.CheckRemovals(removals)
 	})
 	return removals, err
 }

@@ -118,11 +118,11 @@ func parseLiveServe(r *mirrorRun) (startCompanion, error) {
 			others(took)
 		}
 	}
-	return func(s *store.Store, _ *fetcher.Manager) (func(), error) {
+	return func(s *store.Store, _ *fetcher.Manager) (running, error) {
 		server, err := serve.Start(config, serve.Live(s, commits), r.Logger)
 		if err != nil {
-			return nil, err
+			return running{}, err
 		}
-		return server.Close, nil
+		return running{stop: server.Close}, nil
 	}, nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"replicate.example/replicate/internal/archive"
 	"replicate.example/replicate/internal/output"
 	"replicate.example/replicate/internal/selection"
 	"replicate.example/replicate/internal/source"
@@ -21,17 +22,19 @@ func verifyCommand() *cli.Command {
 		Usage: "read everything and check it, against the source too if asked",
 		Description: "replicate verify\n" +
 			"replicate verify --source -b localhost:9092\n" +
-			"replicate verify --repair -b localhost:9092",
+			"replicate verify --repair -b localhost:9092\n" +
+			"replicate verify --archive file:///mnt/archive",
 		Flags: storeFlags("all", append(clusterFlags(),
 			switchFlag("source", "also compare each log with its leader"),
 			switchFlag("repair", "first fetch damaged ranges of the whole store again; what the source lacks becomes a gap"),
 			switchFlag("source-gone", "with --repair: there is no source any more, so every damaged range becomes a gap"),
+			readArchiveFlag(), identityFlag(),
 		)...),
 		Action: verifyStore,
 	}
 }
 
-// verifyRow is a finding. Only one about the index as a whole has no log.
+// verifyRow is a finding. One about the index has no log, and one about an archive's last manifest has only a partition.
 type verifyRow struct {
 	Topic       *string `json:"topic"`
 	Partition   *int32  `json:"partition"`
@@ -55,7 +58,9 @@ func (r verifyRow) Cells() []string {
 func newVerifyRow(f verify.Finding) verifyRow {
 	row := verifyRow{Result: string(f.Result), Problem: output.Present(f.Problem)}
 	if log := f.Log; log != nil {
-		row.Topic, row.Partition, row.Generation, row.SetAside = &log.Topic, &log.Partition, &log.Generation, output.Present(log.SetAside)
+		row.Topic, row.Partition, row.Generation, row.SetAside = &log.Topic, &log.Partition, output.Present(log.Generation), output.Present(log.SetAside)
+	}
+	if row.Generation != nil {
 		row.StartOffset, row.EndOffset = &f.StartOffset, &f.EndOffset
 	}
 	return row
@@ -70,6 +75,12 @@ type verification struct {
 func verifyStore(c *cli.Context) error {
 	usesCluster := c.IsSet("bootstrap-server") || c.IsSet("command-config") || c.IsSet("command-property")
 	switch {
+	case c.IsSet("archive") && (usesCluster || c.Bool("source") || c.Bool("repair") || c.Bool("source-gone")):
+		return usage(errors.New("--archive checks the archive alone: pull it to compare it with a cluster"))
+	case c.IsSet("archive"):
+		return verifyArchive(c)
+	case c.IsSet("identity"):
+		return usage(errors.New("--identity goes with --archive"))
 	case c.Bool("source-gone") && (!c.Bool("repair") || c.Bool("source") || usesCluster):
 		return usage(errors.New("--source-gone goes with --repair, and with no cluster"))
 	case usesCluster && !c.Bool("source") && !c.Bool("repair"):
@@ -139,22 +150,40 @@ func (v *verification) check(view *store.View, logs []store.Log) error {
 	if err != nil {
 		return err
 	}
+	advice := "Stop any mirror and run replicate verify --repair."
+	return reportFindings(v.Context, slices.Concat(v.repairs, findings), logs, advice)
+}
+
+func verifyArchive(c *cli.Context) error {
+	return withArchive(c, "--archive", c.String("archive"), func(a *archive.Archive, filter selection.Filter) error {
+		found, err := a.Verify(c.Context, filter)
+		if err != nil {
+			return err
+		}
+		if found.Unopened > 0 {
+			consoleOf(c).Info("encrypted segments were held against their checksums; --identity also opens them", "segments", found.Unopened)
+		}
+		return reportFindings(c, found.Findings, found.Logs, `See "Damage" in docs/archive.md.`)
+	})
+}
+
+func reportFindings(c *cli.Context, findings []verify.Finding, logs []store.Log, onDamage string) error {
 	var rows []verifyRow
-	for _, f := range slices.Concat(v.repairs, findings) {
+	for _, f := range findings {
 		rows = append(rows, newVerifyRow(f))
 	}
-	if err := output.Write(v.App.Writer, rows, v.Bool("json")); err != nil {
+	if err := output.Write(c.App.Writer, rows, c.Bool("json")); err != nil {
 		return err
 	}
-	if err := verify.Verdict(findings); err != nil {
+	if err := verify.Verdict(findings, onDamage); err != nil {
 		return exitError{err, exitCheck}
 	}
-	if !v.Bool("json") {
+	if !c.Bool("json") {
 		var size int64
 		for _, log := range logs {
 			size += log.Bytes
 		}
-		fmt.Fprintf(v.App.Writer, "Verified %s in %s.\n", units.Size(size), units.Count(len(logs), "log"))
+		fmt.Fprintf(c.App.Writer, "Verified %s in %s.\n", units.Size(size), units.Count(len(logs), "log"))
 	}
 	return nil
 }

@@ -32,6 +32,7 @@ const (
 	logAppendTimeBit = 0x08
 	transactionalBit = 0x10
 	controlBit       = 0x20
+	deleteHorizonBit = 0x40
 )
 
 // smallest is the size of an empty batch, by magic.
@@ -178,6 +179,20 @@ func (b Batch) Control() bool { return b.Magic() == 2 && b.attributes()&controlB
 
 // Thinned reports whether compaction has removed records from the batch.
 func (b Batch) Thinned() bool { return b.Magic() == 2 && b.Count() <= b.int32(lastDeltaAt) }
+
+// Cleaned reports whether the log cleaner has written the batch anew.
+func (b Batch) Cleaned() bool {
+	return b.Thinned() || b.Magic() == 2 && b.attributes()&deleteHorizonBit != 0
+}
+
+// Origin returns a checksum of the fields that the log cleaner keeps: offset, epoch, producer and sequence.
+func (b Batch) Origin() uint32 {
+	sum := crc32.Checksum(b[:lengthAt], castagnoli)
+	if b.Magic() == 2 {
+		sum = crc32.Update(crc32.Update(sum, castagnoli, b[epochAt:magicAt]), castagnoli, b[producerIDAt:countAt])
+	}
+	return sum
+}
 
 func (b Batch) attributes() byte {
 	if b.Magic() < 2 {

@@ -99,15 +99,16 @@ func Shortfalls(saved store.Topic, excerpts []Excerpt, r selection.Range) (notes
 // Misses reports whether the log has offsets, and the excerpt none of them.
 func (e Excerpt) Misses() bool { return e.From == e.To && e.Log.LogStart < e.Log.LogEnd }
 
-// CheckOutside refuses a flag's directory if it is in the store, to which restore and export never write.
+// CheckOutside refuses a flag's directory if it is in the store, which need not exist yet.
 func CheckOutside(flag, dir, storeDir string) error {
-	storeInfo, _ := os.Stat(storeDir) // Opening the store reports a missing one.
+	storeInfo, _ := os.Stat(storeDir)
+	storePath, _ := filepath.Abs(storeDir)
 	path, err := filepath.Abs(dir)
-	for ; err == nil && storeInfo != nil && path != filepath.Dir(path); path = filepath.Dir(path) {
+	for ; err == nil && path != filepath.Dir(path); path = filepath.Dir(path) {
 		if resolved, err := filepath.EvalSymlinks(path); err == nil {
 			path = resolved
 		}
-		if info, err := os.Stat(path); err == nil && os.SameFile(info, storeInfo) {
+		if info, err := os.Stat(path); path == storePath || err == nil && os.SameFile(info, storeInfo) {
 			return fmt.Errorf("%s %s is inside the store: name another directory", flag, dir)
 		}
 	}

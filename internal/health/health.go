@@ -15,7 +15,7 @@ func Check(logs []store.Log, maxLag int64, maxAge time.Duration, now time.Time) 
 	var first string
 	var checked, failed int
 	for _, log := range logs {
-		if !log.Current() || log.Status.State == checkpoint.Deleted {
+		if !log.Current() || log.Status.State == checkpoint.Deleted || log.Status.State == checkpoint.HandedOver {
 			continue
 		}
 		checked++

@@ -26,6 +26,9 @@ type Manager interface {
 
 // Metrics outlives any one opening of the store, so that it goes on answering while the disk is full.
 type Metrics struct {
+	// Shared says that a group hands out the partitions, so that having none is no fault. Set it before Listen.
+	Shared bool
+
 	registry *prometheus.Registry
 	started  time.Time
 
@@ -37,6 +40,7 @@ type Metrics struct {
 	mu      sync.Mutex
 	store   *store.Store // Nil while the store is closed, as is manager.
 	manager Manager
+	archive func() Archive            // Nil without one.
 	events  map[store.EventKind]tally // Nil until the store has been read.
 }
 
@@ -157,7 +161,7 @@ func (m *Metrics) Attach(s *store.Store, manager Manager) (detach func(), err er
 	return func() {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		m.store, m.manager = nil, nil
+		m.store, m.manager, m.archive = nil, nil, nil
 	}, nil
 }
 
@@ -174,7 +178,7 @@ func (m *Metrics) look() (s *store.Store, partitions []partition, notReady error
 	for _, p := range all {
 		partitions = append(partitions, judge(p, m.started, now))
 	}
-	for _, err := range []error{s.Err(), manager.Ready(), checkFollowing(partitions)} {
+	for _, err := range []error{s.Err(), manager.Ready(), checkFollowing(partitions, m.Shared)} {
 		if err != nil {
 			return s, partitions, err
 		}
@@ -205,6 +209,12 @@ func (m *Metrics) collect(out chan<- prometheus.Metric) {
 	collectPartitions(out, partitions)
 	if s == nil {
 		return
+	}
+	m.mu.Lock()
+	look := m.archive
+	m.mu.Unlock()
+	if look != nil {
+		look().collect(out)
 	}
 	out <- gauge(storeSizeDesc, float64(directorySize(s.Dir())))
 	if free := s.FreeSpace(); free >= 0 {

@@ -93,7 +93,7 @@ func judge(progress fetcher.Progress, started, now time.Time) partition {
 }
 
 // checkFollowing fails unless there are partitions to follow and the lag of each is known.
-func checkFollowing(partitions []partition) error {
+func checkFollowing(partitions []partition, mayBeIdle bool) error {
 	var first string
 	var followed, troubled int
 	for _, p := range partitions {
@@ -105,7 +105,7 @@ func checkFollowing(partitions []partition) error {
 		}
 	}
 	switch {
-	case followed == 0:
+	case followed == 0 && !mayBeIdle:
 		return errors.New("no partition is selected")
 	case troubled > 0:
 		return fmt.Errorf("%d of %d partitions have unknown lag; %s", troubled, followed, first)

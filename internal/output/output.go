@@ -65,8 +65,11 @@ func Write[R Row](w io.Writer, rows []R, asJSON bool) error {
 	}
 	var aligned bytes.Buffer
 	table := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
-	var zero R
-	fmt.Fprintln(table, strings.Join(zero.Header(), "\t"))
+	var first R
+	if len(rows) > 0 {
+		first = rows[0]
+	}
+	fmt.Fprintln(table, strings.Join(first.Header(), "\t"))
 	for _, row := range rows {
 		cells := row.Cells()
 		for i := range cells {

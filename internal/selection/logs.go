@@ -115,6 +115,11 @@ func FormatPartitions(partitions []int32) string {
 	return strings.Join(parts, ",")
 }
 
+// Takes reports whether the filter takes any generation of a partition.
+func (f Filter) Takes(topic string, partition int32) bool {
+	return f.matches(topic, partition, f.Generation)
+}
+
 // matches cannot tell which generation is the newest, and leaves that to keepNewest.
 func (f Filter) matches(topic string, partition, generation int32) bool {
 	_, listed := slices.BinarySearch(f.Partitions, partition)

@@ -154,6 +154,9 @@ func (r Range) Until() time.Time {
 	return time.UnixMilli(r.until.value)
 }
 
+// AtEnd reports whether the range starts where the log ends, and so holds no records.
+func (r Range) AtEnd() bool { return r == Range{from: bound{fromEnd, 0}} }
+
 // Outside reports whether the range starts at an offset that the log does not have.
 func (r Range) Outside(log store.Log) bool {
 	return r.from.kind == atOffset && (r.from.value < log.LogStart || r.from.value > log.LogEnd)
@@ -162,10 +165,23 @@ func (r Range) Outside(log store.Log) bool {
 // Resolve returns the range's first offset in a log, and the offset after its last.
 // The isolation level says which records count towards -N.
 func (r Range) Resolve(view *store.View, log store.Log, isolation store.Isolation) (from, to int64, err error) {
+	byTime := func(timestamp int64) (int64, error) {
+		offset, _, err := view.OffsetForTime(log, timestamp)
+		return offset, err
+	}
+	return r.resolve(log, byTime, func(end, n int64) (int64, error) { return lastRecords(view, log, end, n, isolation) })
+}
+
+// ResolveOffsets is Resolve for a log that is not in a store. There -N counts offsets, not records.
+func (r Range) ResolveOffsets(log store.Log, byTime func(timestamp int64) (int64, error)) (from, to int64, err error) {
+	return r.resolve(log, byTime, func(end, n int64) (int64, error) { return max(end-n, log.LogStart), nil })
+}
+
+func (r Range) resolve(log store.Log, byTime func(int64) (int64, error), back func(end, n int64) (int64, error)) (from, to int64, err error) {
 	from, to = log.LogStart, log.LogEnd
 	for _, b := range []bound{r.to, r.until} {
 		if b.kind != unbounded {
-			end, err := b.resolve(view, log)
+			end, err := b.resolve(log, byTime)
 			if err != nil {
 				return 0, 0, err
 			}
@@ -174,17 +190,16 @@ func (r Range) Resolve(view *store.View, log store.Log, isolation store.Isolatio
 	}
 	switch r.from.kind {
 	case fromEnd:
-		from, err = lastRecords(view, log, to, r.from.value, isolation)
+		from, err = back(to, r.from.value)
 	case atOffset, atTime:
-		from, err = r.from.resolve(view, log)
+		from, err = r.from.resolve(log, byTime)
 	}
 	return min(from, to), to, err
 }
 
-func (b bound) resolve(view *store.View, log store.Log) (int64, error) {
+func (b bound) resolve(log store.Log, byTime func(int64) (int64, error)) (int64, error) {
 	if b.kind == atTime {
-		offset, _, err := view.OffsetForTime(log, b.value)
-		return offset, err
+		return byTime(b.value)
 	}
 	return min(max(b.value, log.LogStart), log.LogEnd), nil
 }

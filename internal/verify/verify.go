@@ -86,18 +86,18 @@ func Check(ctx context.Context, view *store.View, logs []store.Log, cluster *sou
 }
 
 // Verdict names the first problem and the next step. It is nil if there is no problem.
-func Verdict(findings []Finding) error {
+func Verdict(findings []Finding, onDamage string) error {
 	problems := slices.DeleteFunc(slices.Clone(findings), func(f Finding) bool { return f.Problem == "" })
 	if len(problems) == 0 {
 		return nil
 	}
 	first := problems[0].Problem
-	if f := problems[0]; f.Log != nil {
+	if f := problems[0]; f.Log != nil && f.EndOffset > f.StartOffset {
 		first = fmt.Sprintf("%s, offsets %d to %d: %s", f.Log, f.StartOffset, f.EndOffset-1, f.Problem)
 	}
 	next := "The store itself is sound; docs/events.md says what a difference from the source means."
 	if slices.ContainsFunc(problems, func(f Finding) bool { return f.Result == Damaged }) {
-		next = "Stop any mirror and run replicate verify --repair."
+		next = onDamage
 	}
 	return fmt.Errorf("%s, the first: %s\n%s", units.Count(len(problems), "problem"), first, next)
 }

@@ -1,0 +1,87 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"replicate.example/replicate/internal/archive"
+	"replicate.example/replicate/internal/output"
+	"replicate.example/replicate/internal/progress"
+	"replicate.example/replicate/internal/selection"
+	"replicate.example/replicate/internal/units"
+	"replicate.example/replicate/store"
+)
+
+func pullCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "pull",
+		Usage:     "rebuild a store from the archive that mirror --archive wrote",
+		ArgsUsage: "URL",
+		Description: "replicate pull 's3://backups/kafka?region=eu-west-1'\n" +
+			"replicate pull file:///mnt/archive -t orders -o @-2d --identity key.txt",
+		Flags:  slices.Concat([]cli.Flag{dirFlag()}, topicFlags(), rangeFlags(), []cli.Flag{identityFlag(), compressionFlag(), jsonFlag()}),
+		Action: pull,
+	}
+}
+
+type pullRow struct {
+	output.Where
+	SetAside    *string `json:"set_aside"`
+	StartOffset int64   `json:"start_offset"`
+	EndOffset   int64   `json:"end_offset"`
+	Bytes       int64   `json:"bytes"`
+	Complete    bool    `json:"complete"`
+	Error       *string `json:"error"`
+}
+
+func (r pullRow) Header() []string { return r.Heading("SET-ASIDE", "FROM", "TO", "PULLED", "ERROR") }
+func (r pullRow) Cells() []string {
+	return r.Row(output.Cell(r.SetAside), r.StartOffset, r.EndOffset, units.Size(r.Bytes), output.Cell(r.Error))
+}
+
+func pull(c *cli.Context) error {
+	offsets, err := parseRange(c)
+	if err != nil {
+		return err
+	}
+	console := consoleOf(c)
+	options := store.Options{Logger: console.Logger}
+	if options.Compression, err = parseCompression(c); err != nil {
+		return err
+	}
+	limitMemory(archive.PullMemory)
+	return withArchive(c, "URL", c.Args().First(), func(a *archive.Archive, filter selection.Filter) error {
+		started := time.Now()
+		job, err := a.Prepare(c.Context, filter, offsets, console.Logger)
+		if err != nil {
+			return err
+		}
+		s, err := store.Open(c.String("dir"), options)
+		if err != nil {
+			return err
+		}
+		stop := progress.Report(console.line, console.Logger, job.Progress)
+		pulled, failure := job.Run(c.Context, s)
+		stop()
+		if err := s.Close(); err != nil || len(pulled) == 0 {
+			return cmp.Or(err, failure)
+		}
+		var rows []pullRow
+		for _, p := range pulled {
+			row := pullRow{output.At(p.Identity), output.Present(p.SetAside), p.From, p.To, p.Bytes, p.Err == nil, nil}
+			if p.Err != nil {
+				row.Error = new(p.Err.Error())
+			}
+			rows = append(rows, row)
+		}
+		if err := output.Write(c.App.Writer, rows, c.Bool("json")); err != nil || c.Bool("json") {
+			return cmp.Or(failure, err)
+		}
+		fmt.Fprintf(c.App.Writer, "Pulled %s into %s in %s.\n", units.Size(job.Progress().Bytes), units.Count(len(rows), "log"), time.Since(started).Round(time.Millisecond))
+		return failure
+	})
+}

@@ -1,0 +1,124 @@
+package archive
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"replicate.example/replicate/internal/bucket"
+	"replicate.example/replicate/internal/inside"
+)
+
+// refusal is an error that waiting will not mend, and that ends the mirror.
+type refusal struct{ error }
+
+func (r refusal) Unwrap() error { return r.error }
+
+func isRefusal(err error) bool { return errors.As(err, new(refusal)) }
+
+// connect checks the object store, and that the store descends from what the archive has.
+func (a *Archiver) connect(ctx context.Context) error {
+	err := a.identify(ctx)
+	if err == nil {
+		err = a.checkDescent(ctx)
+	}
+	// A store that has used this archive keeps mirroring whatever has happened to its credentials.
+	if errors.Is(err, errNewer) || !a.link.Confirmed && (errors.Is(err, bucket.ErrDenied) || isDamage(err)) {
+		return refusal{fmt.Errorf("cannot use the archive at %s: %w", a.url, err)}
+	} else if err != nil {
+		return err
+	}
+	a.link.ID, a.link.Confirmed = a.id, true
+	return a.store.Archiving(inside.Key{}).SetLink(a.link)
+}
+
+func (a *Archiver) identify(ctx context.Context) error {
+	data, err := a.readMarker(ctx)
+	if errors.Is(err, bucket.ErrNotFound) && a.link.Confirmed {
+		return fmt.Errorf("its %s is not there; if the archive is gone for good, run once with --archive none", markerKey)
+	} else if errors.Is(err, bucket.ErrNotFound) {
+		if err = a.createSmall(ctx, markerKey, append(toJSON(marker{format, newID()}), '\n')); err == nil || errors.Is(err, bucket.ErrExists) {
+			data, err = a.readMarker(ctx)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if a.link.Confirmed && a.id != a.link.ID {
+		return refusal{fmt.Errorf("%s now holds another archive than the one that this store wrote to; if that is meant, run once with --archive none", a.url)}
+	}
+	// The bytes are the same, so an object store that fails this test comes to no harm.
+	if err = a.createSmall(ctx, markerKey, data); err == nil {
+		return refusal{fmt.Errorf("the object store at %s ignores conditional writes (If-None-Match), so two mirrors could overwrite each other's work: upgrade it, or use another", a.url)}
+	} else if errors.Is(err, bucket.ErrExists) {
+		return nil
+	}
+	return err
+}
+
+func (a *Archiver) checkDescent(ctx context.Context) error {
+	keys, err := a.partitions(ctx)
+	if err != nil {
+		return err
+	}
+	keys = slices.DeleteFunc(keys, func(key partitionKey) bool { return !a.mustDescend(key) })
+	archived := len(keys)
+	for _, log := range a.store.Logs() {
+		key := partitionKey{log.Topic, log.Partition}
+		if _, found := slices.BinarySearchFunc(keys[:archived], key, partitionKey.compare); !found && (len(keys) == archived || keys[len(keys)-1] != key) {
+			keys = append(keys, key)
+		}
+	}
+	return each(ctx, keys, requestsAtOnce, func(ctx context.Context, _ int, key partitionKey) error {
+		n, _, err := a.catalog.load(a.store, key, a.id)
+		if err != nil {
+			return err
+		}
+		p := a.partition(key)
+		number, strays, err := a.newest(ctx, key)
+		if p.strays = strays; err != nil {
+			return err
+		}
+		a.sent.Add(1)
+		switch {
+		case number < n.Head.number():
+			return a.lostManifests(key, number, n.Head.Number)
+		case number != n.Head.number() && (n.Pending == nil || number != n.Pending.Number):
+			return a.overtaken(p)
+		}
+		return a.checkEncryption(n.Head)
+	})
+}
+
+func (a *Archiver) lostManifests(key partitionKey, found, known int64) error {
+	return refusal{fmt.Errorf("the archive at %s has lost manifests of %s: its last is %d, and this store knows another, numbered %d; bring them back, or archive to a new URL",
+		a.url, key, found, known)}
+}
+
+// mustDescend reports whether this mirror alone is to write a partition.
+func (a *Archiver) mustDescend(key partitionKey) bool {
+	return a.group == nil && a.selection.Takes(key.topic, key.partition)
+}
+
+// overtaken deals with a partition whose last manifest is not one that the store descends from.
+func (a *Archiver) overtaken(p *partition) error {
+	if a.mustDescend(p.key) {
+		return refusal{fmt.Errorf("this store does not descend from what the archive has of %s: it is new, an old copy, or another mirror writes there\n"+
+			"Run replicate pull '%s' into a new or empty directory (-o end leaves out the records), and mirror from that", p.key, a.url)}
+	}
+	if a.group == nil {
+		a.warnOnce("another mirror archives partitions that this one has but does not select, so this store's logs of them stay out", "first", p.key.String())
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	p.fenced = true
+	return nil
+}
+
+func (a *Archiver) checkEncryption(head *manifest) error {
+	if head != nil && head.Encrypted && len(a.recipients) == 0 && !a.link.Plain {
+		return refusal{fmt.Errorf("the archive of %s is encrypted: give --archive-recipient, which may be none to stop encrypting", head.key())}
+	}
+	return nil
+}

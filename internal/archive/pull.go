@@ -1,0 +1,197 @@
+package archive
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync/atomic"
+
+	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/inside"
+	"replicate.example/replicate/internal/progress"
+	"replicate.example/replicate/internal/selection"
+	"replicate.example/replicate/internal/units"
+	"replicate.example/replicate/store"
+)
+
+// PullMemory is what a pull needs: its segments, and a store.
+const PullMemory = 2*segmentsAtOnce*segmentBytes + 128<<20
+
+// Pull rebuilds a store from the archive, as that was when Prepare read it.
+type Pull struct {
+	*Archive
+	offsets    selection.Range
+	partitions []selected
+	logger     *slog.Logger
+
+	newestSettings map[topicKey]*archivedLog
+	turns          chan struct{}
+
+	store              *store.Store
+	catalog            catalog
+	done, total, bytes atomic.Int64
+}
+
+// Pulled is what a pull did for one log.
+type Pulled struct {
+	checkpoint.Identity
+	From, To, Bytes int64
+	Err             error
+}
+
+// Prepare reads the last manifests of the partitions that a filter takes, and tries the identities. It needs no store yet.
+func (a *Archive) Prepare(ctx context.Context, filter selection.Filter, offsets selection.Range, logger *slog.Logger) (*Pull, error) {
+	all, err := a.selectHeads(ctx, filter)
+	if err == nil && len(all) == 0 {
+		err = fmt.Errorf("the archive at %s has no partitions yet", a.url)
+	}
+	for _, s := range all {
+		if err == nil && s.head != nil && s.head.Encrypted && len(a.Identities) == 0 && !offsets.AtEnd() {
+			err = fmt.Errorf("the archive of %s is encrypted: give its key with --identity", s.partitionKey)
+		}
+	}
+	return &Pull{Archive: a, offsets: offsets, partitions: all, logger: logger,
+		newestSettings: newestSettings(all), turns: make(chan struct{}, segmentsAtOnce)}, err
+}
+
+// Progress may be called while Run is at work.
+func (p *Pull) Progress() progress.Sample {
+	return progress.Sample{Done: p.done.Load(), Left: max(0, p.total.Load()-p.done.Load()), Bytes: p.bytes.Load(), Partitions: len(p.partitions)}
+}
+
+// Run pulls into a store that is empty, or has been filled from this archive. Damage stops only its own log.
+func (p *Pull) Run(ctx context.Context, s *store.Store) ([]Pulled, error) {
+	p.store = s
+	var failures []error
+	var jobs []*rebuild
+	for _, one := range p.partitions {
+		if one.damage != nil {
+			failures = append(failures, one.damage)
+		} else {
+			jobs = append(jobs, &rebuild{Archive: p.Archive, store: s, catalog: &p.catalog, head: one.head, pull: p})
+		}
+	}
+	if err := p.adopt(jobs); err != nil {
+		return nil, err
+	}
+	for _, stage := range []func() error{
+		func() error { return eachJob(ctx, jobs, 1, (*rebuild).check) },
+		func() error { return eachJob(ctx, jobs, 1, (*rebuild).repeatCuts) },
+		func() error { return p.addEvents(jobs) },
+	} {
+		if err := stage(); err != nil {
+			return nil, err
+		}
+	}
+	err := eachJob(ctx, jobs, requestsAtOnce, (*rebuild).run)
+	var pulled []Pulled
+	for _, job := range jobs {
+		pulled = append(pulled, job.pulled...)
+	}
+	for _, one := range pulled {
+		if one.Err != nil {
+			failures = append(failures, fmt.Errorf("%s stops at offset %d: %w", one.Identity, one.To, one.Err))
+		}
+	}
+	if err = cmp.Or(err, s.Sync()); err == nil && len(failures) > 0 {
+		err = fmt.Errorf("%s could not be pulled whole; the first: %w\nreplicate verify --archive lists the damage, and -o pulls what follows it into another store",
+			units.Count(len(failures), "log"), failures[0])
+	}
+	return pulled, err
+}
+
+func eachJob(ctx context.Context, jobs []*rebuild, atOnce int, stage func(*rebuild, context.Context) error) error {
+	return each(ctx, jobs, atOnce, func(ctx context.Context, _ int, job *rebuild) error { return stage(job, ctx) })
+}
+
+// adopt makes the store one that descends from this archive. It does not attach it: a copy that was
+// pulled to look at must not start to write there.
+func (p *Pull) adopt(jobs []*rebuild) error {
+	link := p.store.Archiving(inside.Key{}).Link()
+	if link.ID != p.id {
+		if len(p.store.Logs()) > 0 {
+			return fmt.Errorf("the store in %s has logs that are not from this archive: pull into a new or empty directory", p.store.Dir())
+		}
+		link.URL, link.ID, link.Confirmed = "", p.id, false
+		if err := p.store.Archiving(inside.Key{}).SetLink(link); err != nil {
+			return err
+		}
+	}
+	var newest source
+	cluster := ""
+	for _, job := range jobs {
+		if l := job.head.current(); l != nil && !l.Source.ContactedAt.Before(newest.ContactedAt) {
+			newest, cluster = l.Source, l.ClusterID
+		}
+	}
+	if cluster == "" || cluster == p.store.ClusterID() {
+		return nil
+	}
+	return p.store.SetClusterID(cluster)
+}
+
+func (p *Pull) addEvents(jobs []*rebuild) error {
+	var events []event
+	losses := 0
+	for _, job := range jobs {
+		events = append(events, job.head.Events...)
+	}
+	slices.SortStableFunc(events, func(a, b event) int { return cmp.Or(a.At.Compare(b.At), cmp.Compare(a.Sequence, b.Sequence)) })
+	for _, e := range events {
+		if e.Kind != store.EventPrune {
+			losses++
+		}
+	}
+	if losses > 0 {
+		p.logger.Warn("the archive has loss events; see replicate events", "count", losses)
+	}
+	return p.store.Archiving(inside.Key{}).AddEvents(convert(events, func(e event) store.Event { return e.Event }))
+}
+
+// check refuses a partition in which the store has gone its own way.
+func (r *rebuild) check(context.Context) error {
+	n, h, err := r.catalog.load(r.store, r.head.key(), r.id)
+	if r.upToDate = n.Head.id() == r.head.ID; err != nil || r.upToDate {
+		return err
+	}
+	for _, log := range h.logs {
+		l := r.head.log(log.Generation, log.SetAside)
+		if l == nil || log.ArchivedOffset < log.LogEnd && log.Bytes > 0 || n.Head.number() > r.head.Number {
+			return fmt.Errorf("the store has its own records of %s, which the archive may lack: pull into a new or empty directory", log.Identity)
+		}
+		if log.LogEnd < l.Start {
+			return fmt.Errorf("the archive has expired what follows the store's %s: pull into a new or empty directory", log.Identity)
+		}
+	}
+	return nil
+}
+
+// repeatCuts brings logs that an earlier pull left into line with the truncations since.
+func (r *rebuild) repeatCuts(ctx context.Context) error {
+	_, h, err := r.catalog.load(r.store, r.head.key(), r.id)
+	i := slices.IndexFunc(h.logs, store.Log.Current)
+	if err != nil || r.upToDate || i < 0 {
+		return err
+	}
+	log, archiving := h.logs[i], r.store.Archiving(inside.Key{})
+	for _, e := range r.head.Events {
+		if !e.Cut || e.Generation != log.Generation || e.StartOffset >= log.BatchEnd ||
+			slices.ContainsFunc(h.events, func(known event) bool { return known.ID == e.ID }) {
+			continue
+		}
+		if e.StartOffset <= log.LogStart {
+			return archiving.Drop(ctx, log.ID, store.ReasonRequested) // All of it is in the tail, which is pulled afresh.
+		}
+		if log, err = archiving.Cut(log.ID, e.Event); err != nil {
+			return err
+		}
+	}
+	// The archive may have batches where it had a gap at the end.
+	_, err = r.store.Truncate(log.ID, log.BatchEnd, "")
+	return err
+}
+
+var errUnfinished = errors.New("its pull has not finished: run it again")

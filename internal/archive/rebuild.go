@@ -1,0 +1,198 @@
+package archive
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"replicate.example/replicate/internal/inside"
+	"replicate.example/replicate/store"
+)
+
+// rebuild puts one partition into a store.
+type rebuild struct {
+	*Archive
+	store   *store.Store
+	catalog *catalog
+	head    *manifest
+	pull    *Pull
+
+	upToDate bool
+	pulled   []Pulled
+}
+
+// run pulls the partition's logs, oldest generation first.
+func (r *rebuild) run(ctx context.Context) error {
+	if err := r.store.Sync(); err != nil {
+		return err
+	}
+	_, h, err := r.catalog.load(r.store, r.head.key(), r.id)
+	if err != nil {
+		return err
+	}
+	descends := true
+	for _, l := range r.head.Logs {
+		var log store.Log
+		if i := slices.IndexFunc(h.logs, func(log store.Log) bool { return log.Generation == l.Generation && log.SetAside == l.SetAside }); i >= 0 {
+			log = h.logs[i]
+		}
+		if r.upToDate {
+			if log.ID != 0 {
+				r.pulled = append(r.pulled, Pulled{Identity: log.Identity, From: log.LogEnd, To: log.LogEnd})
+			}
+			continue
+		}
+		result, err := r.pullLog(ctx, l, log)
+		if result.Topic != "" {
+			r.pulled = append(r.pulled, result)
+		}
+		if err != nil {
+			return err
+		}
+		descends = descends && result.Err == nil && (l != r.head.current() || result.To == l.End)
+	}
+	if r.upToDate || !descends {
+		return nil
+	}
+	return r.takeHead(false)
+}
+
+// takeHead notes that the store descends from the head.
+func (r *rebuild) takeHead(wrote bool) error {
+	cuts := r.store.Archiving(inside.Key{}).Cuts()
+	if err := r.store.Sync(); err != nil {
+		return err
+	}
+	_, h, err := r.catalog.load(r.store, r.head.key(), r.id)
+	if err != nil {
+		return err
+	}
+	return note{Head: r.head, Wrote: wrote, Since: h.lastEvent}.save(r.store, r.head.key(), cuts, r.head.reach(h.logs))
+}
+
+// pullLog goes on with a log, or begins it if its id is 0. It returns no result for one that the range leaves out.
+func (r *rebuild) pullLog(ctx context.Context, l *archivedLog, log store.Log) (result Pulled, err error) {
+	key, archived := r.head.key(), r.head.describe(l)
+	var c contents
+	if !r.pull.offsets.AtEnd() || log.ID != 0 {
+		if c, err = r.contents(ctx, r.head, l); err != nil {
+			return result, err
+		}
+	}
+	from, to, err := r.pull.offsets.ResolveOffsets(archived, func(timestamp int64) (int64, error) {
+		defer r.pull.takeTurn()()
+		return r.offsetForTime(ctx, key, l, c, timestamp)
+	})
+	if err != nil || log.ID == 0 && from == to && l.Start < l.End && l != r.head.current() {
+		return result, err
+	}
+	if from = min(from, l.BatchEnd); log.ID == 0 {
+		if log, err = r.begin(l, from); err != nil {
+			return result, err
+		}
+	} else if from < log.LogStart && log.LogStart > l.Start {
+		r.pull.logger.Warn("a log cannot be extended backwards: pull into a new directory for its earlier records", "log", log.Identity.String(), "start_offset", log.LogStart)
+	}
+	result = Pulled{Identity: archived.Identity, From: log.LogEnd, To: log.LogEnd}
+	r.pull.total.Add(max(0, to-log.LogEnd))
+	for _, p := range c.pieces {
+		if p.from, p.to = max(p.from, result.To), min(p.to, to); p.from >= p.to {
+			continue
+		}
+		if err = r.pullPiece(ctx, l, log.ID, c, p, &result); err != nil {
+			break
+		}
+	}
+	if err != nil && !isDamage(err) {
+		result.Err = errUnfinished
+		return result, err
+	}
+	result.Err = err
+	if c.damage != nil && err == nil {
+		r.pull.logger.Warn("a manifest that lists no selected records cannot be read, so some old group offsets may be lacking", "error", c.damage.Error())
+	}
+	if err := r.finish(l, log.ID, append(c.groups, l.Groups...), result.Err); err != nil {
+		return result, err
+	}
+	log, err = r.store.Log(log.ID)
+	r.pull.done.Add(max(0, to-result.To))
+	result.To = log.LogEnd
+	return result, err
+}
+
+func (r *rebuild) pullPiece(ctx context.Context, l *archivedLog, id store.LogID, c contents, p piece, result *Pulled) error {
+	defer r.pull.takeTurn()()
+	data, err := r.batches(ctx, r.head.key(), c, p)
+	if err != nil || len(data) == 0 {
+		return err
+	}
+	log, err := r.store.Archiving(inside.Key{}).Extend(id, data, p.StoredAt, convert(l.Gaps, gap.inStore), convert(l.Undecided, transaction.undecided))
+	if errors.Is(err, store.ErrBadBatch) {
+		return damageError{r.head.key().object(p.Name), err}
+	} else if err != nil {
+		return err
+	}
+	r.pull.done.Add(min(log.LogEnd, p.to) - result.To)
+	r.pull.bytes.Add(int64(len(data)))
+	result.To, result.Bytes = log.LogEnd, result.Bytes+int64(len(data))
+	return nil
+}
+
+// takeTurn waits until another segment may be held in memory.
+func (p *Pull) takeTurn() (end func()) {
+	p.turns <- struct{}{}
+	return func() { <-p.turns }
+}
+
+func (r *rebuild) begin(l *archivedLog, start int64) (store.Log, error) {
+	like := r.head.describe(l)
+	like.LogStart, like.Status.Error = start, errUnfinished.Error()
+	return r.store.Archiving(inside.Key{}).Begin(like)
+}
+
+// finish gives a log all that the archive has beside its batches.
+func (r *rebuild) finish(l *archivedLog, id store.LogID, groups []groupOffset, failure error) error {
+	archived, archiving := r.head.describe(l), r.store.Archiving(inside.Key{})
+	if failure != nil {
+		archived.Status.Error = "its pull stopped at damage: " + failure.Error()
+	}
+	if l.Settings.Partitions > 0 {
+		if err := r.addTopic(l); err != nil {
+			return err
+		}
+	}
+	if err := archiving.SetGroups(id, convert(groups, groupOffset.inStore)); err != nil {
+		return err
+	}
+	return archiving.Finish(id, archived, convert(l.Gaps, gap.inStore), convert(l.Undecided, transaction.undecided))
+}
+
+// addTopic saves a log's topic settings. A member reads them from the cluster, and keeps those.
+func (r *rebuild) addTopic(l *archivedLog) error {
+	if r.pull == nil || r.pull.newestSettings[topicKey{r.head.Topic, l.TopicID}] != l {
+		return nil
+	}
+	return r.store.SetTopic(l.topic(r.head.Topic))
+}
+
+type topicKey struct {
+	name string
+	id   topicID
+}
+
+// newestSettings picks, for each incarnation of a topic, the log whose settings were seen last.
+func newestSettings(all []selected) map[topicKey]*archivedLog {
+	newest := map[topicKey]*archivedLog{}
+	for _, s := range all {
+		if s.head == nil {
+			continue
+		}
+		for _, l := range s.head.Logs {
+			key := topicKey{s.topic, l.TopicID}
+			if known := newest[key]; l.SetAside == "" && (known == nil || l.Source.ContactedAt.After(known.Source.ContactedAt)) {
+				newest[key] = l
+			}
+		}
+	}
+	return newest
+}
