@@ -50,6 +50,9 @@ func (s *simulation) observe() {
 		if old, seen := s.observed[log.ID]; seen && old.LogEnd == log.LogEnd && old.Bytes == log.Bytes {
 			continue
 		}
+		if log.LogStart < s.observed[log.ID].LogStart {
+			s.reached["cut below the log's start"]++
+		}
 		s.observed[log.ID] = log
 		batches := s.read(log)
 		for _, b := range batches {
@@ -60,6 +63,9 @@ func (s *simulation) observe() {
 }
 
 func (s *simulation) checkLog(log store.Log, batches []held) {
+	if last := s.lastArchived(log); last != nil && len(batches) > 0 && !batches[0].Follows(last) {
+		s.tb.Fatalf("%s mixes two histories with its archive at offset %d", log.Identity, batches[0].Spec.Base)
+	}
 	markers := map[int64]*model.Origin{}
 	for i, b := range batches {
 		if i > 0 && !b.Follows(batches[i-1].Origin) {
@@ -152,6 +158,9 @@ func (s *simulation) compareWithLeaders() {
 		s.must(err)
 		gaps, err := v.Gaps(log, 0, log.LogEnd)
 		s.must(err)
+		if s.archiveEndsInLoss(log) {
+			s.tb.Fatalf("the archive of %s ends in a batch that its leader has lost", log.Identity)
+		}
 		ours := map[*model.Origin]bool{}
 		for _, b := range s.readFrom(v, log) {
 			if ours[b.Origin] = true; b.Lost {

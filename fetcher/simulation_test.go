@@ -42,7 +42,7 @@ func TestSimulation(t *testing.T) {
 		"power loss", "write error", "table ingested",
 		"truncation epoch_diverged", "truncation leader_behind", "truncation records_differ",
 		"gap source_retention", "gap compaction", "undecided source_retention", "undecided compaction",
-		"generation topic_recreated", "generation history_replaced", "prune requested",
+		"generation topic_recreated", "generation history_replaced", "prune requested", "cut below the log's start",
 	} {
 		if reached[what] == 0 {
 			t.Errorf("no seed reached %q", what)
@@ -61,6 +61,8 @@ type simulation struct {
 	observed  map[store.LogID]store.Log
 	doomed    []store.LogID // Those that we have asked to remove.
 	promised  []store.Log   // The logs as the last store left them.
+
+	archived map[store.LogID][]archivedBatch // Nil unless the store has an archive.
 }
 
 func simulate(t *testing.T, seed uint64, reached map[string]int) {
@@ -81,6 +83,9 @@ func simulate(t *testing.T, seed uint64, reached map[string]int) {
 	s.createTopic()
 	s.mount(vfs.NewCrashableMem())
 	s.boot()
+	if seed%4 == 3 {
+		s.attachArchive()
+	}
 
 	s.intercept = s.duringRequest
 	for range 50 {
@@ -113,8 +118,10 @@ func (s *simulation) step() {
 		s.tell("restart")
 		s.shutDown()
 		s.boot()
-	case n < 61:
+	case n < 61 && s.archived == nil:
 		s.prune()
+	case n < 70 && s.archived != nil:
+		s.archiveAndPrune()
 	default:
 		s.run()
 	}
@@ -236,7 +243,7 @@ func (s *simulation) noLossPending(partition int32) bool {
 	s.observe()
 	for _, log := range s.store.Logs() {
 		if log.Current() && log.Partition == partition {
-			if held := s.read(log); len(held) > 0 && held[len(held)-1].Lost {
+			if held := s.read(log); len(held) > 0 && held[len(held)-1].Lost || s.archiveEndsInLoss(log) {
 				return false
 			}
 		}

@@ -64,6 +64,19 @@ func (x index) landmarks(log LogID) (all history.Landmarks, err error) {
 	return all, err
 }
 
+// currentLandmarks allows for a transaction that was given up at the log's start since they were saved.
+func (x index) currentLandmarks(log Log) (history.Landmarks, error) {
+	all, err := x.landmarks(log.ID)
+	if err != nil {
+		return nil, err
+	}
+	undecided, err := x.undecided(log.ID, log.LogStart, log.LogStart)
+	for _, t := range undecided {
+		all.GiveUp(t.ProducerID, t.EndOffset)
+	}
+	return all, err
+}
+
 func (c *change) setLandmarks(log LogID, all history.Landmarks) {
 	value, _ := all.MarshalBinary()
 	c.set(rowKey(log, landmarkRow), value)

@@ -32,7 +32,7 @@ func (s *Store) truncate(id LogID, offset int64, event Event) (Log, error) {
 		return log, err
 	}
 	t := truncation{store: s, old: log, kept: log, aside: log}
-	if t.landmarks, err = s.index().landmarks(id); err != nil {
+	if t.landmarks, err = s.index().currentLandmarks(log); err != nil {
 		return log, err
 	}
 	floor, remembered := t.landmarks.UpTo(min(offset, log.LogStart)).Last()
@@ -45,7 +45,9 @@ func (s *Store) truncate(id LogID, offset int64, event Event) (Log, error) {
 		return log, errors.Join(err, s.dropUnfinishedSetAside())
 	}
 	if remembered && t.kept.LogEnd == log.LogStart && (offset < log.LogStart || floor.End == log.LogStart || t.straddled) {
-		t.fallBackTo(floor)
+		if err := t.fallBackTo(floor); err != nil {
+			return log, errors.Join(err, s.dropUnfinishedSetAside())
+		}
 	}
 	if err := t.finish(event); err != nil {
 		return log, err
@@ -167,12 +169,23 @@ func (t *truncation) moveGaps(x index, end int64) error {
 }
 
 // fallBackTo makes the log, of which nothing stays, start after a batch that only the archive has.
-func (t *truncation) fallBackTo(l history.Landmark) {
+func (t *truncation) fallBackTo(l history.Landmark) error {
+	if l.End < t.old.LogStart {
+		// The archive's tail starts earlier than ours, and needs these to read right.
+		undecided, err := t.store.index().undecided(t.old.ID, t.old.LogStart, t.old.LogStart)
+		if err != nil {
+			return err
+		}
+		for _, row := range undecided {
+			row.put(&t.last, t.aside.ID)
+		}
+	}
 	k := &t.kept
 	k.LogStart, k.BatchEnd, k.LogEnd, k.LastEpoch, k.Open = l.End, l.End, l.End, l.Epoch, l.Open
 	k.Epochs = k.Epochs.TruncateFromEnd(l.End)
 	t.last.deleteRange(rowsFrom(k.ID, gapRows, 0))
 	t.last.deleteRange(rowsFrom(k.ID, transactionRows, l.End+1))
+	return nil
 }
 
 func (t *truncation) finish(event Event) error {

@@ -40,6 +40,10 @@ func (d *draft) catchUp(ctx context.Context, events []event, since int64) error 
 			return err
 		}
 	}
+	// The current log goes last: it may never run dry, and would keep the others waiting.
+	if i := slices.IndexFunc(d.local, store.Log.Current); i >= 0 {
+		d.local = append(slices.Concat(d.local[:i], d.local[i+1:]), d.local[i])
+	}
 	var newest int32
 	for _, log := range d.local {
 		l := d.log(log.Generation, log.SetAside)
@@ -113,7 +117,9 @@ func (d *draft) takeLog(ctx context.Context, l *archivedLog, log store.Log) erro
 		return err
 	}
 	status := log.Status
-	l.End, l.TopicID, l.State = max(l.BatchEnd, log.LogStart), topicID(log.TopicID), checkpoint.Stopped
+	// Beyond the last batch there may be a gap, unless the store has since cut it.
+	l.End = max(l.BatchEnd, log.LogStart, min(l.End, log.ArchivedOffset))
+	l.TopicID, l.State = topicID(log.TopicID), checkpoint.Stopped
 	if status.State == checkpoint.Deleted || status.State == checkpoint.Superseded {
 		l.State = status.State
 	}
@@ -147,6 +153,7 @@ func (d *draft) skipPruned(l *archivedLog, start int64) {
 	for _, t := range l.Open {
 		d.addEvent(l, store.EventUndecided, store.ReasonNotArchived, t.FirstOffset, l.End)
 		l.Undecided = append(l.Undecided, transaction{t.ProducerID, t.FirstOffset, l.End})
+		l.Landmarks.GiveUp(t.ProducerID, l.End)
 	}
 	l.Open, l.End = nil, start
 }
@@ -171,6 +178,8 @@ func (d *draft) takeLosses(l *archivedLog, log store.Log, from int64) error {
 		if !slices.ContainsFunc(l.Undecided, func(u transaction) bool { return u.ProducerID == t.ProducerID && u.EndOffset == t.EndOffset }) {
 			l.Undecided = append(l.Undecided, transaction{t.ProducerID, t.FirstOffset, t.EndOffset})
 		}
+		l.Landmarks.GiveUp(t.ProducerID, t.EndOffset)
+		l.Open = slices.DeleteFunc(l.Open, func(o transaction) bool { return o.ProducerID == t.ProducerID && o.FirstOffset < t.EndOffset })
 	}
 	return err
 }

@@ -14,7 +14,7 @@ import (
 // errOvertaken means that another writer has created the manifest that was to be ours.
 var errOvertaken = errors.New("another mirror has written to it")
 
-// step uploads at most one segment of each of a partition's logs, and then the manifest that lists them.
+// step uploads at most one segment of a partition, and then the manifest that lists it.
 // It sends nothing if nothing has changed. The caller holds the partition.
 func (a *Archiver) step(ctx context.Context, p *partition) (more bool, err error) {
 	cuts := a.store.Archiving(inside.Key{}).Cuts()
@@ -59,21 +59,22 @@ func (a *Archiver) prepare(ctx context.Context, p *partition) (n note, d *draft,
 	d.Encrypted = len(a.recipients) > 0
 	before := d.substance()
 	if err := d.catchUp(ctx, h.events, n.Since); err != nil {
-		// One is enough to remember: an outage would otherwise add a name for each try.
-		p.strays = slices.DeleteFunc(p.strays, func(name string) bool { return slices.Contains(p.failed, name) && len(p.strays) > maxStrays })
-		p.failed = convert(d.Segments, func(s segment) string { return s.Name })
-		p.strays = append(p.strays, p.failed...)
+		p.unsure = true
 		return n, nil, false, err
 	}
 	return n, d, d.substance() != before, nil
 }
 
-const maxStrays = 16
-
 // propose makes a draft durable in the store, so that it is known for ours after a crash, and then publishes it.
 func (a *Archiver) propose(ctx context.Context, p *partition, n note, m *manifest, cuts int64, reached []history.Reach) error {
+	if p.unsure {
+		if _, strays, err := a.newest(ctx, p.key); err == nil {
+			p.strays, p.unsure = append(p.strays, strays...), false
+		}
+	}
 	for _, name := range p.strays {
-		if number, _, _ := parseName(name); number <= m.Number && !slices.Contains(m.Obsolete, name) {
+		listed := slices.Contains(m.Obsolete, name) || slices.ContainsFunc(m.Segments, func(s segment) bool { return s.Name == name })
+		if number, _, _ := parseName(name); number <= m.Number && !listed {
 			m.Obsolete = append(m.Obsolete, name)
 		}
 	}

@@ -32,8 +32,9 @@ type partition struct {
 	assignment
 
 	// Owned by the holder.
-	strays, failed []string // Segments that no manifest will list, and those of them from the last try.
-	oldest         segment  // The current log's, if its start is the log's.
+	strays []string // Segments that no manifest will list.
+	unsure bool     // An upload that failed may have left another.
+	oldest segment  // The current log's, if its start is the log's.
 }
 
 // backlog counts the current log's bytes that are not archived, without going over any twice.

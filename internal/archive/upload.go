@@ -22,6 +22,9 @@ const segmentBytes = 64 << 20
 
 // upload adds the log's next segment, if it has batches that the archive lacks.
 func (d *draft) upload(ctx context.Context, l *archivedLog, log store.Log) error {
+	if len(d.Segments) > 0 {
+		return nil // One at a time, so that a failure never wastes an upload that has worked.
+	}
 	a := d.archiver
 	from := max(l.BatchEnd, log.LogStart)
 	end, size, storedAt, err := d.view.Archiving(inside.Key{}).Weigh(log, from, a.segmentBytes)
@@ -34,7 +37,6 @@ func (d *draft) upload(ctx context.Context, l *archivedLog, log store.Log) error
 	}
 	ctx, cancel := context.WithTimeout(ctx, segmentTimeout)
 	defer cancel()
-	d.Segments = append(d.Segments, s) // From here on it may exist, and must be deleted if the draft fails.
 	err = a.bucket.Create(ctx, d.key().object(s.Name), func(w io.Writer) error {
 		w = summing{w, &s, a}
 		if !d.Encrypted {
@@ -53,7 +55,7 @@ func (d *draft) upload(ctx context.Context, l *archivedLog, log store.Log) error
 	if err != nil && !errors.Is(err, bucket.ErrExists) {
 		return err
 	}
-	d.Segments[len(d.Segments)-1] = s
+	d.Segments = append(d.Segments, s)
 	if n := len(l.Spans); n == 0 || l.Spans[n-1].Branch != s.Branch {
 		l.Spans = append(l.Spans, span{Branch: s.Branch, Start: s.Start})
 	}
@@ -97,11 +99,6 @@ func (d *draft) copyBatches(w io.Writer, l *archivedLog, log store.Log, s *segme
 		s.Bytes, s.MaxTimestamp, l.LastEpoch = s.Bytes+int64(len(b)), max(s.MaxTimestamp, b.MaxTimestamp()), b.Epoch()
 		if log.Current() {
 			l.Landmarks = l.Landmarks.Add(history.Mark(b, open))
-		}
-	}
-	for _, t := range undecided {
-		if i := find(t.ProducerID); i >= 0 && open[i].FirstOffset < t.EndOffset {
-			end(t)
 		}
 	}
 	l.Landmarks = l.Landmarks.Thin()

@@ -90,6 +90,14 @@ func (all Landmarks) UpTo(offset int64) Landmarks {
 	return all
 }
 
+// GiveUp notes that a producer's transaction became undecided at an offset, in case a landmark ends there.
+func (all Landmarks) GiveUp(producer, offset int64) {
+	if upTo := all.UpTo(offset); len(upTo) > 0 && upTo[len(upTo)-1].End == offset {
+		l := &upTo[len(upTo)-1]
+		l.Open = slices.DeleteFunc(slices.Clone(l.Open), func(t checkpoint.Transaction) bool { return t.ProducerID == producer })
+	}
+}
+
 // Last returns the newest landmark, if there is one.
 func (all Landmarks) Last() (Landmark, bool) {
 	if len(all) == 0 {
