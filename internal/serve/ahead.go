@@ -7,7 +7,7 @@ import (
 )
 
 // A broker sends straight from its files, while we must read and check every batch first. So that a
-// consumer need not wait for that, its next reply is read while it works through the last. Only a fixed
+// consumer need not wait for that, its next reply is read while the last is being sent. Only a fixed
 // source is read ahead: a live one could be truncated in between.
 
 // part is what one reply holds of one partition.
@@ -20,16 +20,17 @@ type part struct {
 }
 
 // readAhead guesses that each partition of a reply will be fetched again from where that ended.
-func (c *connection) readAhead(last *fetching) {
+// It returns nil if there is nothing to guess, or no memory to spare.
+func (c *connection) readAhead(last *fetching) *fetching {
 	// After a full reply, clients ask for other partitions first.
 	if last.now.live() || last.size == 0 || last.full() {
-		return
+		return nil
 	}
 	f := &fetching{connection: c, now: last.now, room: last.size + last.room,
 		request: &kmsg.FetchRequest{Version: last.request.Version, IsolationLevel: last.request.IsolationLevel}}
 	if f.charge(f.room) > replyMemory/2 {
 		f.release()
-		return
+		return nil
 	}
 	for _, sent := range last.parts {
 		if sent.next < sent.end && !f.full() {
@@ -38,16 +39,21 @@ func (c *connection) readAhead(last *fetching) {
 		}
 	}
 	f.charge(f.size)
-	c.ahead = f
+	return f
 }
 
 // guessed returns what was read ahead from an offset, if it is what this fetch asks for and fits.
 func (f *fetching) guessed(log store.LogID, offset int64, maxBytes int) (part, bool) {
-	if f.ahead == nil || f.ahead.request.Version != f.request.Version || f.ahead.request.IsolationLevel != f.request.IsolationLevel {
+	guess := f.guess
+	if guess == nil || guess.request.Version != f.request.Version || guess.request.IsolationLevel != f.request.IsolationLevel {
 		return part{}, false
 	}
-	p, ok := f.ahead.parts[log]
-	return p, ok && p.offset == offset && len(p.records) <= min(maxBytes, f.room)
+	p, ok := guess.parts[log]
+	if !ok || p.offset != offset || len(p.records) > min(maxBytes, f.room) {
+		return part{}, false
+	}
+	guess.charge(max(0, int(guess.charged)-len(p.records))) // They count towards f from now on.
+	return p, true
 }
 
 func (c *connection) dropAhead() {

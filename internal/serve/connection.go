@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"runtime/debug"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
@@ -29,14 +30,15 @@ const (
 // connection answers one client's requests in order, as a broker does.
 type connection struct {
 	*Server
-	host     string // With port, the address given out to this client.
-	port     int32
-	peer     string
-	clientID string // Of the request in hand.
-	signIn   signIn
-	farewell error     // If set, the connection ends after this reply.
-	ahead    *fetching // The next reply, if it has been read ahead.
-	cleanups []func()  // To run once the reply has been sent.
+	host          string // With port, the address given out to this client.
+	port          int32
+	peer          string
+	clientID      string // Of the request in hand.
+	signIn        signIn
+	farewell      error     // If set, the connection ends after this reply.
+	ahead         *fetching // The next reply, if it has been read ahead.
+	cleanups      []func()  // To run once the reply has been sent.
+	whileReplying func()    // Runs beside the writing of the reply.
 }
 
 func (s *Server) newConnection(local *net.TCPAddr, peer string) *connection {
@@ -119,10 +121,23 @@ func (c *connection) exchange(socket net.Conn, deadline func(time.Duration) time
 	}
 	// Java reads a reply only when its application next polls, so it gets the whole idle time.
 	_ = socket.SetDeadline(deadline(c.config.idleTimeout))
-	if _, err := socket.Write(reply); err != nil {
+	if c.send(socket, reply) != nil {
 		return errGone
 	}
 	return nil
+}
+
+func (c *connection) send(socket net.Conn, reply net.Buffers) (err error) {
+	if c.whileReplying == nil {
+		_, err = reply.WriteTo(socket)
+		return err
+	}
+	var writing sync.WaitGroup
+	defer writing.Wait() // Even a panic must not free the reply's buffer early.
+	writing.Go(func() { _, err = reply.WriteTo(socket) })
+	c.whileReplying()
+	writing.Wait()
+	return err
 }
 
 // admit makes room for a request.
@@ -153,13 +168,13 @@ func (c *connection) cleanUp() {
 	for _, cleanup := range c.cleanups {
 		cleanup()
 	}
-	c.cleanups = nil
+	c.cleanups, c.whileReplying = nil, nil
 }
 
 var errMalformed = errors.New("a request is malformed")
 
 // answer turns a request without its size into a reply with one. After an error the connection must end.
-func (c *connection) answer(frame []byte) ([]byte, error) {
+func (c *connection) answer(frame []byte) (net.Buffers, error) {
 	header := kbin.Reader{Src: frame}
 	key, version, correlationID := kmsg.Key(header.Int16()), header.Int16(), header.Int32()
 	c.clientID = text(header.NullableString())
@@ -199,8 +214,8 @@ func (c *connection) decode(request kmsg.Request, body []byte) error {
 	return request.ReadFrom(body)
 }
 
-func (c *connection) encode(correlationID int32, response kmsg.Response) []byte {
-	buffer := new([]byte)
+func (c *connection) encode(correlationID int32, response kmsg.Response) net.Buffers {
+	buffer, large := new([]byte), takeOut(response)
 	if size := recordBytes(response); size > 0 {
 		buffer = borrow(size + size/16)
 		c.afterReply(func() { giveBack(buffer) })
@@ -213,8 +228,9 @@ func (c *connection) encode(correlationID int32, response kmsg.Response) []byte 
 		c.farewell = fmt.Errorf("a reply to %s holds a name too long for its version", kmsg.NameForKey(response.Key()))
 		return nil
 	}
-	binary.BigEndian.PutUint32(reply, uint32(len(reply)-4))
-	return reply
+	pieces, size := large.putBack(reply, response.IsFlexible())
+	binary.BigEndian.PutUint32(reply, uint32(size-4))
+	return pieces
 }
 
 func text(s *string) string {

@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
@@ -207,7 +208,7 @@ func FuzzRequests(f *testing.F) {
 		for _, request := range [][]byte{first, second} {
 			reply, err := c.answer(request)
 			if err == nil && reply != nil {
-				checkReply(t, request, reply)
+				checkReply(t, request, bytes.Join(reply, nil))
 			}
 			c.cleanUp()
 			equal(t, "signed in", c.signIn.done, config == open)

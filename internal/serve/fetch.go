@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"iter"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -29,14 +30,17 @@ func (c *connection) fetch(request *kmsg.FetchRequest, response *kmsg.FetchRespo
 	}
 	deadline := time.Now().Add(min(time.Duration(request.MaxWaitMillis)*time.Millisecond, maxFetchWait))
 	for {
-		f := &fetching{connection: c, request: request}
+		f := &fetching{connection: c, request: request, guess: c.ahead}
 		changed, err := f.attempt(response)
 		if err != nil || f.urgent || f.size >= int(request.MinBytes) || changed == nil && f.size > 0 || !time.Now().Before(deadline) {
+			var next *fetching
+			c.whileReplying = func() { next = c.readAhead(f) }
 			c.afterReply(func() {
 				f.release()
-				if c.dropAhead(); err == nil {
-					c.readAhead(f)
+				if c.dropAhead(); err == nil && next == nil {
+					next = c.readAhead(f) // There may be memory for it now.
 				}
+				c.ahead = next
 			})
 			return err
 		}
@@ -55,6 +59,7 @@ type fetching struct {
 	*connection
 	request *kmsg.FetchRequest
 	now     *snapshot
+	guess   *fetching // What was read ahead for it, if anything.
 	records []accumulator
 	parts   map[store.LogID]part
 	size    int   // Of all the records.
@@ -146,12 +151,25 @@ func (f *fetching) partition(key topicPartition, wanted kmsg.FetchRequestTopicPa
 
 // recordBytes returns how much of a reply is records.
 func recordBytes(response kmsg.Response) (size int) {
-	if fetched, ok := response.(*kmsg.FetchResponse); ok {
+	for p := range fetchedPartitions(response) {
+		size += len(p.RecordBatches)
+	}
+	return size
+}
+
+// fetchedPartitions yields nothing for a reply of another kind.
+func fetchedPartitions(response kmsg.Response) iter.Seq[*kmsg.FetchResponseTopicPartition] {
+	return func(yield func(*kmsg.FetchResponseTopicPartition) bool) {
+		fetched, ok := response.(*kmsg.FetchResponse)
+		if !ok {
+			return
+		}
 		for _, topic := range fetched.Topics {
 			for i := range topic.Partitions {
-				size += len(topic.Partitions[i].RecordBatches)
+				if !yield(&topic.Partitions[i]) {
+					return
+				}
 			}
 		}
 	}
-	return size
 }

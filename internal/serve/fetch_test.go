@@ -301,3 +301,24 @@ func TestDamageIsAnError(t *testing.T) {
 	}
 	r.awaitLog("offsets 1 to 1 are damaged")
 }
+
+func TestLargeAndSmallRecordsKeepTheirPlaces(t *testing.T) {
+	specs := []batchtest.Spec{
+		data(0, 0, 0, strings.Repeat("a", spliceFrom)), data(0, 0, 0, "b"), data(0, 0, 0, strings.Repeat("c", 2*spliceFrom)), data(0, 0, 0, "d"),
+	}
+	r, request := newRig(t, specs[0]), fetchRequest(0)
+	wanted := request.Topics[0].Partitions[0]
+	for _, spec := range specs[1:] {
+		wanted.Partition++
+		r.log = r.create(store.NewLog{Identity: checkpoint.Identity{Topic: orders, Partition: wanted.Partition, Generation: 1, TopicID: ordersID}})
+		r.append(spec)
+		request.Topics[0].Partitions = append(request.Topics[0].Partitions, wanted)
+	}
+	w := r.live().dial()
+	for request.Version = 4; request.Version <= 16; request.Version++ {
+		got := ask[*kmsg.FetchResponse](w, request).Topics[0].Partitions
+		for i, spec := range specs {
+			equal(t, fmt.Sprint("version ", request.Version, ", partition ", i), bytes.Equal(got[i].RecordBatches, spec.Bytes()), true)
+		}
+	}
+}
