@@ -159,6 +159,27 @@ func (e entry) check(data []byte) error {
 	return nil
 }
 
+// stretch is neighbouring packs. Its data and errors are set once done is closed.
+type stretch struct {
+	entries []entry
+	size    int64
+	data    []byte  // The packs that have no error, back to back.
+	errs    []error // One for each entry.
+	done    chan struct{}
+}
+
+func (s *stretch) load(x index, log Log) {
+	defer close(s.done)
+	h := heap{index: x}
+	defer h.close()
+	for _, e := range s.entries {
+		data, err := h.load(log, e, s.data)
+		if s.errs = append(s.errs, err); err == nil {
+			s.data = data
+		}
+	}
+}
+
 // loadPack reads a single pack.
 func (x index) loadPack(log Log, e entry) ([]byte, error) {
 	h := heap{index: x}

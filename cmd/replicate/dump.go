@@ -51,6 +51,7 @@ func dumpLogs(c *cli.Context) (err error) {
 	if err != nil {
 		return usage(err)
 	}
+	collectRarely()
 	return withLogs(c, selection.Filter.Newest, func(view *store.View, logs []store.Log) error {
 		return dumper.Write(c.Context, view, logs)
 	})

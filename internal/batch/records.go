@@ -25,15 +25,22 @@ var ErrTooLarge = fmt.Errorf("batch holds more than the limit of %d MiB decompre
 // Record is a decoded record.
 type Record = kgo.Record
 
+// smallBatch is the most that a Decoder for small batches decompresses.
+const smallBatch = 4 << 20
+
+var decompressor, smallDecompressor = boundedDecompressor(MaxDecompressed), boundedDecompressor(smallBatch)
+
 // kgo bounds decompression only for a client, so we borrow the decompressor of one that never connects.
-var decompressor = sync.OnceValue(func() kgo.Decompressor {
-	client, err := kgo.NewClient(kgo.MaxDecompressBatchBytes(MaxDecompressed))
-	if err != nil {
-		panic(err)
-	}
-	defer client.Close()
-	return client.OptValue(kgo.WithDecompressor).(kgo.Decompressor)
-})
+func boundedDecompressor(limit int) func() kgo.Decompressor {
+	return sync.OnceValue(func() kgo.Decompressor {
+		client, err := kgo.NewClient(kgo.MaxDecompressBatchBytes(limit))
+		if err != nil {
+			panic(err)
+		}
+		defer client.Close()
+		return client.OptValue(kgo.WithDecompressor).(kgo.Decompressor)
+	})
+}
 
 // format0Decompressor mends the header checksum that Kafka gets wrong in format 0's lz4 frames (KIP-57).
 type format0Decompressor struct{ kgo.Decompressor }
@@ -54,12 +61,38 @@ func (d format0Decompressor) Decompress(data []byte, codec kgo.CompressionCodecT
 }
 
 // Records decodes the batch, control records included. They may share its bytes. It does not call Check.
-func (b Batch) Records() ([]*Record, error) {
-	if b.Count() > MaxRecords {
+func (b Batch) Records() ([]*Record, error) { return new(Decoder).Records(b) }
+
+// Decoder decodes batch after batch into the same Records. Their keys, values and headers are never reused.
+type Decoder struct {
+	Small   bool // Refuse with ErrTooLarge whatever would take more than a few MiB.
+	records recordPool
+}
+
+type recordPool []Record
+
+func (p *recordPool) GetRecords(n int) []Record {
+	*p = slices.Grow((*p)[:0], n)[:n]
+	clear(*p)
+	return *p
+}
+
+func (*recordPool) PutRecords([]Record) {}
+
+// Records is Batch.Records, but the next call writes over its result.
+func (d *Decoder) Records(b Batch) ([]*Record, error) {
+	codecs, maxRecords := decompressor, int32(MaxRecords)
+	if d.Small {
+		codecs, maxRecords = smallDecompressor, smallBatch/256
+	}
+	if b.Count() > maxRecords {
 		return nil, ErrTooLarge
 	}
-	options := kgo.ProcessFetchPartitionOpts{KeepControlRecords: true, DisableCRCValidation: true}
-	codecs := decompressor()
+	return b.decode(codecs(), &d.records)
+}
+
+func (b Batch) decode(codecs kgo.Decompressor, pool kgo.PoolRecords) ([]*Record, error) {
+	options := kgo.ProcessFetchPartitionOpts{KeepControlRecords: true, DisableCRCValidation: true, Pools: []kgo.Pool{pool}}
 	if b.Magic() == 0 {
 		codecs = format0Decompressor{codecs}
 	}

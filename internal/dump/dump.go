@@ -3,7 +3,6 @@ package dump
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,7 +31,6 @@ type Options struct {
 type Dumper struct {
 	options          Options
 	out              *bufio.Writer
-	behind           writeBehind
 	notes            io.Writer
 	record           func(store.Log, store.Record) error
 	batch            func(store.Log, store.Batch) error
@@ -42,8 +40,7 @@ type Dumper struct {
 
 // New checks the options. Remarks, such as a gap that was crossed, go to notes.
 func New(out, notes io.Writer, options Options) (d *Dumper, err error) {
-	d = &Dumper{options: options, behind: writeBehind{w: out}, notes: notes}
-	d.out = bufio.NewWriterSize(&d.behind, 512<<10)
+	d = &Dumper{options: options, out: bufio.NewWriterSize(out, 512<<10), notes: notes}
 	terminal := output.IsTerminal(out)
 	switch {
 	case options.Raw && (options.JSON || options.Batches), options.Format != "" && (options.JSON || options.Batches || options.Raw):
@@ -77,11 +74,11 @@ func (d *Dumper) Write(ctx context.Context, view *store.View, logs []store.Log) 
 			break
 		}
 		if err := d.writeLog(ctx, view, log); err != nil {
-			_ = d.flush()
+			_ = d.out.Flush()
 			return err
 		}
 	}
-	switch err := d.flush(); {
+	switch err := d.out.Flush(); {
 	case err != nil:
 		return err
 	case d.damaged > 0:
@@ -92,12 +89,10 @@ func (d *Dumper) Write(ctx context.Context, view *store.View, logs []store.Log) 
 	return nil
 }
 
-func (d *Dumper) flush() error { return cmp.Or(d.out.Flush(), d.behind.wait()) }
-
 func (d *Dumper) full() bool { return d.options.Limit > 0 && d.written >= d.options.Limit }
 
 func (d *Dumper) note(text string) {
-	_ = d.flush() // On a terminal the note belongs between the records. The last flush reports any error.
+	_ = d.out.Flush() // On a terminal the note belongs between the records. The last flush reports any error.
 	fmt.Fprintf(d.notes, "replicate: %s\n", output.Escape(text))
 }
 
