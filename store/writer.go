@@ -47,6 +47,7 @@ type writer struct {
 	held          int64
 	smallTables   int // How many in a row were closed by time, at under a quarter of their size.
 	noTablesUntil time.Time
+	tailsFilled   int // Since the start.
 
 	// committing is held from before a commit becomes visible until it is durable.
 	committing sync.RWMutex
@@ -215,13 +216,24 @@ func (w *writer) add(g *group, c *change) {
 		w.held -= w.logBytes[id]
 		delete(w.logBytes, id)
 	}
-	if w.position.tailBytes >= min(w.sizes.segment(w.held), w.sizes.memtable*5/8) {
+	if w.position.tailBytes >= w.tailLimit() {
+		w.tailsFilled++
 		w.position.tailPacks, w.position.tailBytes, g.filled = 0, 0, append(g.filled, w.position.tail)
 	}
 	g.counters, g.events = c.counters, append(g.events, c.events...)
 	if c.done != nil {
 		g.waiters, g.urgent = append(g.waiters, c.done), g.urgent || !c.patient
 	}
+}
+
+// tailLimit keeps a segment of the live tail within one flush, since one that spans two is written again.
+// Pebble's memtables start small and double, and it flushes unasked once they add up to half the full size.
+func (w *writer) tailLimit() int64 {
+	limit := w.sizes.memtable * 5 / 8
+	if w.tailsFilled < 2 {
+		limit = w.sizes.memtable * 7 / 16
+	}
+	return min(w.sizes.segment(w.held), limit)
 }
 
 func (w *writer) newSegment() int64 {

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -9,6 +10,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+
+	"replicate.example/replicate/internal/batch/batchtest"
 )
 
 func TestABacklogIsNeverRewritten(t *testing.T) {
@@ -90,5 +93,74 @@ func TestAFailedSyncIsNeverASuccess(t *testing.T) {
 		equal(t, "the end shown", slices.IndexFunc(f.Logs(), func(log Log) bool { return log.LogEnd > 0 }), -1)
 		f.reopen(Options{})
 		f.look(func(*View) {})
+	}
+}
+
+func TestALongReadKeepsItsOrderPastDamage(t *testing.T) {
+	f := newFixture(t, false)
+	id := f.create("t", 0)
+	want := f.fill(id, 250, 100<<10, true)
+	f.look(func(v *View) {
+		log := must(v.Log(id))
+		got, _ := raw(v, log)
+		equal(t, "the log is whole", bytes.Equal(got, want), true)
+		for b := range v.Batches(log, 0, log.LogEnd) {
+			if b.StartOffset == 220 { // With loads under way.
+				break
+			}
+		}
+		lost := must(collect(v.index.entries(id, 200), 1))[0]
+		f.ok(f.db.Delete(lost.place.key(), nil))
+	})
+	v := must(f.View())
+	defer v.Close()
+	var next, damaged int64
+	for r, err := range v.Records(must(v.Log(id)), 0, 245, ReadCommitted) {
+		start, end := r.Offset, r.Offset+1
+		if damage, ok := errors.AsType[*DamageError](err); ok {
+			start, end, damaged = damage.StartOffset, damage.EndOffset, damaged+1
+		}
+		equal(t, "offset", start, next)
+		next = end
+	}
+	equal(t, "the end and the damaged packs", [2]int64{next, damaged}, [2]int64{245, 1})
+}
+
+func TestRecordsDecodedAheadMayBeKept(t *testing.T) {
+	f := newFixture(t, false)
+	id := f.create("t", 0)
+	var want []batchtest.Record
+	for base := int64(0); base < 60_000; {
+		count := int64(50)
+		if base == 30_000 {
+			count = 20_000 // Too many to decode ahead.
+		}
+		spec := data(0, base, base+count-1, "value")
+		f.append(id, spec)
+		want, base = append(want, spec.Records...), base+count
+	}
+	f.look(func(v *View) {
+		got := must(collect(v.Records(must(v.Log(id)), 7, 59_990, ReadCommitted), 0))
+		equal(t, "the records", slices.EqualFunc(got, want[7:59_990], func(got Record, want batchtest.Record) bool {
+			return got.Offset == want.Offset && bytes.Equal(got.Value, want.Value)
+		}), true)
+	})
+}
+
+func TestTheLiveTailIsNotRewrittenAfterAStart(t *testing.T) {
+	f := newFixture(t, false)
+	logs := []LogID{f.create("a", 0), f.create("b", 0)}
+	f.reopen(Options{Memory: 128 << 20})
+	f.writer.held = 1 << 30 // So that segments are at their largest.
+	for i := range 1000 {
+		f.fill(logs[i%2], 1, 60<<10, false)
+		f.ok(f.Sync())
+	}
+	var rewritten uint64
+	for _, level := range f.db.Metrics().Levels {
+		rewritten += level.TableBytesCompacted
+	}
+	if rewritten > 1<<20 {
+		t.Errorf("Pebble rewrote %d bytes", rewritten)
 	}
 }
