@@ -34,6 +34,7 @@ func (c *connection) readAhead(last *fetching) *fetching {
 	}
 	for _, sent := range last.parts {
 		if sent.next < sent.end && !f.full() {
+			f.resume(c.ahead, sent)
 			// A problem leaves no part, so the client's own fetch meets it.
 			_ = f.read(sent.partition, sent.next, sent.maxBytes, new(kmsg.FetchResponseTopicPartition))
 		}

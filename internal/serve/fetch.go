@@ -62,6 +62,7 @@ type fetching struct {
 	guess   *fetching // What was read ahead for it, if anything.
 	records []accumulator
 	parts   map[store.LogID]part
+	cursors map[store.LogID]*cursor
 	size    int   // Of all the records.
 	room    int   // For more of them.
 	charged int64 // To the server's replyBytes.
@@ -76,6 +77,9 @@ func (f *fetching) charge(bytes int) (total int64) {
 
 func (f *fetching) release() {
 	f.charge(0)
+	for _, c := range f.cursors {
+		c.stop()
+	}
 	for i := range f.records {
 		f.records[i].release()
 	}

@@ -322,3 +322,19 @@ func TestLargeAndSmallRecordsKeepTheirPlaces(t *testing.T) {
 		}
 	}
 }
+
+func TestLargeFetchesGoOnWhereTheLastEnded(t *testing.T) {
+	var specs []batchtest.Spec
+	for offset := range int64(160) {
+		specs = append(specs, data(0, offset, offset, strings.Repeat("x", 100<<10)))
+	}
+	r := newRig(t, specs...).fixed("")
+	w := r.dial()
+	for _, offset := range []int64{0, 10, 20, 20, 5, 30, 40, 50, 60, 70, 80, 90, 100, 110, 120, 130, 140, 150, 0, 10} {
+		request := fetchRequest(offset)
+		request.MaxBytes, request.Topics[0].Partitions[0].PartitionMaxBytes = 2<<20, 1<<20
+		equal(t, fmt.Sprint("from ", offset), bytes.Equal(w.fetch(request).RecordBatches, batchtest.Join(specs[offset:offset+10]...)), true)
+	}
+	must(t, w.Close())
+	await(t, "all is let go", func() bool { return r.server.replyBytes.Load() == 0 })
+}

@@ -22,7 +22,7 @@ func (f *fetching) read(p partition, offset int64, maxBytes int, answer *kmsg.Fe
 	f.records = append(f.records, accumulator{})
 	records, limit, next := &f.records[len(f.records)-1], p.limit(f.request.IsolationLevel), offset
 	hidden, exhausted, holes := abortList{end: p.end}, true, false
-	for b, err := range f.now.view.Batches(p.log, offset, limit) {
+	for b, err := range f.batches(p, offset, limit) {
 		var data batch.Batch
 		if err == nil {
 			if data, err = shown(b, offset); data == nil && err == nil {
