@@ -301,3 +301,40 @@ func TestDamageIsAnError(t *testing.T) {
 	}
 	r.awaitLog("offsets 1 to 1 are damaged")
 }
+
+func TestLargeAndSmallRecordsKeepTheirPlaces(t *testing.T) {
+	specs := []batchtest.Spec{
+		data(0, 0, 0, strings.Repeat("a", spliceFrom)), data(0, 0, 0, "b"), data(0, 0, 0, strings.Repeat("c", 2*spliceFrom)), data(0, 0, 0, "d"),
+	}
+	r, request := newRig(t, specs[0]), fetchRequest(0)
+	wanted := request.Topics[0].Partitions[0]
+	for _, spec := range specs[1:] {
+		wanted.Partition++
+		r.log = r.create(store.NewLog{Identity: checkpoint.Identity{Topic: orders, Partition: wanted.Partition, Generation: 1, TopicID: ordersID}})
+		r.append(spec)
+		request.Topics[0].Partitions = append(request.Topics[0].Partitions, wanted)
+	}
+	w := r.live().dial()
+	for request.Version = 4; request.Version <= 16; request.Version++ {
+		got := ask[*kmsg.FetchResponse](w, request).Topics[0].Partitions
+		for i, spec := range specs {
+			equal(t, fmt.Sprint("version ", request.Version, ", partition ", i), bytes.Equal(got[i].RecordBatches, spec.Bytes()), true)
+		}
+	}
+}
+
+func TestLargeFetchesGoOnWhereTheLastEnded(t *testing.T) {
+	var specs []batchtest.Spec
+	for offset := range int64(160) {
+		specs = append(specs, data(0, offset, offset, strings.Repeat("x", 100<<10)))
+	}
+	r := newRig(t, specs...).fixed("")
+	w := r.dial()
+	for _, offset := range []int64{0, 10, 20, 20, 5, 30, 40, 50, 60, 70, 80, 90, 100, 110, 120, 130, 140, 150, 0, 10} {
+		request := fetchRequest(offset)
+		request.MaxBytes, request.Topics[0].Partitions[0].PartitionMaxBytes = 2<<20, 1<<20
+		equal(t, fmt.Sprint("from ", offset), bytes.Equal(w.fetch(request).RecordBatches, batchtest.Join(specs[offset:offset+10]...)), true)
+	}
+	must(t, w.Close())
+	await(t, "all is let go", func() bool { return r.server.replyBytes.Load() == 0 })
+}
