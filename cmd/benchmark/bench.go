@@ -38,7 +38,7 @@ func (b *bench) measure(ctx context.Context) error {
 		log.Printf("%s took %s", name, time.Since(started).Round(time.Second))
 	}
 	for _, w := range b.workloads {
-		try(w.name, b.wants("mirror", "follower", "plain", "kcat", "read") || b.wants("delay") && w.name == bulk.name,
+		try(w.name, b.wants("mirror", "follower", "plain", "kcat", "read", "archive") || b.wants("delay") && w.name == bulk.name,
 			func(ctx context.Context) error { return b.takeTurns(ctx, w) })
 	}
 	try("memory", b.wants("memory"), b.measureMemory)

@@ -35,10 +35,11 @@ func (b *bench) takeTurns(ctx context.Context, w workload) error {
 		bytes    int64
 		time     func(context.Context, loaded) (time.Duration, error)
 	}{
-		{b.wants("mirror", "read") || delay, mirrorSpeed, t.bytes, b.timeMirror},
+		{b.wants("mirror", "read", "archive") || delay, mirrorSpeed, t.bytes, b.timeMirror},
 		{b.wants("read"), rawSpeed, t.bytes, b.timeReader("dump", "--raw")},
 		{b.wants("read"), verifySpeed, t.bytes, b.timeReader("verify")},
 		{b.wants("read") && w.name == events.name, dumpSpeed, decoded, b.timeDump},
+		{b.wants("archive"), archivedSpeed, t.bytes, b.timeArchiving},
 		{b.wants("follower"), followerSpeed, t.bytes, b.timeFollower},
 		{b.wants("plain"), plainSpeed, t.bytes, b.timePlainFile},
 		{b.wants("kcat"), kcatSpeed, decoded, b.timeKcat},
@@ -71,6 +72,24 @@ func (b *bench) timeMirror(ctx context.Context, t loaded) (time.Duration, error)
 		b.figures.add(t.name, mirrorCPU, used.cpu.Seconds())
 	}
 	return used.took, err
+}
+
+// timeArchiving puts the archive on the store's disk, and lasts until it is complete.
+func (b *bench) timeArchiving(ctx context.Context, t loaded) (time.Duration, error) {
+	dir, err := filepath.Abs(filepath.Join(b.scratch, "archive"))
+	if err != nil {
+		return 0, err
+	}
+	defer os.RemoveAll(dir)
+	used, err := b.catchUp(ctx, t, b.Leader, "--archive", "file://"+dir)
+	if err != nil {
+		return 0, err
+	}
+	if size, err := diskUsage(dir); err != nil || size < t.bytes {
+		return 0, errors.Join(err, fmt.Errorf("the archive holds %d bytes of %d", size, t.bytes))
+	}
+	b.figures.add(t.name, mirrorMemory.with("an archive"), mebibytes(used.peak))
+	return used.took, nil
 }
 
 func (b *bench) mirrorArgs(t loaded, bootstrap string, flags ...string) []string {

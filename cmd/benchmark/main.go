@@ -35,6 +35,7 @@ Measures, in turns on each workload:
   kcat         kcat to a file
   delay        bulk over a link with 50 ms round trips
   read         dump and verify
+  archive      mirror --once with a file:// archive on the same disk
 and once each:
   memory       bulk with a lower and a higher --memory
   compression  size and speed with each --compression
@@ -48,7 +49,7 @@ Flags:
 `
 
 var measureNames = []string{
-	"mirror", "follower", "plain", "kcat", "delay", "read", "memory", "compression", "latency", "follow", "idle", "large", "many",
+	"mirror", "follower", "plain", "kcat", "delay", "read", "archive", "memory", "compression", "latency", "follow", "idle", "large", "many",
 }
 
 type options struct {

@@ -76,6 +76,7 @@ func targets() (all []target) {
 	limit(wide, idleWrites, under, 1)
 	ratio(bulk, delayedSpeed, mirrorSpeed, 0.5)
 	for _, w := range mainWorkloads {
+		ratio(w, archivedSpeed, mirrorSpeed, 0.6)
 		ratio(w, rawSpeed, mirrorSpeed, 1)
 		ratio(w, verifySpeed, mirrorSpeed, 1)
 	}

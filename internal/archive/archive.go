@@ -1,7 +1,7 @@
 // Package archive keeps a store's logs in an object store, and rebuilds stores from there.
 //
 // Each partition has a chain of numbered manifests, and every write is create-only. So whoever creates
-// the next number has the partition, and nobody needs a lock. docs/archive.md has the format.
+// the next number has the partition, and nobody needs a lock. docs/archive-format.md has the format.
 package archive
 
 import (

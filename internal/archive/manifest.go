@@ -16,7 +16,7 @@ import (
 	"replicate.example/replicate/store"
 )
 
-// The types here are the archive's format. docs/archive.md describes it.
+// The types here are the archive's format. docs/archive-format.md describes it.
 
 const format = 1
 

@@ -203,26 +203,3 @@ func (b bound) resolve(log store.Log, byTime func(int64) (int64, error)) (int64,
 	}
 	return min(max(b.value, log.LogStart), log.LogEnd), nil
 }
-
-// lastRecords finds the nth record before an offset. Markers and holes take offsets too, so it
-// counts through ever wider windows.
-func lastRecords(view *store.View, log store.Log, end, n int64, isolation store.Isolation) (int64, error) {
-	for width := n; n > 0 && end > log.LogStart; width = min(2*width, 1<<61) {
-		start := end - min(width, end-log.LogStart)
-		var count int64
-		for _, err := range view.Records(log, start, end, isolation) {
-			if count++; err != nil {
-				return 0, err
-			}
-		}
-		if count > n {
-			for record, err := range view.Records(log, start, end, isolation) {
-				if count--; err != nil || count < n {
-					return record.Offset, err
-				}
-			}
-		}
-		end, n = start, n-count
-	}
-	return end, nil
-}
