@@ -65,9 +65,9 @@ func (w *wired) follow() {
 	})
 }
 
-func (w *wired) produce(topic string, partition int32) {
+func (w *wired) produce(topic string) {
 	w.t.Helper()
-	w.ok(w.client.ProduceSync(w.t.Context(), &kgo.Record{Topic: topic, Partition: partition, Value: []byte("v")}).FirstErr())
+	w.ok(w.client.ProduceSync(w.t.Context(), &kgo.Record{Topic: topic, Value: []byte("v")}).FirstErr())
 }
 
 func (w *wired) awaitEnds(want string) {
@@ -84,16 +84,16 @@ func (w *wired) awaitEnds(want string) {
 func TestFollowPicksUpLeadersPartitionsAndTopics(t *testing.T) {
 	w := newWired(t, fetcher.Config{Include: regexp.MustCompile("."), Exclude: regexp.MustCompile("skipped")}, kfake.SeedTopics(1, "a", "skipped", "__internal"))
 	w.follow()
-	w.produce("a", 0)
+	w.produce("a")
 	w.awaitEnds("a-0:1")
 	w.ok(w.cluster.MoveTopicPartition("a", 0, (w.cluster.LeaderFor("a", 0)+1)%3))
-	w.produce("a", 0)
+	w.produce("a")
 	admin := kadm.NewClient(w.client)
 	_, err := admin.CreatePartitions(t.Context(), 1, "a")
 	w.ok(err)
 	_, err = admin.CreateTopic(t.Context(), 1, 1, nil, "b")
 	w.ok(err)
-	w.produce("b", 0)
+	w.produce("b")
 	w.awaitEnds("a-0:2 a-1:0 b-0:1")
 
 	w.cluster.Close()
@@ -106,7 +106,7 @@ func TestFollowPicksUpLeadersPartitionsAndTopics(t *testing.T) {
 
 func TestAResetAndThenAStallAreOutlived(t *testing.T) {
 	w := newWired(t, fetcher.Config{Topics: []string{"a"}, Fetch: fetcher.Fetch{SocketTimeout: time.Second}}, kfake.NumBrokers(1), kfake.SeedTopics(1, "a"))
-	w.produce("a", 0)
+	w.produce("a")
 	var faults atomic.Int32
 	w.cluster.ControlKey(kmsg.Fetch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		w.cluster.KeepControl()

@@ -104,8 +104,8 @@ func TestALongReadKeepsItsOrderPastDamage(t *testing.T) {
 		log := must(v.Log(id))
 		got, _ := raw(v, log)
 		equal(t, "the log is whole", bytes.Equal(got, want), true)
-		for b := range v.Batches(log, 0, log.LogEnd) {
-			if b.StartOffset == 220 { // With loads under way.
+		for b, err := range v.Batches(log, 0, log.LogEnd) {
+			if must(b, err).StartOffset == 220 { // With loads under way.
 				break
 			}
 		}

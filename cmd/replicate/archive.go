@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -100,16 +101,17 @@ func parseArchiving(r *mirrorRun) (startCompanion, error) {
 			return running{}, err
 		}
 		limitMemory(2*r.options.Memory + archive.Memory)
-		return running{finish: r.finishArchive, stop: archiver.Stop}, nil
+		return running{finish: func() error { return r.finishArchive(s) }, stop: archiver.Stop}, nil
 	}, nil
 }
 
-func (r *mirrorRun) finishArchive() error {
+func (r *mirrorRun) finishArchive(s *store.Store) error {
 	if ctx := r.Context.Context; r.Bool("once") && ctx.Err() == nil {
 		if err := r.archiver.Flush(ctx, r.timeout); err != nil {
 			return err
 		}
-		return r.archiver.Expire(ctx)
+		_, err := s.ApplyRetention(ctx) // It had to wait for the uploads.
+		return cmp.Or(err, r.archiver.Expire(ctx))
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), lastUpload)
 	defer cancel()

@@ -91,7 +91,7 @@ func (r *rebuild) pullLog(ctx context.Context, l *archivedLog, log store.Log) (r
 			return result, err
 		}
 	} else if from < log.LogStart && log.LogStart > l.Start {
-		r.pull.logger.Warn("a log cannot be extended backwards: pull into a new directory for its earlier records", "log", log.Identity.String(), "start_offset", log.LogStart)
+		r.pull.logger.Warn("a log cannot be extended backwards: pull into a new directory for its earlier records", "log", log.String(), "start_offset", log.LogStart)
 	}
 	result = Pulled{Identity: archived.Identity, From: log.LogEnd, To: log.LogEnd}
 	r.pull.total.Add(max(0, to-log.LogEnd))

@@ -1,6 +1,7 @@
 package selection
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"testing"
@@ -104,8 +105,8 @@ func TestResolve(t *testing.T) {
 		r, _ := ParseRange(c.offsets, c.until, now)
 		from, to, err := r.Resolve(view, log, c.isolation)
 		// A start within a hole is as good as one at the record after it.
-		for record := range view.Records(log, from, to, store.ReadUncommitted) {
-			from = record.Offset
+		for record, readErr := range view.Records(log, from, to, store.ReadUncommitted) {
+			from, err = record.Offset, cmp.Or(err, readErr)
 			break
 		}
 		if got := fmt.Sprint(from, to); got != c.want || err != nil {
