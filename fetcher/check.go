@@ -72,7 +72,10 @@ func (m machine) checking(log store.Log, a answer) (machine, action) {
 		}
 		if m.check.earlier.comparing {
 			m.check.comparedEarlier(a.probe.verdict, log)
-		} else if m.check.compared(a.probe, max(log.LogStart, m.leaderStart)) {
+			break
+		}
+		m.check.earlier.landmarks = a.landmarks // The very batch may have been archived and pruned meanwhile.
+		if m.check.compared(a.probe, max(log.LogStart, m.leaderStart)) {
 			return m, action{}
 		}
 	case askIdentity:
