@@ -66,3 +66,12 @@ groups:
         annotations:
           summary: "The mirror {{ $labels.instance }} has paused for lack of disk space."
           description: It resumes once more than --min-free is available. Run replicate prune, or add space.
+
+      # Records wait up to --archive-interval by design. The threshold is three times its default.
+      - alert: ReplicateArchiveBehind
+        expr: replicate_archive_lag_seconds > 900
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The archive of {{ $labels.instance }} is {{ $value | humanizeDuration }} behind."
+          description: What it lacks is on one disk only, and retention cannot free it. The log names any failure.

@@ -155,3 +155,21 @@ tests:
             exp_annotations:
               summary: The mirror a has paused for lack of disk space.
               description: It resumes once more than --min-free is available. Run replicate prune, or add space.
+
+  - name: an archive that is out of reach for half an hour, and one that uploads every five minutes
+    interval: 1m
+    input_series:
+      - series: 'replicate_archive_lag_seconds{job="replicate",instance="a"}'
+        values: 0+60x30 0x5
+      - series: 'replicate_archive_lag_seconds{job="replicate",instance="b"}'
+        values: 0+60x5 0+60x5 0+60x5 0+60x5 0+60x5 0+60x5
+    alert_rule_test:
+      - {eval_time: 20m, alertname: ReplicateArchiveBehind, exp_alerts: []}
+      - eval_time: 25m
+        alertname: ReplicateArchiveBehind
+        exp_alerts:
+          - exp_labels: {severity: warning, job: replicate, instance: a}
+            exp_annotations:
+              summary: The archive of a is 25m 0s behind.
+              description: What it lacks is on one disk only, and retention cannot free it. The log names any failure.
+      - {eval_time: 32m, alertname: ReplicateArchiveBehind, exp_alerts: []}

@@ -291,6 +291,7 @@ func exposition(t *testing.T) string {
 	makeGap(t, s, "orders")
 	must(m.Attach(s, fixed{following("orders", 0, 1)}))
 	m.count(store.Event{Kind: store.EventPrune, At: time.Now()})
+	m.ReportArchive(func() Archive { return Archive{} })
 	_, body := get(m, "/metrics")
 	return body
 }
