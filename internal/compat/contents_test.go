@@ -29,7 +29,7 @@ func contents(t *testing.T, dir string) (lines []string) {
 			t.Errorf("%s does not verify: %v", log.Identity, damage)
 		}
 		add(object{
-			"log": log.Identity.String(), "topic_id": log.TopicID.String(), "cluster_id": log.ClusterID, "current": log.Current(),
+			"log": log.String(), "topic_id": log.TopicID.String(), "cluster_id": log.ClusterID, "current": log.Current(),
 			"start": log.LogStart, "batch_end": log.BatchEnd, "end": log.LogEnd, "bytes": log.Bytes, "last_epoch": log.LastEpoch,
 			"epochs": log.Epochs.Entries(), "open": log.Open, "gaps": try(view.Gaps(log, 0, log.LogEnd)).in(t),
 			"settings": try(view.Topic(log.Identity)).in(t), "groups": groupHistory(t, view, log),
