@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/url"
 	"path/filepath"
 	"runtime"
@@ -51,11 +52,18 @@ func Parse(text string) (string, error) {
 	if secret {
 		return "", errors.New("the URL is logged and stored, so it may not hold credentials: give them as the provider's SDK reads them, such as in AWS_SECRET_ACCESS_KEY")
 	}
-	u.Path, u.RawPath = strings.TrimRight(u.Path, "/"), ""
+	u.Path, u.RawPath, u.ForceQuery = strings.TrimRight(u.Path, "/"), "", false
 	switch u.Scheme {
 	case "s3", "gs", "azblob":
 		if u.Host == "" || u.Fragment != "" {
 			return "", fmt.Errorf("%q is not of the form %s://bucket/path", text, u.Scheme)
+		}
+		if strings.Contains(u.Host, ":") {
+			return "", fmt.Errorf("%q has a server where the bucket belongs: write s3://bucket/path?endpoint=http://host:port&use_path_style=true", text)
+		}
+		// The drivers would escape these, and the objects would not lie where the URL says.
+		if u.Path != "" && !fs.ValidPath(u.Path[1:]) || u.Path == "/." {
+			return "", fmt.Errorf("%q: the parts of its path may not be empty, dots alone or other than UTF-8", text)
 		}
 	case "file":
 		if u.Host != "" && u.Host != "localhost" || u.Path == "" || u.RawQuery != "" || u.Fragment != "" {

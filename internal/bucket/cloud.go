@@ -1,13 +1,18 @@
 package bucket
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/url"
 	"strings"
+	"time"
 
+	"github.com/aws/aws-sdk-go-v2/feature/s3/transfermanager"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/smithy-go/logging"
 	"gocloud.dev/blob"
 	_ "gocloud.dev/blob/azureblob" // Each registers its scheme.
 	_ "gocloud.dev/blob/gcsblob"
@@ -18,7 +23,10 @@ import (
 // partSize is how much of a large object is held in memory, and sent in one request.
 const partSize = 8 << 20
 
-type cloud struct{ *blob.Bucket }
+type cloud struct {
+	*blob.Bucket
+	s3 *s3.Client // Nil for the other providers.
+}
 
 func openCloud(ctx context.Context, location string) (Bucket, error) {
 	u, err := url.Parse(location)
@@ -31,10 +39,18 @@ func openCloud(ctx context.Context, location string) (Bucket, error) {
 	if err != nil {
 		return nil, err
 	}
+	var client *s3.Client
+	if b.As(&client) {
+		if client.Options().Region == "" {
+			return nil, errors.Join(errors.New("it has no region: add region= to the URL, or set AWS_REGION; most servers other than Amazon's take us-east-1"), b.Close())
+		}
+		// The SDK would print a warning for each object that has no checksum of its own kind. The manifests have ours.
+		*client = *s3.New(client.Options(), func(o *s3.Options) { o.Logger = logging.Nop{} })
+	}
 	if prefix != "" {
 		b = blob.PrefixedBucket(b, prefix+"/")
 	}
-	return cloud{b}, nil
+	return cloud{b, client}, nil
 }
 
 // explain names the kind of error, and keeps only the end of the SDK's chain of causes.
@@ -54,12 +70,16 @@ func explain(key string, err error) error {
 		return fmt.Errorf("%s: %w", key, ErrExists)
 	case strings.Contains(text, "NoSuchBucket") || strings.Contains(text, "ContainerNotFound") || strings.Contains(text, "bucket doesn't exist"):
 		return fmt.Errorf("%w, as there is no such bucket: create it first", ErrDenied)
+	case strings.Contains(text, "no EC2 IMDS role found"): // The last place where the SDK looks.
+		return fmt.Errorf("%w, as no credentials were found: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE", ErrDenied)
 	case code == gcerrors.NotFound:
 		return fmt.Errorf("%s: %w", key, ErrNotFound)
 	case code == gcerrors.PermissionDenied || strings.Contains(text, "InvalidAccessKeyId") || strings.Contains(text, "SignatureDoesNotMatch"):
 		return fmt.Errorf("%s: %w (%s)", key, ErrDenied, text)
 	case errors.Is(err, context.Canceled):
 		return context.Canceled
+	case errors.Is(err, context.DeadlineExceeded):
+		return fmt.Errorf("%s: the object store did not answer in time", key)
 	}
 	return fmt.Errorf("%s: %s", key, text)
 }
@@ -71,20 +91,43 @@ func (c cloud) Create(ctx context.Context, key string, write func(io.Writer) err
 	if strings.HasSuffix(key, ".json") {
 		options.ContentType = "application/json"
 	}
+	var request *transfermanager.UploadObjectInput
+	options.BeforeWrite = func(as func(any) bool) error {
+		as(&request)
+		return nil
+	}
 	w, err := c.NewWriter(ctx, key, options)
 	if err != nil {
 		return explain(key, err)
 	}
 	sink := &noting{Writer: w}
-	if err = write(sink); err != nil && sink.err == nil {
+	err = write(sink)
+	ours := err != nil && sink.err == nil
+	if ours {
 		abandon() // Closing would otherwise store what was written so far.
-		_ = w.Close()
+	}
+	closeErr := w.Close()
+	if ctx.Err() != nil {
+		c.abortParts(ctx, request, closeErr)
+	}
+	switch failure := cmp.Or(closeErr, err); {
+	case ours || failure == nil:
 		return err
+	case ctx.Err() != nil: // The SDK's account of it is long, and may not wrap the cause.
+		return explain(key, ctx.Err())
+	default:
+		return explain(key, failure)
 	}
-	if closeErr := w.Close(); closeErr != nil {
-		err = closeErr
+}
+
+// abortParts frees those of an upload whose context has ended. The SDK tries that under the same
+// context, so they would stay, unlisted and paid for.
+func (c cloud) abortParts(ctx context.Context, request *transfermanager.UploadObjectInput, cause error) {
+	if upload, ok := errors.AsType[transfermanager.MultipartUploadError](cause); ok {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
+		defer cancel()
+		_, _ = c.s3.AbortMultipartUpload(ctx, &s3.AbortMultipartUploadInput{Bucket: request.Bucket, Key: request.Key, UploadId: new(upload.UploadID())})
 	}
-	return explain(key, err)
 }
 
 // noting tells a failure of the object store from one of the caller's own.
@@ -110,7 +153,7 @@ func (c cloud) List(ctx context.Context, dir string) (names []string, err error)
 	prefix := strings.TrimPrefix(dir+"/", "/")
 	for objects := c.Bucket.List(&blob.ListOptions{Prefix: prefix, Delimiter: "/"}); ; {
 		object, err := objects.Next(ctx)
-		if errors.Is(err, io.EOF) {
+		if err == io.EOF { //nolint:errorlint // A cut connection wraps io.EOF, and must not pass for the end of the list.
 			return names, nil
 		} else if err != nil {
 			return nil, explain("listing /"+prefix, err)

@@ -1,6 +1,7 @@
 package bucket
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -41,13 +43,23 @@ func (d *directory) path(key string) (string, error) {
 	return filepath.Join(d.root, local), nil
 }
 
-func classify(key string, err error) error {
+// away tells a lost mount from what is only absent: once the root has been used, it must be there.
+func (d *directory) away() error {
+	if _, used := d.made.Load(incomingDir); used {
+		if _, err := os.Stat(filepath.Join(d.root, incomingDir)); errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("%s is no longer there: is it mounted?", d.root)
+		}
+	}
+	return nil
+}
+
+func (d *directory) classify(key string, err error) error {
 	switch {
 	case errors.Is(err, fs.ErrExist):
 		return fmt.Errorf("%s: %w", key, ErrExists)
 	case errors.Is(err, fs.ErrNotExist):
-		return fmt.Errorf("%s: %w", key, ErrNotFound)
-	case errors.Is(err, fs.ErrPermission):
+		return cmp.Or(d.away(), fmt.Errorf("%s: %w", key, ErrNotFound))
+	case errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENOTDIR):
 		return fmt.Errorf("%w: %w", ErrDenied, err)
 	}
 	return err
@@ -87,8 +99,8 @@ func (d *directory) Create(ctx context.Context, key string, write func(io.Writer
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(ctx.Err(), d.makeDir(incomingDir), d.makeDir(path.Dir(key))); err != nil {
-		return classify(key, err)
+	if err := cmp.Or(ctx.Err(), d.makeDir(incomingDir), d.makeDir(path.Dir(key))); err != nil {
+		return d.classify(key, err)
 	}
 	d.swept.Do(d.sweep)
 	temporary := filepath.Join(d.root, incomingDir, rand.Text())
@@ -96,16 +108,16 @@ func (d *directory) Create(ctx context.Context, key string, write func(io.Writer
 	guard := disk.NewGuard(vfs.Default, func() bool { return false })
 	stream := guard.Stream(temporary)
 	err = write(streamWriter{ctx, stream, guard})
-	if _ = stream.Finish(); err != nil {
+	if _ = stream.Finish(); err != nil && guard.Err() == nil {
 		return err
 	}
-	if err = guard.Err(); err == nil {
+	if err = cmp.Or(guard.Err(), ctx.Err()); err == nil {
 		err = os.Link(temporary, name)
 	}
 	if err == nil {
 		err = disk.SyncDir(vfs.Default, filepath.Dir(name))
 	}
-	return classify(key, err)
+	return d.classify(key, err)
 }
 
 type streamWriter struct {
@@ -115,7 +127,7 @@ type streamWriter struct {
 }
 
 func (w streamWriter) Write(p []byte) (int, error) {
-	return len(p), errors.Join(w.stream.Write(p), w.guard.Err(), w.ctx.Err())
+	return len(p), cmp.Or(w.stream.Write(p), w.guard.Err(), w.ctx.Err())
 }
 
 func (d *directory) sweep() {
@@ -134,7 +146,7 @@ func (d *directory) Open(_ context.Context, key string) (io.ReadCloser, error) {
 	}
 	f, err := os.Open(name)
 	if err != nil {
-		return nil, classify(key, err)
+		return nil, d.classify(key, err)
 	}
 	return f, nil
 }
@@ -146,19 +158,14 @@ func (d *directory) List(_ context.Context, dir string) (names []string, err err
 	}
 	entries, err := os.ReadDir(name)
 	if errors.Is(err, fs.ErrNotExist) {
-		// Once the root has been used, its absence is an outage, and not an empty archive.
-		if _, used := d.made.Load("."); used {
-			_, err = os.Stat(filepath.Join(d.root, incomingDir))
-			return nil, err
-		}
-		return nil, nil
+		return nil, d.away()
 	}
 	for _, entry := range entries {
 		if !strings.HasPrefix(entry.Name(), ".") {
 			names = append(names, entry.Name())
 		}
 	}
-	return names, classify(dir, err)
+	return names, d.classify(dir, err)
 }
 
 func (d *directory) Delete(_ context.Context, key string) error {
@@ -167,9 +174,9 @@ func (d *directory) Delete(_ context.Context, key string) error {
 		return err
 	}
 	if err := os.Remove(name); !errors.Is(err, fs.ErrNotExist) {
-		return classify(key, err)
+		return d.classify(key, err)
 	}
-	return nil
+	return d.away()
 }
 
 func (*directory) Close() error { return nil }

@@ -84,9 +84,15 @@ func (b *lockedBuffer) String() string {
 // Start starts replicate with the arguments.
 func Start(tb testing.TB, args ...string) *Process {
 	tb.Helper()
+	return StartWith(tb, nil, args...)
+}
+
+// StartWith also sets variables, each given as NAME=value.
+func StartWith(tb testing.TB, variables []string, args ...string) *Process {
+	tb.Helper()
 	p := &Process{Cmd: exec.Command(binary, args...), tb: tb, done: make(chan struct{})}
 	p.Cmd.Stdout, p.Cmd.Stderr = &p.stdout, &p.stderr
-	p.Env = append(os.Environ(), "AWS_EC2_METADATA_DISABLED=true")
+	p.Env = append(append(os.Environ(), variables...), "AWS_EC2_METADATA_DISABLED=true")
 	if err := p.Start(); err != nil {
 		tb.Fatal(err)
 	}
@@ -95,9 +101,7 @@ func Start(tb testing.TB, args ...string) *Process {
 		_ = p.Cmd.Wait() // The exit code says it all.
 	}()
 	tb.Cleanup(func() {
-		select {
-		case <-p.done:
-		default:
+		if p.Running() {
 			if result := p.Signal(syscall.SIGKILL); tb.Failed() {
 				tb.Logf("replicate %s:\n%s", strings.Join(args, " "), result.Stderr)
 			}
@@ -108,6 +112,16 @@ func Start(tb testing.TB, args ...string) *Process {
 
 // Log returns what the process has written to standard error so far.
 func (p *Process) Log() string { return p.stderr.String() }
+
+// Running reports whether the process has yet to end.
+func (p *Process) Running() bool {
+	select {
+	case <-p.done:
+		return false
+	default:
+		return true
+	}
+}
 
 // Wait waits for the process to end.
 func (p *Process) Wait() Result {

@@ -1,0 +1,237 @@
+package bucket
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+)
+
+var spellings = map[string]string{
+	"s3://backups":                  "s3://backups",
+	" S3://backups/kafka/prod// \n": "s3://backups/kafka/prod",
+	"gs://backups/a b":              "gs://backups/a%20b",
+	"azblob://backups/":             "azblob://backups",
+	"file:///mnt/archive/":          "file:///mnt/archive",
+	"file:/mnt/archive":             "file:///mnt/archive",
+	"file://localhost/mnt/archive":  "file:///mnt/archive",
+	"s3://backups?":                 "s3://backups",
+	"s3://backups?kmskeyid=k":       "s3://backups?kmskeyid=k",
+	"s3://backups/k?region=x&endpoint=http%3A%2F%2Fminio%3A9000": "s3://backups/k?endpoint=http://minio:9000&region=x",
+}
+
+// Every secret here is "hunter2".
+var mistakes = map[string]string{
+	"":                       "does not start with",
+	"/mnt/archive":           "does not start with",
+	"https://example.com/b":  "does not start with",
+	"s3://":                  "s3://bucket/path",
+	"s3:backups":             "s3://bucket/path",
+	"s3://backups/a#b":       "s3://bucket/path",
+	"s3://localhost:9000/b":  "endpoint=",
+	"s3://backups/a/../b":    "parts of its path",
+	"s3://backups/a//b":      "parts of its path",
+	"file://mnt/archive":     "three slashes",
+	"file:archive":           "three slashes",
+	"file:///":               "three slashes",
+	"file:///mnt?create=yes": "three slashes",
+	"s3://b?a=1;b=hunter2":   "key=value",
+
+	"s3://id:hunter2@backups":                "credentials",
+	"s3://id:hunter2/more@backups":           "not a URL",
+	"s3://id:123/hunter2@backups":            "credentials",
+	"s3:id:hunter2@backups":                  "credentials",
+	"s3://b?secret_access_key=hunter2":       "credentials",
+	"s3://b?AccessKey=hunter2":               "credentials",
+	"azblob://b?sv=1&sig=hunter2":            "credentials",
+	"s3://b?endpoint=http://id:hunter2@host": "credentials",
+	"ftp://id:hunter2@host":                  "credentials",
+}
+
+func TestParse(t *testing.T) {
+	for text, want := range spellings {
+		if got, err := Parse(text); got != want || err != nil {
+			t.Errorf("Parse(%q) = %q, %v; want %q", text, got, err, want)
+		}
+	}
+	for text, want := range mistakes {
+		if got, err := Parse(text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("Parse(%q) = %q, %v; want an error with %q and no secret", text, got, err, want)
+		}
+	}
+}
+
+// A store knows its archive by the spelling, and messages offer that to be typed again.
+func FuzzParse(f *testing.F) {
+	for _, examples := range []map[string]string{spellings, mistakes} {
+		for text := range examples {
+			f.Add(text)
+		}
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		location, err := Parse(text)
+		if err != nil {
+			if strings.Contains(err.Error(), "\n") {
+				t.Fatalf("the error takes several lines: %q", err)
+			}
+			return
+		}
+		if again, err := Parse(location); again != location || err != nil {
+			t.Fatalf("%q is spelled %q, and that %q, %v", text, location, again, err)
+		}
+		if u, _ := url.Parse(location); u.User != nil || (u.Scheme == "file") != (Directory(location) != "") {
+			t.Fatalf("%q has a user, or is of the wrong kind", location)
+		}
+	})
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func open(t *testing.T, location string) Bucket {
+	t.Helper()
+	b, err := Open(t.Context(), location)
+	must(t, err)
+	t.Cleanup(func() { must(t, b.Close()) })
+	return b
+}
+
+func put(t *testing.T, b Bucket, key string, data []byte) error {
+	return b.Create(t.Context(), key, func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	})
+}
+
+func requireObject(t *testing.T, b Bucket, key string, want []byte) {
+	t.Helper()
+	r, err := b.Open(t.Context(), key)
+	must(t, err)
+	defer r.Close()
+	if got, err := io.ReadAll(r); err != nil || !bytes.Equal(got, want) {
+		t.Fatalf("%s holds %d bytes, %.20q, %v; want %d, %.20q", key, len(got), got, err, len(want), want)
+	}
+}
+
+func requireNames(t *testing.T, b Bucket, dir string, want ...string) {
+	t.Helper()
+	got, err := b.List(t.Context(), dir)
+	if slices.Sort(got); err != nil || !slices.Equal(got, want) {
+		t.Fatalf("%q lists %q, %v; want %q", dir, got, err, want)
+	}
+}
+
+// requireError also requires a message that is fit for a log line. A nil kind stands for an error that may pass.
+func requireError(t *testing.T, err, kind error, phrase string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), phrase) || strings.Contains(err.Error(), "\n") || len(err.Error()) > 250 {
+		t.Fatalf("the error is %q, want one short line with %q", fmt.Sprint(err), phrase)
+	}
+	for _, one := range []error{ErrExists, ErrNotFound, ErrDenied, context.Canceled} {
+		if errors.Is(err, one) != errors.Is(kind, one) {
+			t.Fatalf("the error is %q, want the kind %v", err, kind)
+		}
+	}
+}
+
+// large takes S3 a multipart upload.
+const large = 17 << 20
+
+// testContract runs what every bucket promises. Each location is a new, empty one, and leftovers lists its unfinished writes.
+func testContract(t *testing.T, newLocation func(*testing.T) string, leftovers func(*testing.T, string) []string) {
+	t.Run("objects", func(t *testing.T) {
+		b := open(t, newLocation(t))
+		requireNames(t, b, "")
+		for _, key := range []string{"top.json", "a/one", "a/b/two", "ab/%2Eodd-0/three"} {
+			must(t, put(t, b, key, []byte(key)))
+			requireObject(t, b, key, []byte(key))
+		}
+		requireNames(t, b, "", "a", "ab", "top.json")
+		requireNames(t, b, "a", "b", "one")
+		requireNames(t, b, "ab", "%2Eodd-0")
+		requireNames(t, b, "absent")
+
+		requireError(t, put(t, b, "a/one", []byte("again")), ErrExists, "a/one")
+		requireObject(t, b, "a/one", []byte("a/one"))
+		must(t, b.Delete(t.Context(), "a/one"))
+		must(t, b.Delete(t.Context(), "a/one"))
+		_, err := b.Open(t.Context(), "a/one")
+		requireError(t, err, ErrNotFound, "a/one")
+	})
+
+	t.Run("racing creators", func(t *testing.T) {
+		location := newLocation(t)
+		// Each has a bucket of its own, as each mirror does.
+		var racers []Bucket
+		for range 4 {
+			racers = append(racers, open(t, location))
+		}
+		// The races run together, since SeaweedFS keeps each loser waiting for a second.
+		results := map[string][]error{}
+		var racing sync.WaitGroup
+		for race := range 20 {
+			key, errs := fmt.Sprintf("%d/manifest", race), make([]error, len(racers))
+			results[key] = errs
+			for i, b := range racers {
+				racing.Go(func() { errs[i] = put(t, b, key, []byte{byte(i)}) })
+			}
+		}
+		racing.Wait()
+		for key, errs := range results {
+			winner := slices.Index(errs, nil)
+			if winner < 0 {
+				t.Fatalf("nobody won: %v", errs)
+			}
+			for _, err := range slices.Delete(errs, winner, winner+1) {
+				requireError(t, err, ErrExists, key)
+			}
+			requireObject(t, racers[0], key, []byte{byte(winner)})
+		}
+	})
+
+	t.Run("a large object is written once", func(t *testing.T) {
+		location := newLocation(t)
+		b, data := open(t, location), bytes.Repeat([]byte("1234567"), large/7)
+		must(t, put(t, b, "large", data))
+		requireError(t, put(t, b, "large", data[1:]), ErrExists, "large")
+		requireObject(t, b, "large", data)
+		if left := leftovers(t, location); len(left) > 0 {
+			t.Fatalf("the refused write left %q", left)
+		}
+	})
+
+	for _, size := range []int{0, 100, large} {
+		for _, want := range []error{io.ErrUnexpectedEOF, context.Canceled} {
+			t.Run(fmt.Sprintf("%v after %d bytes", want, size), func(t *testing.T) {
+				location := newLocation(t)
+				b := open(t, location)
+				ctx, cancel := context.WithCancel(t.Context())
+				defer cancel()
+				err := b.Create(ctx, "segment", func(w io.Writer) error {
+					if _, err := w.Write(make([]byte, size)); err != nil {
+						return err
+					} else if !errors.Is(want, context.Canceled) {
+						return want
+					}
+					cancel()
+					return nil
+				})
+				if left := leftovers(t, location); !errors.Is(err, want) || len(left) > 0 {
+					t.Fatalf("the write ended with %v and left %q, want %v and nothing", err, left, want)
+				}
+				requireNames(t, b, "")
+				must(t, put(t, b, "segment", []byte("whole")))
+			})
+		}
+	}
+}
