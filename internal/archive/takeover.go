@@ -135,9 +135,13 @@ func (m *member) claim(life context.Context, p *partition) error {
 func (m *member) fetchOnTrust(life context.Context, p *partition, cause error) error {
 	n, h, err := m.catalog.load(m.store, p.key, m.store.Archiving(inside.Key{}).Link().ID)
 	m.mu.Lock()
-	defer m.mu.Unlock()
 	if err == nil && n.Wrote && !p.fenced {
 		m.assign(life, p, h)
+	}
+	waits := !p.mirrored && life.Err() == nil
+	m.mu.Unlock()
+	if waits {
+		m.warnEvery(reminder, "gained partitions are not fetched until the archive says where they end", "first", p.key.String())
 	}
 	return cause
 }

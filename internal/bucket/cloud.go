@@ -53,6 +53,12 @@ func openCloud(ctx context.Context, location string) (Bucket, error) {
 	return cloud{b, client}, nil
 }
 
+// denial is ErrDenied in other words.
+type denial string
+
+func (d denial) Error() string { return string(d) }
+func (denial) Unwrap() error   { return ErrDenied }
+
 // explain names the kind of error, and keeps only the end of the SDK's chain of causes.
 func explain(key string, err error) error {
 	if err == nil {
@@ -65,21 +71,27 @@ func explain(key string, err error) error {
 		}
 	}
 	text = strings.Join(strings.Fields(text), " ")
+	var request *url.Error
 	switch code := gcerrors.Code(err); {
 	case code == gcerrors.FailedPrecondition:
 		return fmt.Errorf("%s: %w", key, ErrExists)
 	case strings.Contains(text, "NoSuchBucket") || strings.Contains(text, "ContainerNotFound") || strings.Contains(text, "bucket doesn't exist"):
-		return fmt.Errorf("%w, as there is no such bucket: create it first", ErrDenied)
+		return denial("there is no such bucket: check its name, or create it")
 	case strings.Contains(text, "no EC2 IMDS role found"): // The last place where the SDK looks.
-		return fmt.Errorf("%w, as no credentials were found: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE", ErrDenied)
+		return denial("no credentials were found: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE")
 	case code == gcerrors.NotFound:
 		return fmt.Errorf("%s: %w", key, ErrNotFound)
 	case code == gcerrors.PermissionDenied || strings.Contains(text, "InvalidAccessKeyId") || strings.Contains(text, "SignatureDoesNotMatch"):
 		return fmt.Errorf("%s: %w (%s)", key, ErrDenied, text)
 	case errors.Is(err, context.Canceled):
 		return context.Canceled
+	case strings.Contains(text, "credentials"): // What failed is another server.
 	case errors.Is(err, context.DeadlineExceeded):
-		return fmt.Errorf("%s: the object store did not answer in time", key)
+		text = "the object store did not answer in time"
+	case errors.Is(err, io.EOF):
+		text = "the connection was cut"
+	case errors.As(err, &request): // Its URL would only repeat the key.
+		text = request.Err.Error()
 	}
 	return fmt.Errorf("%s: %s", key, text)
 }

@@ -36,7 +36,7 @@ func TestS3(t *testing.T) {
 		"unknown key":    {location, "AWS_ACCESS_KEY_ID", "wrong", ErrDenied, "InvalidAccessKeyId"},
 		"no credentials": {location, "AWS_ACCESS_KEY_ID", "", ErrDenied, "AWS_ACCESS_KEY_ID"},
 		"no such bucket": {strings.Replace(location, s3test.Bucket, "absent", 1), "", "", ErrDenied, "no such bucket"},
-		"outage":         {cut.URL("errors"), "", "", nil, "127.0.0.1"},
+		"outage":         {cut.URL("errors"), "", "", nil, "the connection was cut"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if c.variable != "" {
@@ -45,7 +45,6 @@ func TestS3(t *testing.T) {
 			b := open(t, c.location)
 			_, err := b.Open(t.Context(), "key")
 			requireError(t, err, c.kind, c.phrase)
-			t.Log(err)
 			if name == "no such bucket" {
 				return // SeaweedFS makes one for whoever writes.
 			}

@@ -117,8 +117,6 @@ func (s *Server) spawn(weed string) (err error) {
 	}
 	defer log.Close()
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = s.dir, append(os.Environ(), environment()...), log, log
-	// Its second volume would otherwise hold up writes for 15 s after the start.
-	cmd.Env = append(cmd.Env, "WEED_MASTER_VOLUME_GROWTH_COPY_1=1")
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	lifeline, err := cmd.StdinPipe()
 	if err == nil {
