@@ -15,6 +15,19 @@ func (id TopicID) IsZero() bool { return id == TopicID{} }
 // String returns the id as Kafka's tools print it.
 func (id TopicID) String() string { return base64.RawURLEncoding.EncodeToString(id[:]) }
 
+// MarshalText returns what String does.
+func (id TopicID) MarshalText() ([]byte, error) { return []byte(id.String()), nil }
+
+// UnmarshalText decodes what MarshalText wrote.
+func (id *TopicID) UnmarshalText(text []byte) error {
+	data, err := base64.RawURLEncoding.AppendDecode(nil, text)
+	if err != nil || len(data) != len(id) {
+		return fmt.Errorf("%.40q is not a topic id", text)
+	}
+	*id = TopicID(data)
+	return nil
+}
+
 // Identity names a log: one incarnation of one partition, or a tail that was cut from one.
 type Identity struct {
 	Topic      string

@@ -36,7 +36,7 @@ type Config struct {
 	// AcceptNewCluster lets the store be bound to a cluster with another id. Each log then starts a new generation.
 	AcceptNewCluster bool
 
-	Fetch     Fetch
+	Fetch     FetchConfig
 	Memory    int64 // The bytes that all replies in flight share. The default is 96 MiB.
 	RateLimit int64 // Bytes a second over all fetchers, or 0 for no limit.
 
@@ -55,8 +55,8 @@ type Start struct {
 	Time    time.Time // If set, the first offset with this timestamp or a later one.
 }
 
-// Fetch holds the settings of Kafka's own follower. Zero means the default.
-type Fetch struct {
+// FetchConfig holds the settings of Kafka's own follower. Zero means the default.
+type FetchConfig struct {
 	MaxBytes         int32         // replica.fetch.max.bytes, 12 MiB.
 	ResponseMaxBytes int32         // replica.fetch.response.max.bytes, 12 MiB; Config.Memory may lower it.
 	MinBytes         int32         // replica.fetch.min.bytes, 1.

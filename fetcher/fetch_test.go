@@ -312,7 +312,7 @@ func TestAnotherCluster(t *testing.T) {
 	r, _ := following(t, model.V2_3, 1, "0:0-4")
 	r.cluster.ID, r.config.Retention = "rebuilt", &store.Retention{Source: true}
 	for range 2 {
-		if err := r.manager.refresh(context.Background()); !errors.As(err, new(*ClusterError)) {
+		if err := r.manager.refresh(context.Background()); !errors.As(err, new(*ClusterMismatchError)) {
 			t.Errorf("got %v", err)
 		}
 		r.restart()

@@ -45,7 +45,7 @@ func (m *Manager) createLog(p *partition, l leader, act action) (store.Log, erro
 	if act.reason == firstLog {
 		act.reason = store.ReasonTopicRecreated
 	}
-	log, err := m.store.Create(store.NewLog{Identity: id, Start: act.offset, Supersedes: p.log.ID, Reason: act.reason})
+	log, err := m.store.Create(store.LogSpec{Identity: id, Start: act.offset, Supersedes: p.log.ID, Reason: act.reason})
 	if err == nil {
 		g.note(id)
 	}

@@ -67,7 +67,7 @@ func New(s *store.Store, config Config) (*Manager, error) {
 
 // Follow mirrors until the context ends, and then returns nil once all that it fetched is durable.
 // It retries whatever may pass. It fails if the store does, if the cluster is not the store's
-// (*ClusterError), or if a named topic is in neither the cluster nor the store.
+// (*ClusterMismatchError), or if a named topic is in neither the cluster nor the store.
 func (m *Manager) Follow(ctx context.Context) error {
 	return m.run(ctx, func(ctx context.Context) error {
 		<-ctx.Done()

@@ -105,7 +105,7 @@ func TestFollowPicksUpLeadersPartitionsAndTopics(t *testing.T) {
 }
 
 func TestAResetAndThenAStallAreOutlived(t *testing.T) {
-	w := newWired(t, fetcher.Config{Topics: []string{"a"}, Fetch: fetcher.Fetch{SocketTimeout: time.Second}}, kfake.NumBrokers(1), kfake.SeedTopics(1, "a"))
+	w := newWired(t, fetcher.Config{Topics: []string{"a"}, Fetch: fetcher.FetchConfig{SocketTimeout: time.Second}}, kfake.NumBrokers(1), kfake.SeedTopics(1, "a"))
 	w.produce("a")
 	var faults atomic.Int32
 	w.cluster.ControlKey(kmsg.Fetch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {

@@ -17,10 +17,10 @@ import (
 	"replicate.example/replicate/store"
 )
 
-// ClusterError means that the brokers belong to another cluster than the one that the store mirrors.
-type ClusterError struct{ Stored, Found string }
+// ClusterMismatchError means that the brokers belong to another cluster than the one that the store mirrors.
+type ClusterMismatchError struct{ Stored, Found string }
 
-func (e *ClusterError) Error() string {
+func (e *ClusterMismatchError) Error() string {
 	return fmt.Sprintf("the store mirrors cluster %q, but these brokers are cluster %q", e.Stored, e.Found)
 }
 
@@ -192,7 +192,7 @@ func (m *Manager) recognise(id string, first bool) error {
 	if m.isOurCluster(id) || first && m.config.AcceptNewCluster {
 		return nil
 	}
-	return &ClusterError{Stored: m.store.ClusterID(), Found: id}
+	return &ClusterMismatchError{Stored: m.store.ClusterID(), Found: id}
 }
 
 func (m *Manager) selectTopics(response *kmsg.MetadataResponse, first bool) (topics []kmsg.MetadataResponseTopic) {

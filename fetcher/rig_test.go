@@ -42,7 +42,7 @@ var rigs atomic.Int64
 
 func newRig(tb testing.TB, version model.Version) *rig {
 	r := &rig{tb: tb, cluster: model.New(version), files: vfs.NewMem(), dir: fmt.Sprint("/store-", rigs.Add(1))}
-	r.config = Config{Topics: []string{"t"}, Fetch: Fetch{Fetchers: 1}}
+	r.config = Config{Topics: []string{"t"}, Fetch: FetchConfig{Fetchers: 1}}
 	r.clock.Store(1_700_000_000_000)
 	tb.Cleanup(func() { _ = r.stop() })
 	return r

@@ -77,7 +77,7 @@ func simulate(t *testing.T, seed uint64, reached map[string]int) {
 			t.Logf("Kafka %s: %q", s.cluster.Version.Name, s.story)
 		}
 	}()
-	s.config = Config{Include: regexp.MustCompile("t"), Fetch: Fetch{
+	s.config = Config{Include: regexp.MustCompile("t"), Fetch: FetchConfig{
 		Fetchers: 1 + random.IntN(2), MaxBytes: 60 << random.IntN(6), ResponseMaxBytes: 200 << random.IntN(5),
 	}}
 	s.createTopic()

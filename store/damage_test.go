@@ -68,7 +68,7 @@ func harm(t *testing.T, files vfs.FS, path, how string) {
 	equal(t, "doing harm", err, nil)
 }
 
-func refetchFrom(source map[LogID][]byte, start int64, sameHistory bool) Refetch {
+func refetchFrom(source map[LogID][]byte, start int64, sameHistory bool) RefetchFunc {
 	return func(_ context.Context, log Log, from, to int64) ([]byte, bool, error) {
 		_, rest := splitAt(source[log.ID], max(from, start))
 		wanted, _ := splitAt(rest, to)

@@ -29,7 +29,7 @@ func newGroupStore(t *testing.T, options store.Options) groupStore {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = s.Close() })
-	log, err := s.Create(store.NewLog{Identity: checkpoint.Identity{Topic: "orders", Generation: 1}})
+	log, err := s.Create(store.LogSpec{Identity: checkpoint.Identity{Topic: "orders", Generation: 1}})
 	if err = errors.Join(err, s.Sync()); err != nil {
 		t.Fatal(err)
 	}
@@ -108,7 +108,7 @@ func TestGroupOffsetsStayWithTheirGeneration(t *testing.T) {
 	s := newGroupStore(t, store.Options{})
 	first := store.GroupOffset{Group: "a", Offset: 5, At: groupMinute(1)}
 	s.save(first)
-	next := store.NewLog{Identity: checkpoint.Identity{Topic: "orders", Generation: 2}, Supersedes: s.log.ID, Reason: store.ReasonTopicRecreated}
+	next := store.LogSpec{Identity: checkpoint.Identity{Topic: "orders", Generation: 2}, Supersedes: s.log.ID, Reason: store.ReasonTopicRecreated}
 	if _, err := s.Create(next); err != nil {
 		t.Fatal(err)
 	}

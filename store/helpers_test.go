@@ -63,7 +63,7 @@ func (f *fixture) reopen(options Options) {
 
 func (f *fixture) create(topic string, start int64) LogID {
 	f.ok(f.SetTopic(Topic{Name: topic, CleanupPolicy: "delete"}))
-	return must(f.Create(NewLog{Identity: checkpoint.Identity{Topic: topic, Generation: 1}, Start: start})).ID
+	return must(f.Create(LogSpec{Identity: checkpoint.Identity{Topic: topic, Generation: 1}, Start: start})).ID
 }
 
 func (f *fixture) append(id LogID, specs ...batchtest.Spec) {

@@ -146,13 +146,16 @@ func (s archiving) SetGroups(id LogID, offsets []GroupOffset) error {
 	slices.SortFunc(offsets, func(a, b GroupOffset) int { return cmp.Or(byGroup(a, b), a.At.Compare(b.At)) })
 	offsets = slices.CompactFunc(offsets, func(a, b GroupOffset) bool { return a.Group == b.Group && a.At.Equal(b.At) })
 	var c change
-	now := s.volume.Now()
+	latest := map[string]time.Time{} // A store thins a group's history when the group moves, and not otherwise.
+	for _, g := range offsets {
+		latest[g.Group] = g.At
+	}
 	for i, g := range offsets {
 		if i == len(offsets)-1 || offsets[i+1].Group != g.Group {
 			c.set(g.key(id), g.encode())
 			continue
 		}
-		period := historyPeriod(now.Sub(g.At))
+		period := historyPeriod(latest[g.Group].Sub(g.At))
 		edge := i == 0 || offsets[i-1].Group != g.Group || i == len(offsets)-2 || offsets[i+2].Group != g.Group
 		if edge || !g.At.Truncate(period).Equal(offsets[i+1].At.Truncate(period)) {
 			c.set(g.historyKey(id, g.At.UnixMilli()), g.encode())

@@ -60,8 +60,8 @@ func (s *Store) Logs() []Log {
 	return sortLogs(logs)
 }
 
-// NewLog describes a log to create.
-type NewLog struct {
+// LogSpec describes a log to create.
+type LogSpec struct {
 	checkpoint.Identity
 	Start      int64  // The offset at which it starts.
 	Supersedes LogID  // The partition's log until now, or 0.
@@ -69,7 +69,7 @@ type NewLog struct {
 }
 
 // Create adds an empty log.
-func (s *Store) Create(n NewLog) (Log, error) {
+func (s *Store) Create(n LogSpec) (Log, error) {
 	if n.Start < 0 || n.Generation < 1 || n.Partition < 0 || n.Topic == "" || n.SetAside != "" {
 		return Log{}, fmt.Errorf("cannot create %s at offset %d", n.Identity, n.Start)
 	}

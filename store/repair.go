@@ -48,19 +48,19 @@ func (s *Store) mendIndex() error {
 	return s.Err()
 }
 
-// Refetch returns the batches that the source has for a log from one offset up to another, or none.
+// RefetchFunc returns the batches that the source has for a log from one offset up to another, or none.
 // SameHistory must be true only if the source is known to continue this very log past them.
-type Refetch func(ctx context.Context, log Log, from, to int64) (batches []byte, sameHistory bool, err error)
+type RefetchFunc func(ctx context.Context, log Log, from, to int64) (batches []byte, sameHistory bool, err error)
 
-// Repaired is a damaged range and what became of it.
-type Repaired struct {
+// RepairedRange is a damaged range and what became of it.
+type RepairedRange struct {
 	Log                    checkpoint.Identity
 	StartOffset, EndOffset int64
 	Restored               bool // Byte for byte. Otherwise it is now a gap, which holds whatever the source still had.
 }
 
 // Repair replaces every damaged batch, and drops the tables that held them. Nothing else may use the store meanwhile.
-func (s *Store) Repair(ctx context.Context, refetch Refetch) (repaired []Repaired, err error) {
+func (s *Store) Repair(ctx context.Context, refetch RefetchFunc) (repaired []RepairedRange, err error) {
 	damaged := map[int64]bool{}
 	err = s.eachPack(ctx, func(log Log, e entry) error {
 		_, err := s.index().loadPack(log, e)
@@ -89,7 +89,7 @@ func (s *Store) Repair(ctx context.Context, refetch Refetch) (repaired []Repaire
 		} else if !isDamage(err) {
 			return err
 		}
-		r := Repaired{Log: log.Identity, StartOffset: max(e.first, log.LogStart), EndOffset: e.end}
+		r := RepairedRange{Log: log.Identity, StartOffset: max(e.first, log.LogStart), EndOffset: e.end}
 		data, sameHistory, err := refetch(ctx, log, e.first, e.end)
 		if err != nil {
 			return fmt.Errorf("%s: fetching offsets %d to %d again: %w", r.Log, r.StartOffset, r.EndOffset-1, err)
@@ -102,7 +102,7 @@ func (s *Store) Repair(ctx context.Context, refetch Refetch) (repaired []Repaire
 				return err
 			}
 		}
-		if n := len(repaired) - 1; n >= 0 && repaired[n] == (Repaired{r.Log, repaired[n].StartOffset, r.StartOffset, r.Restored}) {
+		if n := len(repaired) - 1; n >= 0 && repaired[n] == (RepairedRange{r.Log, repaired[n].StartOffset, r.StartOffset, r.Restored}) {
 			repaired[n].EndOffset = r.EndOffset
 		} else {
 			repaired = append(repaired, r)

@@ -74,18 +74,18 @@ func (r Retention) String() string {
 // Plan is what a retention policy would do.
 type Plan struct {
 	Removals  []Removal
-	Spared    []Spared
+	Spared    []SparedTopic
 	Protected int64 // The bytes that an age or a size may not touch.
 }
 
-// Spared is a topic that a policy leaves alone, and why.
-type Spared struct{ Topic, Why string }
+// SparedTopic is a topic that a policy leaves alone, and why.
+type SparedTopic struct{ Topic, Why string }
 
-func spare(t Topic) Spared {
+func spare(t Topic) SparedTopic {
 	if t.CleanupPolicy == "" {
-		return Spared{t.Name, "its cleanup policy could not be read (that needs DescribeConfigs), so it may be compacted"}
+		return SparedTopic{t.Name, "its cleanup policy could not be read (that needs DescribeConfigs), so it may be compacted"}
 	}
-	return Spared{t.Name, "it is compacted, so its old records are still live"}
+	return SparedTopic{t.Name, "it is compacted, so its old records are still live"}
 }
 
 // PlanRetention works out what a policy would remove from the given logs at the given time.

@@ -58,7 +58,7 @@ func TestPolicies(t *testing.T) {
 			f.ok(f.SetTopic(Topic{Name: "unreadable"}))
 			f.append(old, data(0, 0, 0, ""), data(0, 1, 1, ""), data(0, 2, 2, ""), data(0, 3, 3, ""), data(0, 4, 4, ""), data(0, 5, 5, ""))
 			must(f.Truncate(old, 4, ReasonEpochDiverged))
-			must(f.Create(NewLog{Identity: checkpoint.Identity{Topic: "old", Generation: 2}, Supersedes: old}))
+			must(f.Create(LogSpec{Identity: checkpoint.Identity{Topic: "old", Generation: 2}, Supersedes: old}))
 			for offset := range int64(4) {
 				for _, id := range []LogID{plain, compacted, unreadable} {
 					f.append(id, data(0, offset, offset, ""))

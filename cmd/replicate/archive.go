@@ -116,7 +116,7 @@ func (r *mirrorRun) finishArchive(s *store.Store) error {
 	ctx, cancel := context.WithTimeout(context.Background(), lastUpload)
 	defer cancel()
 	if err := r.archiver.Flush(ctx, lastUpload/4); err != nil {
-		r.Warn("the next run uploads the rest", "error", err.Error())
+		r.Warn("the archive gets the rest from the next mirror that runs", "error", err.Error())
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log"
 	"net"
 	"os"
 	"os/signal"
@@ -25,6 +26,7 @@ import (
 var version string
 
 func main() {
+	log.SetOutput(io.Discard) // The AWS SDK prints errors there that it also returns.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once, which the store survives.
 	os.Exit(run(ctx, os.Args, os.Stdin, os.Stdout, os.Stderr))
@@ -143,7 +145,7 @@ func advise(ctx context.Context, err error) string {
 		return err.Error() + "; name one with -d, or create one with replicate mirror"
 	case errors.As(err, new(*store.LockedError)):
 		return err.Error() + "; only one process may write to a store"
-	case errors.As(err, new(*fetcher.ClusterError)):
+	case errors.As(err, new(*fetcher.ClusterMismatchError)):
 		return err.Error() + "\nCheck -b and -d. If the cluster was rebuilt, mirror --accept-new-cluster keeps the old logs and starts new generations."
 	case errors.Is(err, store.ErrNotArchived):
 		return err.Error() + "\nLet the mirror upload them, or detach the archive with mirror --archive none."

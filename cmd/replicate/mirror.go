@@ -107,7 +107,7 @@ func parseMirror(c *cli.Context) (*mirrorRun, error) {
 	if r.settings, err = loadSettings(c); err != nil {
 		return nil, err
 	}
-	r.config.Client, r.config.Fetch, r.config.Explain = r.settings.ClientOptions(), fetcher.Fetch(r.settings.Fetch), r.settings.Explain
+	r.config.Client, r.config.Fetch, r.config.Explain = r.settings.ClientOptions(), fetcher.FetchConfig(r.settings.Fetch), r.settings.Explain
 	for _, c := range companions() {
 		start, err := c.parse(r)
 		if err != nil {

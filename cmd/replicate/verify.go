@@ -160,6 +160,7 @@ func verifyArchive(c *cli.Context) error {
 		if err != nil {
 			return err
 		}
+		archive.WarnOfUnlisted(consoleOf(c).Logger, found.Unlisted)
 		if found.Unopened > 0 {
 			consoleOf(c).Info("encrypted segments were held against their checksums; --identity also opens them", "segments", found.Unopened)
 		}

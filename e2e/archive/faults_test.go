@@ -201,7 +201,7 @@ func TestUnusableObjectStores(t *testing.T) {
 			}
 			for _, command := range commands {
 				p := clitest.StartWith(t, c.variables, append(command, "-d", t.TempDir())...)
-				clitest.Await(t, "it gives up", func() bool { return !p.Running() || strings.Contains(p.Log(), "mirroring goes on") })
+				clitest.Await(t, "it gives up", func() bool { return !p.Running() || strings.Contains(p.Log(), "cannot archive for now") })
 				if p.Running() || p.Wait().Code != 1 {
 					t.Fatalf("%s has not exited with 1:\n%s", command[0], p.Log())
 				}
@@ -228,9 +228,9 @@ func TestRequestCounts(t *testing.T) {
 	r := a.newReplica()
 	a.write(0, "first", 1)
 	r.once(0)
-	require("a new archive and its first upload", counts{s3test.Get: 2, s3test.Put: 4, s3test.List: 1})
+	require("a new archive and its first upload", counts{s3test.Get: 3, s3test.Put: 4, s3test.List: 2})
 	r.once(0)
-	startUp := counts{s3test.Get: 1, s3test.Put: 1, s3test.List: 3}
+	startUp := counts{s3test.Get: 2, s3test.Put: 1, s3test.List: 3}
 	require("a start-up", startUp)
 
 	const interval = 200 * time.Millisecond

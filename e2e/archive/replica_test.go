@@ -141,9 +141,9 @@ func (r *replica) mirrorCommand(flags ...string) []string {
 	return slices.Concat([]string{"mirror", "-d", r.dir, "-b", brokers.Bootstrap(), "-t", r.name, "--archive", r.proxy.URL(r.prefix)}, r.recipient, flags)
 }
 
-func (r *replica) once(code int, flags ...string) clitest.Result {
+func (r *replica) once(code int) clitest.Result {
 	r.t.Helper()
-	return clitest.Run(r.t, code, r.mirrorCommand(append(flags, "--once", "--timeout", "2m")...)...)
+	return clitest.Run(r.t, code, r.mirrorCommand("--once", "--timeout", "2m")...)
 }
 
 // position is that of the first partition.

@@ -165,7 +165,7 @@ func (c cluster) setAsideTail(t *testing.T) {
 	must(t, err)
 	dir, tail := t.TempDir(), batchtest.Data(0, 5, 8, "lost")
 	excerpttest.Edit(t, dir, func(s *store.Store) {
-		log, err := s.Create(store.NewLog{Identity: checkpoint.Identity{Topic: "live", Generation: 1, TopicID: c.topicID(t, "live"), ClusterID: metadata.Cluster}})
+		log, err := s.Create(store.LogSpec{Identity: checkpoint.Identity{Topic: "live", Generation: 1, TopicID: c.topicID(t, "live"), ClusterID: metadata.Cluster}})
 		must(t, err)
 		_, err = s.Append(log.ID, store.Append{Batches: batchtest.Join(batchtest.Data(0, 0, 4, "kept"), tail)})
 		must(t, err)

@@ -188,7 +188,7 @@ func (s scene) lostMarkers(t *testing.T) {
 	dir, data, marker := t.TempDir(), batchtest.Data, batchtest.Marker
 	copied, err := store.Open(dir, store.Options{})
 	must(t, err)
-	log, err := copied.Create(store.NewLog{Identity: checkpoint.Identity{Topic: "orders", Generation: 1}})
+	log, err := copied.Create(store.LogSpec{Identity: checkpoint.Identity{Topic: "orders", Generation: 1}})
 	must(t, err)
 	_, err = copied.Append(log.ID, store.Append{Batches: batchtest.Join(data(0, 0, 0, "undecided").In(1), data(0, 1, 1, "shown"))})
 	must(t, err)

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"log/slog"
 	"slices"
 	"strconv"
 	"time"
@@ -96,25 +97,50 @@ func (a *Archive) read(ctx context.Context, key string, limit int64, into []byte
 	return data.Bytes(), nil
 }
 
-func (a *Archive) readSmall(ctx context.Context, key string) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+// inTime gives up on a request at a deadline, also if that is a system call on a mount that hangs.
+func inTime[T any](ctx context.Context, limit time.Duration, request func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	return a.read(ctx, key, maxManifest, nil)
+	type result struct {
+		value T
+		err   error
+	}
+	done := make(chan result, 1)
+	go func() {
+		value, err := request(ctx)
+		done <- result{value, err}
+	}()
+	select {
+	case r := <-done:
+		return r.value, r.err
+	case <-ctx.Done():
+		var none T
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			return none, errSilent
+		}
+		return none, ctx.Err()
+	}
+}
+
+var errSilent = errors.New("the object store does not answer")
+
+func (a *Archive) readSmall(ctx context.Context, key string) ([]byte, error) {
+	return inTime(ctx, requestTimeout, func(ctx context.Context) ([]byte, error) { return a.read(ctx, key, maxManifest, nil) })
 }
 
 func (a *Archive) createSmall(ctx context.Context, key string, data []byte) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	return a.bucket.Create(ctx, key, func(w io.Writer) error {
-		_, err := w.Write(data)
-		return err
+	_, err := inTime(ctx, requestTimeout, func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, a.bucket.Create(ctx, key, func(w io.Writer) error {
+			_, err := w.Write(data)
+			return err
+		})
 	})
+	return err
 }
 
+// list may take several requests.
 func (a *Archive) list(ctx context.Context, dir string) ([]string, error) {
-	ctx, cancel := context.WithTimeout(ctx, 4*requestTimeout) // It may take several requests.
-	defer cancel()
-	return a.bucket.List(ctx, dir)
+	return inTime(ctx, 4*requestTimeout, func(ctx context.Context) ([]string, error) { return a.bucket.List(ctx, dir) })
 }
 
 func (a *Archive) readMarker(ctx context.Context) (data []byte, err error) {
@@ -240,6 +266,7 @@ type selected struct {
 	partitionKey
 	head   *manifest
 	damage error
+	strays []string
 }
 
 // selectHeads reads the partitions that a filter takes. Naming what is not there is an error.
@@ -257,13 +284,13 @@ func (a *Archive) selectHeads(ctx context.Context, filter selection.Filter) ([]s
 	keys = slices.DeleteFunc(keys, func(k partitionKey) bool { return !filter.Takes(k.topic, k.partition) })
 	all := make([]selected, len(keys))
 	err = each(ctx, keys, requestsAtOnce, func(ctx context.Context, i int, key partitionKey) error {
-		head, _, err := a.head(ctx, key)
-		if all[i] = (selected{key, head, nil}); isDamage(err) {
+		head, strays, err := a.head(ctx, key)
+		if all[i] = (selected{key, head, nil, strays}); isDamage(err) {
 			all[i].damage, err = err, nil
 		}
 		return err
 	})
-	all = slices.DeleteFunc(all, func(s selected) bool { return s.head == nil && s.damage == nil })
+	all = slices.DeleteFunc(all, func(s selected) bool { return s.head == nil && s.damage == nil && len(s.strays) == 0 })
 	if err == nil && len(all) == 0 && filter.Narrows() {
 		err = errors.New("no partition in the archive matches this selection: replicate offsets --archive lists them")
 	}
@@ -279,6 +306,21 @@ func (a *Archive) Logs(ctx context.Context, filter selection.Filter) ([]store.Lo
 		}
 	}
 	return logsOf(all), err
+}
+
+// unlisted returns the keys of the segments that follow their partition's last manifest.
+func unlisted(all []selected) (keys []string) {
+	for _, s := range all {
+		keys = append(keys, convert(s.strays, s.object)...)
+	}
+	return keys
+}
+
+// WarnOfUnlisted tells of segments that follow their partition's last manifest.
+func WarnOfUnlisted(logger *slog.Logger, keys []string) {
+	if len(keys) > 0 {
+		logger.Warn("segments that no manifest lists are left out: an upload is under way or was interrupted, or a manifest is lost", "count", len(keys), "first", keys[0])
+	}
 }
 
 // logsOf gives later generations higher ids, as a store does.

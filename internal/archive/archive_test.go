@@ -83,6 +83,8 @@ func TestRefusals(t *testing.T) {
 	next := r.newNode()
 	r.must(next.pull("end"))
 	r.require(next.attach(), "is encrypted: give --archive-recipient")
+	r.config.Selection.Topics = []string{"other"}
+	r.require(r.newNode().attach(), "is encrypted: give --archive-recipient")
 	r.must(n.restart()) // This one remembers its recipients.
 
 	marker := r.bucket.objects[markerKey]
@@ -90,6 +92,9 @@ func TestRefusals(t *testing.T) {
 	r.require(n.restart(), "now holds another archive")
 	r.bucket.objects[markerKey] = []byte(`{"format":2,"id":"other"}`)
 	r.require(n.restart(), "upgrade replicate")
+	delete(r.bucket.objects, markerKey)
+	r.require(r.newNode().attach(), "it is missing, though there are partitions")
+	r.require(n.restart(), n.archiver.link.ID)
 	r.bucket.objects[markerKey] = marker
 	delete(r.bucket.objects, t0.object(manifestName(1)))
 	r.require(n.restart(), "has lost manifests of t-0")
@@ -99,9 +104,12 @@ func TestRemovedLogDoesNotDescend(t *testing.T) {
 	r := newRig(t)
 	n := r.written(3)
 	r.must(n.Prune(t.Context(), []store.Removal{store.PlanWhole(n.current())}))
-	r.require(n.restart(), "does not descend")
-	r.must(n.pull("end"))
-	r.must(n.restart())
+	r.must(n.restart()) // The source may no longer have the topic.
+	n.create(0)
+	n.produce(0, 5, "other")
+	if _, err := n.step(); !errors.Is(err, errOvertaken) {
+		t.Fatal(err)
+	}
 }
 
 func TestPruningWhileDetachedLeavesAGap(t *testing.T) {
@@ -176,6 +184,73 @@ func TestDamage(t *testing.T) {
 				t.Fatalf("%s: then pulled %q", key, pulled.values(pulled.current()))
 			}
 		}
+	}
+}
+
+func TestSegmentOfALostManifestIsKept(t *testing.T) {
+	r := newRig(t)
+	r.written(3)
+	delete(r.bucket.objects, t0.object(manifestName(1)))
+	segment, next := r.bucket.keys(".log")[0], r.newNode()
+	r.must(next.attach())
+	next.create(5)
+	if v, err := r.reader().Verify(t.Context(), selection.Filter{}); err != nil || !slices.Equal(v.Unlisted, []string{segment}) {
+		t.Errorf("verify finds %+v, %v", v, err)
+	}
+	if next.flush(); r.bucket.objects[segment] == nil {
+		t.Error("it was deleted")
+	}
+}
+
+func TestPullReadsOnlyTheManifestsThatItNeeds(t *testing.T) {
+	r := newRig(t)
+	n, kept := r.written(0), r.newNode()
+	for range 200 {
+		n.produce(0, 1, "v")
+		n.flush()
+	}
+	r.must(kept.pull(""))
+	n.produce(0, 1, "v")
+	n.flush()
+	for offsets, pulled := range map[string]*node{"": kept, "-1": r.newNode(), "@200": r.newNode()} {
+		before := r.bucket.requests
+		if r.must(pulled.pull(offsets)); r.bucket.requests-before > 40 || !strings.HasSuffix(pulled.values(pulled.current()), "v200") {
+			t.Errorf("-o %q took %d requests for %+v", offsets, r.bucket.requests-before, pulled.current())
+		}
+		if offsets != "" {
+			r.require(pulled.pull(""), "cannot be extended backwards")
+		}
+	}
+}
+
+func TestExpiryPassesDamage(t *testing.T) {
+	r := newRig(t)
+	r.config.Retain = "1B"
+	n := r.written(14)
+	r.bucket.objects[t0.object(manifestName(2))] = []byte("junk")
+	r.must(n.archiver.Expire(t.Context()))
+	if logs, err := r.reader().Logs(t.Context(), selection.Filter{}); err != nil || logs[0].LogStart != 14 || logs[0].Bytes != 0 {
+		t.Errorf("got %+v, %v", logs, err)
+	}
+}
+
+// The archive began later than the store, so it is no reason to drop the store's older records.
+func TestMemberKeepsWhatTheArchiveNeverHad(t *testing.T) {
+	r := newRig(t)
+	r.config.Group = &Group{Fetcher: given{}}
+	old, fresh := r.newNode(), r.newNode()
+	old.create(0)
+	old.produce(0, 4, "v")
+	r.must(fresh.attach())
+	fresh.create(2)
+	fresh.produce(0, 3, "v")
+	fresh.flush()
+	r.must(errors.Join(old.attach(), old.claim()))
+	old.flush()
+	pulled := r.newNode()
+	r.must(pulled.pull(""))
+	if logs := pulled.Logs(); len(logs) != 2 || pulled.values(logs[1]) != "v0 v1 v2 v3" {
+		t.Errorf("the archive has %+v", logs)
 	}
 }
 
@@ -348,7 +423,7 @@ func FuzzManifest(f *testing.F) {
 
 func FuzzNames(f *testing.F) {
 	f.Add("orders-0")
-	f.Add(segmentName(5, 1000, true))
+	f.Add(segmentName(5, 1000, "0123abcd", true))
 	f.Fuzz(func(t *testing.T, name string) {
 		_, _, isObject := parseName(name)
 		if _, isPartition := parsePartition(name); (isObject || isPartition) && (!filepath.IsLocal(name) || strings.ContainsAny(name, `/\`)) {

@@ -123,6 +123,7 @@ func newArchiver(ctx context.Context, s *store.Store, config Config) (a *Archive
 		// A policy that was meant for one archive must not expire another.
 		link.URL, link.Confirmed, link.Retain = config.URL, false, ""
 	}
+	link.Writer = cmp.Or(link.Writer, newID()[:writerDigits])
 	if link.URL == "" {
 		if config.Group != nil || config.Retain != "" || config.Recipients != nil {
 			return nil, ErrNoURL
@@ -183,10 +184,10 @@ func (a *Archiver) flush(ctx context.Context, keys []partitionKey, timeout time.
 		if behind == 0 && (a.connected.Load() || len(keys) == 0) {
 			return nil
 		}
-		if now := a.sent.Load(); now != sent {
+		if now := a.sent.Load(); now > sent {
 			sent, movedAt = now, time.Now()
 		} else if timeout > 0 && time.Since(movedAt) > timeout {
-			return a.shortfall(behind, cmp.Or(err, errors.New("the object store does not answer")))
+			return a.shortfall(behind, cmp.Or(err, errSilent))
 		}
 		if !pause(ctx, 10*time.Millisecond, nil) {
 			return a.shortfall(behind, cmp.Or(err, errors.New("there was no time left")))

@@ -21,6 +21,9 @@ func isRefusal(err error) bool { return errors.As(err, new(refusal)) }
 func (a *Archiver) connect(ctx context.Context) error {
 	err := a.identify(ctx)
 	if err == nil {
+		err = a.noteEncryption(ctx)
+	}
+	if err == nil {
 		err = a.checkDescent(ctx)
 	}
 	// A store that has used this archive keeps mirroring whatever has happened to its credentials.
@@ -36,17 +39,15 @@ func (a *Archiver) connect(ctx context.Context) error {
 func (a *Archiver) identify(ctx context.Context) error {
 	data, err := a.readMarker(ctx)
 	if errors.Is(err, bucket.ErrNotFound) && a.link.Confirmed {
-		return fmt.Errorf("its %s is not there; if the archive is gone for good, run once with --archive none", markerKey)
+		return fmt.Errorf("its %s, with the id %s, is not there; if the archive is gone for good, run once with --archive none", markerKey, a.link.ID)
 	} else if errors.Is(err, bucket.ErrNotFound) {
-		if err = a.createSmall(ctx, markerKey, append(toJSON(marker{format, newID()}), '\n')); err == nil || errors.Is(err, bucket.ErrExists) {
-			data, err = a.readMarker(ctx)
-		}
+		data, err = a.createMarker(ctx)
 	}
 	if err != nil {
 		return err
 	}
 	if a.link.Confirmed && a.id != a.link.ID {
-		return refusal{fmt.Errorf("%s now holds another archive than the one that this store wrote to; if that is meant, run once with --archive none", a.url)}
+		return refusal{fmt.Errorf("%s now holds another archive than the one that this store wrote to, whose id was %s; if that is meant, run once with --archive none", a.url, a.link.ID)}
 	}
 	// The bytes are the same, so an object store that fails this test comes to no harm.
 	if err = a.createSmall(ctx, markerKey, data); err == nil {
@@ -55,6 +56,45 @@ func (a *Archiver) identify(ctx context.Context) error {
 		return nil
 	}
 	return err
+}
+
+// createMarker begins an archive, unless that would give a new id to one that has lost its marker.
+func (a *Archiver) createMarker(ctx context.Context) ([]byte, error) {
+	keys, err := a.partitions(ctx)
+	if err == nil && len(keys) == 0 {
+		err = a.createSmall(ctx, markerKey, append(toJSON(marker{format, newID()}), '\n'))
+	}
+	if err != nil && !errors.Is(err, bucket.ErrExists) {
+		return nil, err
+	}
+	data, err := a.readMarker(ctx)
+	if errors.Is(err, bucket.ErrNotFound) && len(keys) > 0 {
+		err = damageError{markerKey, errors.New(`it is missing, though there are partitions; see "Damage" in docs/archive.md`)}
+	}
+	return data, err
+}
+
+// noteEncryption keeps a mirror that lacks the recipients from adding readable partitions to an encrypted archive.
+func (a *Archiver) noteEncryption(ctx context.Context) error {
+	if a.link.Plain {
+		return nil
+	}
+	_, err := a.readSmall(ctx, encryptedKey)
+	switch absent := errors.Is(err, bucket.ErrNotFound); {
+	case err == nil && len(a.recipients) == 0:
+		return needsRecipient("the archive at " + a.url)
+	case absent && len(a.recipients) > 0:
+		if err = a.createSmall(ctx, encryptedKey, []byte("Mirrors that write here need --archive-recipient.\n")); !errors.Is(err, bucket.ErrExists) {
+			return err
+		}
+	case !absent:
+		return err
+	}
+	return nil
+}
+
+func needsRecipient(what string) error {
+	return refusal{fmt.Errorf("%s is encrypted: give --archive-recipient, which may be none to stop encrypting", what)}
 }
 
 func (a *Archiver) checkDescent(ctx context.Context) error {
@@ -71,13 +111,16 @@ func (a *Archiver) checkDescent(ctx context.Context) error {
 		}
 	}
 	return each(ctx, keys, requestsAtOnce, func(ctx context.Context, _ int, key partitionKey) error {
-		n, _, err := a.catalog.load(a.store, key, a.id)
+		n, h, err := a.catalog.load(a.store, key, a.id)
 		if err != nil {
 			return err
 		}
 		p := a.partition(key)
+		if len(h.logs) == 0 && a.link.Confirmed {
+			return a.postpone(p) // It was pruned, and the source may no longer have it.
+		}
 		number, strays, err := a.newest(ctx, key)
-		if p.strays = strays; err != nil {
+		if p.strays = a.own(strays); err != nil {
 			return err
 		}
 		a.sent.Add(1)
@@ -96,6 +139,14 @@ func (a *Archiver) lostManifests(key partitionKey, found, known int64) error {
 		a.url, key, found, known)}
 }
 
+// postpone leaves the question of descent to the partition's first upload, which is then made at once.
+func (a *Archiver) postpone(p *partition) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	p.eager = true
+	return nil
+}
+
 // mustDescend reports whether this mirror alone is to write a partition.
 func (a *Archiver) mustDescend(key partitionKey) bool {
 	return a.group == nil && a.selection.Takes(key.topic, key.partition)
@@ -104,7 +155,7 @@ func (a *Archiver) mustDescend(key partitionKey) bool {
 // overtaken deals with a partition whose last manifest is not one that the store descends from.
 func (a *Archiver) overtaken(p *partition) error {
 	if a.mustDescend(p.key) {
-		return refusal{fmt.Errorf("this store does not descend from what the archive has of %s: it is new, an old copy, or another mirror writes there\n"+
+		return refusal{fmt.Errorf("this store does not descend from what the archive has of %s: it is new or an old copy, that log was pruned whole, or another mirror writes there\n"+
 			"Run replicate pull '%s' into a new or empty directory (-o end leaves out the records), and mirror from that", p.key, a.url)}
 	}
 	if a.group == nil {
@@ -118,7 +169,7 @@ func (a *Archiver) overtaken(p *partition) error {
 
 func (a *Archiver) checkEncryption(head *manifest) error {
 	if head != nil && head.Encrypted && len(a.recipients) == 0 && !a.link.Plain {
-		return refusal{fmt.Errorf("the archive of %s is encrypted: give --archive-recipient, which may be none to stop encrypting", head.key())}
+		return needsRecipient("the archive of " + head.key().String())
 	}
 	return nil
 }

@@ -51,7 +51,7 @@ func settingsOf(t store.Topic) topicSettings {
 func (l *archivedLog) topic(name string) store.Topic {
 	s := l.Settings
 	return store.Topic{
-		Name: name, ID: checkpoint.TopicID(l.TopicID), Partitions: s.Partitions, ReplicationFactor: s.ReplicationFactor,
+		Name: name, ID: l.TopicID, Partitions: s.Partitions, ReplicationFactor: s.ReplicationFactor,
 		CleanupPolicy: s.CleanupPolicy, DeleteRetention: time.Duration(s.DeleteRetentionMs) * time.Millisecond, Config: s.Config,
 	}
 }
@@ -61,7 +61,7 @@ func (m *manifest) describe(l *archivedLog) store.Log {
 	return store.Log{
 		Identity: checkpoint.Identity{
 			Topic: m.Topic, Partition: m.Partition, Generation: l.Generation,
-			TopicID: checkpoint.TopicID(l.TopicID), ClusterID: l.ClusterID, SetAside: l.SetAside,
+			TopicID: l.TopicID, ClusterID: l.ClusterID, SetAside: l.SetAside,
 		},
 		Checkpoint: checkpoint.Checkpoint{
 			LogStart: l.Start, BatchEnd: l.BatchEnd, LogEnd: l.End, ArchivedOffset: l.End, LastEpoch: l.LastEpoch,

@@ -119,7 +119,7 @@ func (d *draft) takeLog(ctx context.Context, l *archivedLog, log store.Log) erro
 	status := log.Status
 	// Beyond the last batch there may be a gap, unless the store has since cut it.
 	l.End = max(l.BatchEnd, log.LogStart, min(l.End, log.ArchivedOffset))
-	l.TopicID, l.State = topicID(log.TopicID), checkpoint.Stopped
+	l.TopicID, l.State = log.TopicID, checkpoint.Stopped
 	if status.State == checkpoint.Deleted || status.State == checkpoint.Superseded {
 		l.State = status.State
 	}

@@ -3,6 +3,8 @@ package archive
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -31,7 +33,7 @@ func (a *Archiver) Expire(ctx context.Context) error {
 	}
 	a.expiring.Lock()
 	defer a.expiring.Unlock()
-	logs, own, err := a.expirables()
+	logs, own, err := a.expirables(ctx)
 	if err == nil && r.Bytes > 0 {
 		err = a.planSize(ctx, logs, own)
 	}
@@ -39,7 +41,8 @@ func (a *Archiver) Expire(ctx context.Context) error {
 		return err
 	}
 	cutoff := time.Now().Add(-r.Age)
-	return each(ctx, logs, requestsAtOnce, func(ctx context.Context, _ int, e *expirable) error {
+	failures := make([]error, len(logs))
+	err = each(ctx, logs, requestsAtOnce, func(ctx context.Context, i int, e *expirable) error {
 		if err := a.hold(ctx, e.partition); err != nil {
 			return err
 		}
@@ -49,9 +52,12 @@ func (a *Archiver) Expire(ctx context.Context) error {
 				return s.End <= e.before || r.Source && s.End <= e.sourceStart || r.Age > 0 && s.StoredAt.Before(cutoff)
 			})
 		}
-		a.release(ctx, e.partition, err)
-		return err
+		if a.release(ctx, e.partition, err); err != nil && !errors.Is(err, errOvertaken) {
+			failures[i] = fmt.Errorf("expiring the archive of %s: %w", e.key, err)
+		}
+		return nil
 	})
+	return cmp.Or(err, cmp.Or(failures...))
 }
 
 func (a *Archiver) spares(head *manifest) bool {
@@ -60,9 +66,9 @@ func (a *Archiver) spares(head *manifest) bool {
 }
 
 // expirables also returns the bytes of each partition that this mirror writes.
-func (a *Archiver) expirables() (logs []*expirable, own map[partitionKey]int64, err error) {
+func (a *Archiver) expirables(ctx context.Context) (logs []*expirable, own map[partitionKey]int64, err error) {
 	a.mu.Lock()
-	all := slices.DeleteFunc(slices.Collect(maps.Values(a.states)), func(p *partition) bool { return p.fenced || a.group != nil && !p.mirrored })
+	all := slices.DeleteFunc(slices.Collect(maps.Values(a.states)), func(p *partition) bool { return p.fenced })
 	a.mu.Unlock()
 	own = map[partitionKey]int64{}
 	for _, p := range all {
@@ -72,6 +78,15 @@ func (a *Archiver) expirables() (logs []*expirable, own map[partitionKey]int64, 
 		} else if n.Head == nil {
 			continue
 		}
+		// A partition that the group took away stays ours until another member writes, which for a deleted topic is never.
+		if a.isIdle(p) {
+			if number, _, err := a.newest(ctx, p.key); err != nil {
+				return nil, nil, err
+			} else if number != n.Head.Number {
+				a.fenceIfIdle(p)
+				continue
+			}
+		}
 		if own[p.key] = n.Head.bytes(); a.spares(n.Head) {
 			a.warnOnce("the archive's retention leaves topics alone that are compacted, or whose cleanup policy is unknown; --prune-compacted overrides this", "first", p.key.topic)
 		} else if i := slices.IndexFunc(h.logs, store.Log.Current); i >= 0 {
@@ -79,6 +94,18 @@ func (a *Archiver) expirables() (logs []*expirable, own map[partitionKey]int64, 
 		}
 	}
 	return logs, own, nil
+}
+
+func (a *Archiver) isIdle(p *partition) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.group != nil && !p.mirrored
+}
+
+func (a *Archiver) fenceIfIdle(p *partition) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	p.fenced = p.fenced || p.life == nil && !p.busy && !p.due
 }
 
 // planSize takes this mirror's share of the excess from its segments that were stored first.
@@ -104,6 +131,9 @@ func (a *Archiver) planSize(ctx context.Context, logs []*expirable, own map[part
 			if total += head.bytes(); !a.spares(head) {
 				theirs += head.current().bytes()
 			}
+		}
+		if isDamage(err) {
+			return nil
 		}
 		return err
 	}); err != nil || total <= a.retention.Bytes || ours == 0 {
@@ -144,7 +174,9 @@ func (a *Archiver) advance(ctx context.Context, f *front) error {
 	l := f.head.current()
 	f.segment = segment{}
 	for m, err := range a.manifests(ctx, f.head, f.next, l.LastManifest) {
-		if err != nil {
+		if isDamage(err) {
+			continue
+		} else if err != nil {
 			return err
 		}
 		if s, ok := l.segmentIn(m); ok {
@@ -180,7 +212,9 @@ func (a *Archiver) expireStep(ctx context.Context, e *expirable, expired func(se
 	start := l.Start
 	var passed []*manifest
 	for m, err := range a.manifests(ctx, n.Head, l.FirstManifest, l.LastManifest) {
-		if err != nil {
+		if isDamage(err) {
+			continue // Its offsets go with the next segment's, and its objects stay.
+		} else if err != nil {
 			return false, err
 		}
 		s, ok := l.segmentIn(m)
@@ -219,6 +253,7 @@ func (m *manifest) knows(h holdings, since int64) bool {
 
 // dropFirst moves the log's start past its first segment, which the manifest with that number listed.
 func (l *archivedLog) dropFirst(s segment, number int64) {
+	l.Spans = l.Spans[slices.IndexFunc(l.Spans, s.overlaps):]
 	first := &l.Spans[0]
 	if first.Start, first.Bytes = s.End, max(0, first.Bytes-s.Bytes); first.Start >= first.End {
 		l.Spans = l.Spans[1:]

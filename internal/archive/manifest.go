@@ -2,7 +2,6 @@ package archive
 
 import (
 	"cmp"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -42,10 +41,10 @@ type manifest struct {
 
 // archivedLog is a generation, or a tail that was set aside from one.
 type archivedLog struct {
-	Generation int32   `json:"generation"`
-	SetAside   string  `json:"set_aside,omitempty"`
-	TopicID    topicID `json:"topic_id"`
-	ClusterID  string  `json:"cluster_id"`
+	Generation int32              `json:"generation"`
+	SetAside   string             `json:"set_aside,omitempty"`
+	TopicID    checkpoint.TopicID `json:"topic_id"`
+	ClusterID  string             `json:"cluster_id"`
 
 	State    checkpoint.State `json:"state"`
 	Start    int64            `json:"log_start_offset"`
@@ -54,10 +53,11 @@ type archivedLog struct {
 	Partial  bool             `json:"partial,omitempty"` // Its writer had more of it.
 
 	// Its batches are in the spans, whose segments are listed in these manifests. New ones go to the branch.
-	Spans         []span `json:"spans,omitempty"`
-	Branch        int    `json:"branch"`
-	FirstManifest int64  `json:"first_manifest"`
-	LastManifest  int64  `json:"last_manifest"`
+	Spans         []span  `json:"spans,omitempty"`
+	Branch        int     `json:"branch"`
+	FirstManifest int64   `json:"first_manifest"`
+	LastManifest  int64   `json:"last_manifest"`
+	Highest       highest `json:"highest"`
 
 	LastEpoch int32             `json:"leader_epoch"`
 	Epochs    []epoch           `json:"epochs,omitempty"`
@@ -70,6 +70,13 @@ type archivedLog struct {
 	Groups       []groupOffset `json:"groups,omitempty"`
 	PassedGroups []groupOffset `json:"passed_group_offsets,omitempty"` // Those that came and went since the manifest before.
 	Source       source        `json:"source"`
+}
+
+// highest is the end and the timestamp that a log's segments have ever reached. They never fall, so the
+// manifest in which a range begins is found by bisection.
+type highest struct {
+	Offset    int64 `json:"offset"`
+	Timestamp int64 `json:"timestamp"`
 }
 
 // span is a stretch of one branch. A branch is a run of segments whose offsets only rise, so a
@@ -139,19 +146,6 @@ type event struct {
 	store.Event
 	Sequence int64 `json:"sequence"`      // Orders the events of one millisecond.
 	Cut      bool  `json:"cut,omitempty"` // This truncation took batches that were already in the archive.
-}
-
-type topicID checkpoint.TopicID
-
-func (id topicID) MarshalText() ([]byte, error) { return []byte(checkpoint.TopicID(id).String()), nil }
-
-func (id *topicID) UnmarshalText(text []byte) error {
-	data, err := base64.RawURLEncoding.AppendDecode(nil, text)
-	if err != nil || len(data) != len(id) {
-		return errors.New("a topic id is malformed")
-	}
-	*id = topicID(data)
-	return nil
 }
 
 // envelope puts a checksum on the manifest's very bytes.

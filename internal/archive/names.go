@@ -13,6 +13,7 @@ import (
 
 const (
 	markerKey     = "archive.json"
+	encryptedKey  = "encrypted"
 	partitionsDir = "partitions"
 	// A partition's objects lie in one directory for each thousand manifests, so two short listings find the newest.
 	perDirectory = 1000
@@ -68,15 +69,18 @@ func (k partitionKey) object(name string) string {
 func manifestName(number int64) string { return fmt.Sprintf("%010d.json", number) }
 
 // segmentName starts with an offset and ends in .log, which is what kafka-dump-log asks of a name.
-func segmentName(start, manifest int64, encrypted bool) string {
-	name := fmt.Sprintf("%020d.%010d-%s.log", start, manifest, newID())
+func segmentName(start, manifest int64, writer string, encrypted bool) string {
+	name := fmt.Sprintf("%020d.%010d-%s%s.log", start, manifest, writer, newID()[writerDigits:])
 	if encrypted {
 		name += encryptedSuffix
 	}
 	return name
 }
 
-const encryptedSuffix = ".age"
+const (
+	encryptedSuffix = ".age"
+	writerDigits    = 8
+)
 
 var namePattern = regexp.MustCompile(`^(?:(\d{10})\.json|\d{20}\.(\d{10})-[0-9a-f]{16}\.log(?:\.age)?)$`)
 

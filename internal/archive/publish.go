@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"replicate.example/replicate/internal/bucket"
 	"replicate.example/replicate/internal/history"
@@ -65,11 +66,16 @@ func (a *Archiver) prepare(ctx context.Context, p *partition) (n note, d *draft,
 	return n, d, d.substance() != before, nil
 }
 
+// own keeps the strays that this store uploaded, and so still holds. Another's may be the last copy, if its manifest was lost.
+func (a *Archiver) own(strays []string) []string {
+	return slices.DeleteFunc(strays, func(name string) bool { return !strings.Contains(name, "-"+a.link.Writer) })
+}
+
 // propose makes a draft durable in the store, so that it is known for ours after a crash, and then publishes it.
 func (a *Archiver) propose(ctx context.Context, p *partition, n note, m *manifest, cuts int64, reached []history.Reach) error {
 	if p.unsure {
 		if _, strays, err := a.newest(ctx, p.key); err == nil {
-			p.strays, p.unsure = append(p.strays, strays...), false
+			p.strays, p.unsure = append(p.strays, a.own(strays)...), false
 		}
 	}
 	for _, name := range p.strays {

@@ -53,6 +53,8 @@ func (a *Archive) Prepare(ctx context.Context, filter selection.Filter, offsets 
 			err = fmt.Errorf("the archive of %s is encrypted: give its key with --identity", s.partitionKey)
 		}
 	}
+	WarnOfUnlisted(logger, unlisted(all))
+	all = slices.DeleteFunc(all, func(s selected) bool { return s.head == nil && s.damage == nil })
 	return &Pull{Archive: a, offsets: offsets, partitions: all, logger: logger,
 		newestSettings: newestSettings(all), turns: make(chan struct{}, segmentsAtOnce)}, err
 }
@@ -93,12 +95,14 @@ func (p *Pull) Run(ctx context.Context, s *store.Store) ([]Pulled, error) {
 	}
 	for _, one := range pulled {
 		if one.Err != nil {
-			failures = append(failures, fmt.Errorf("%s stops at offset %d: %w", one.Identity, one.To, one.Err))
+			failures = append(failures, fmt.Errorf("%s, which ends at offset %d: %w", one.Identity, one.To, one.Err))
 		}
 	}
 	if err = cmp.Or(err, s.Sync()); err == nil && len(failures) > 0 {
-		err = fmt.Errorf("%s could not be pulled whole; the first: %w\nreplicate verify --archive lists the damage, and -o pulls what follows it into another store",
-			units.Count(len(failures), "log"), failures[0])
+		err = fmt.Errorf("%s could not be pulled whole; the first: %w", units.Count(len(failures), "log"), failures[0])
+		if slices.ContainsFunc(failures, isDamage) {
+			err = fmt.Errorf("%w\nreplicate verify --archive lists the damage, and -o pulls what follows it into another store", err)
+		}
 	}
 	return pulled, err
 }

@@ -3,8 +3,10 @@ package archive
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
+	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/internal/inside"
 	"replicate.example/replicate/store"
 )
@@ -36,12 +38,6 @@ func (r *rebuild) run(ctx context.Context) error {
 		if i := slices.IndexFunc(h.logs, func(log store.Log) bool { return log.Generation == l.Generation && log.SetAside == l.SetAside }); i >= 0 {
 			log = h.logs[i]
 		}
-		if r.upToDate {
-			if log.ID != 0 {
-				r.pulled = append(r.pulled, Pulled{Identity: log.Identity, From: log.LogEnd, To: log.LogEnd})
-			}
-			continue
-		}
 		result, err := r.pullLog(ctx, l, log)
 		if result.Topic != "" {
 			r.pulled = append(r.pulled, result)
@@ -49,7 +45,7 @@ func (r *rebuild) run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		descends = descends && result.Err == nil && (l != r.head.current() || result.To == l.End)
+		descends = descends && !isDamage(result.Err) && (l != r.head.current() || result.To == l.End)
 	}
 	if r.upToDate || !descends {
 		return nil
@@ -72,52 +68,64 @@ func (r *rebuild) takeHead(wrote bool) error {
 
 // pullLog goes on with a log, or begins it if its id is 0. It returns no result for one that the range leaves out.
 func (r *rebuild) pullLog(ctx context.Context, l *archivedLog, log store.Log) (result Pulled, err error) {
-	key, archived := r.head.key(), r.head.describe(l)
-	var c contents
-	if !r.pull.offsets.AtEnd() || log.ID != 0 {
-		if c, err = r.contents(ctx, r.head, l); err != nil {
-			return result, err
-		}
-	}
+	archived := r.head.describe(l)
 	from, to, err := r.pull.offsets.ResolveOffsets(archived, func(timestamp int64) (int64, error) {
 		defer r.pull.takeTurn()()
-		return r.offsetForTime(ctx, key, l, c, timestamp)
+		return r.offsetForTime(ctx, r.head, l, timestamp)
 	})
-	if err != nil || log.ID == 0 && from == to && l.Start < l.End && l != r.head.current() {
+	if isDamage(err) {
+		return Pulled{Identity: archived.Identity, From: log.LogEnd, To: log.LogEnd, Err: err}, nil
+	} else if err != nil || log.ID == 0 && from == to && l.Start < l.End && l != r.head.current() {
 		return result, err
 	}
+	// A store that descends from the head has all of it, and may have gone on by itself.
+	done := r.upToDate && log.ID != 0 && (l == r.head.current() || log.LogEnd >= l.End)
 	if from = min(from, l.BatchEnd); log.ID == 0 {
 		if log, err = r.begin(l, from); err != nil {
 			return result, err
 		}
-	} else if from < log.LogStart && log.LogStart > l.Start {
-		r.pull.logger.Warn("a log cannot be extended backwards: pull into a new directory for its earlier records", "log", log.String(), "start_offset", log.LogStart)
 	}
 	result = Pulled{Identity: archived.Identity, From: log.LogEnd, To: log.LogEnd}
+	if !done {
+		err = r.fill(ctx, l, log, to, &result)
+	}
+	if result.Err == nil && from < min(log.LogStart, to) {
+		result.Err = fmt.Errorf("it starts at offset %d here, and cannot be extended backwards: pull into a new directory", log.LogStart)
+	}
+	return result, err
+}
+
+// fill extends a log up to an offset. Damage is the result's error, and not its own.
+func (r *rebuild) fill(ctx context.Context, l *archivedLog, log store.Log, to int64, result *Pulled) (err error) {
+	var c contents
+	if result.Err = errUnfinished; !r.pull.offsets.AtEnd() || log.LogEnd < l.BatchEnd {
+		if c, err = r.contents(ctx, r.head, l, highest{Offset: log.LogEnd}); err != nil {
+			return err
+		}
+	}
+	// These come first, because a pull that is run again does not read these manifests again.
+	if err := r.setGroups(log.ID, append(c.groups, l.Groups...)); err != nil {
+		return err
+	}
 	r.pull.total.Add(max(0, to-log.LogEnd))
 	for _, p := range c.pieces {
-		if p.from, p.to = max(p.from, result.To), min(p.to, to); p.from >= p.to {
-			continue
-		}
-		if err = r.pullPiece(ctx, l, log.ID, c, p, &result); err != nil {
-			break
+		if p.from, p.to = max(p.from, result.To), min(p.to, to); p.from < p.to && err == nil {
+			err = r.pullPiece(ctx, l, log.ID, c, p, result)
 		}
 	}
 	if err != nil && !isDamage(err) {
-		result.Err = errUnfinished
-		return result, err
+		return err
 	}
-	result.Err = err
-	if c.damage != nil && err == nil {
+	if result.Err = err; c.damage != nil && err == nil {
 		r.pull.logger.Warn("a manifest that lists no selected records cannot be read, so some old group offsets may be lacking", "error", c.damage.Error())
 	}
-	if err := r.finish(l, log.ID, append(c.groups, l.Groups...), result.Err); err != nil {
-		return result, err
+	if err := r.finish(l, log.ID, result.Err); err != nil {
+		return err
 	}
 	log, err = r.store.Log(log.ID)
 	r.pull.done.Add(max(0, to-result.To))
 	result.To = log.LogEnd
-	return result, err
+	return err
 }
 
 func (r *rebuild) pullPiece(ctx context.Context, l *archivedLog, id store.LogID, c contents, p piece, result *Pulled) error {
@@ -150,8 +158,12 @@ func (r *rebuild) begin(l *archivedLog, start int64) (store.Log, error) {
 	return r.store.Archiving(inside.Key{}).Begin(like)
 }
 
-// finish gives a log all that the archive has beside its batches.
-func (r *rebuild) finish(l *archivedLog, id store.LogID, groups []groupOffset, failure error) error {
+func (r *rebuild) setGroups(id store.LogID, groups []groupOffset) error {
+	return r.store.Archiving(inside.Key{}).SetGroups(id, convert(groups, groupOffset.inStore))
+}
+
+// finish gives a log the state and the settings that the archive has for it.
+func (r *rebuild) finish(l *archivedLog, id store.LogID, failure error) error {
 	archived, archiving := r.head.describe(l), r.store.Archiving(inside.Key{})
 	if failure != nil {
 		archived.Status.Error = "its pull stopped at damage: " + failure.Error()
@@ -160,9 +172,6 @@ func (r *rebuild) finish(l *archivedLog, id store.LogID, groups []groupOffset, f
 		if err := r.addTopic(l); err != nil {
 			return err
 		}
-	}
-	if err := archiving.SetGroups(id, convert(groups, groupOffset.inStore)); err != nil {
-		return err
 	}
 	return archiving.Finish(id, archived, convert(l.Gaps, gap.inStore), convert(l.Undecided, transaction.undecided))
 }
@@ -177,7 +186,7 @@ func (r *rebuild) addTopic(l *archivedLog) error {
 
 type topicKey struct {
 	name string
-	id   topicID
+	id   checkpoint.TopicID
 }
 
 // newestSettings picks, for each incarnation of a topic, the log whose settings were seen last.

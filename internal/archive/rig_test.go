@@ -199,7 +199,7 @@ func (n *node) create(start int64) {
 		old = n.current()
 	}
 	id := checkpoint.Identity{Topic: "t", Generation: old.Generation + 1, TopicID: checkpoint.TopicID{byte(old.Generation + 1)}}
-	_, err := n.Create(store.NewLog{Identity: id, Start: start, Supersedes: old.ID, Reason: store.ReasonTopicRecreated})
+	_, err := n.Create(store.LogSpec{Identity: id, Start: start, Supersedes: old.ID, Reason: store.ReasonTopicRecreated})
 	n.must(err)
 	n.must(n.SetTopic(store.Topic{Name: "t", ID: id.TopicID, Partitions: 1, CleanupPolicy: "delete"}))
 }

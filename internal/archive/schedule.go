@@ -24,6 +24,7 @@ type partition struct {
 	// Guarded by the archiver's mu.
 	busy      bool      // One goroutine at a time holds it.
 	fenced    bool      // Another writer has it.
+	eager     bool      // A new log is not to wait for the interval.
 	due       bool      // All of it is to be uploaded, however little.
 	checkedAt time.Time // The archive has all that the store had then.
 	notBefore time.Time
@@ -80,9 +81,15 @@ func (a *Archiver) run(ctx context.Context) {
 		}
 	}
 	a.recovered()
+	a.running.Go(func() {
+		for wait := a.interval; pause(ctx, wait, nil); wait = min(12*a.interval, time.Hour) {
+			if err := a.Expire(ctx); err != nil && ctx.Err() == nil {
+				a.failed(err)
+			}
+		}
+	})
 	// What an earlier run left is uploaded at once: a mirror that keeps restarting would never reach its interval.
 	var roundAt time.Time
-	expiryAt := time.Now().Add(a.interval)
 	for held, wait := int64(0), time.Duration(0); pause(ctx, wait, a.wake); {
 		round := !time.Now().Before(roundAt)
 		before := held
@@ -90,14 +97,6 @@ func (a *Archiver) run(ctx context.Context) {
 			roundAt = time.Now().Add(a.interval)
 		}
 		a.dispatch(ctx)
-		if !time.Now().Before(expiryAt) {
-			expiryAt = time.Now().Add(min(12*a.interval, time.Hour))
-			a.running.Go(func() {
-				if err := a.Expire(ctx); err != nil && ctx.Err() == nil {
-					a.failed(err)
-				}
-			})
-		}
 		// Looking costs a pass over the logs, so it is frequent only while they grow fast.
 		if wait = min(time.Second, time.Until(roundAt)); held-before > a.segmentBytes/16 || time.Since(a.started) < time.Second {
 			wait = min(wait, 50*time.Millisecond)
@@ -123,7 +122,7 @@ func (a *Archiver) survey(round, first bool) (held int64) {
 		}
 		b, from := &p.backlog, max(log.ArchivedOffset, log.LogStart)
 		// A member's new log is noted at once, or the next member would not know where it was to start.
-		if p.due = p.due || a.group != nil && b.log != log.ID; b.log != log.ID || b.from != from || b.end > log.LogEnd {
+		if p.due = p.due || (a.group != nil || p.eager) && b.log != log.ID; b.log != log.ID || b.from != from || b.end > log.LogEnd {
 			*b = backlog{log.ID, from, from, 0}
 		}
 		if b.end < log.BatchEnd && b.bytes < a.segmentBytes {

@@ -23,15 +23,45 @@ type contents struct {
 	damage error // Why a manifest could not be read. Its segment is then absent from the pieces.
 }
 
-// piece is the part of a segment that belongs to a log. A piece without a name is one that no manifest lists.
+// piece is the part of a segment that belongs to a log. A piece without a name is one that none of those read lists.
 type piece struct {
 	segment
 	from, to int64
 }
 
-func (a *Archive) contents(ctx context.Context, head *manifest, l *archivedLog) (c contents, err error) {
+// firstReaching returns a manifest before which the log had not reached the offset and the timestamp.
+func (a *Archive) firstReaching(ctx context.Context, key partitionKey, l *archivedLog, from highest) (int64, error) {
+	low := l.FirstManifest
+	if from.Offset <= l.Start && from.Timestamp <= 0 {
+		return low, nil
+	}
+	for high := l.LastManifest; low < high; {
+		middle := low + (high-low)/2
+		m, err := a.manifest(ctx, key, middle)
+		if isDamage(err) {
+			high = middle
+			continue
+		} else if err != nil {
+			return 0, err
+		}
+		// Before its truncation a tail is not listed, and may have been reached.
+		if then := m.log(l.Generation, l.SetAside); then != nil && (then.Highest.Offset < from.Offset || then.Highest.Timestamp < from.Timestamp) {
+			low = middle + 1
+		} else {
+			high = middle
+		}
+	}
+	return low, nil
+}
+
+// contents passes over the manifests that list only what lies before an offset or a time.
+func (a *Archive) contents(ctx context.Context, head *manifest, l *archivedLog, from highest) (c contents, err error) {
+	first, err := a.firstReaching(ctx, head.key(), l, from)
+	if err != nil {
+		return c, err
+	}
 	var segments []segment
-	for m, err := range a.manifests(ctx, head, l.FirstManifest, l.LastManifest) {
+	for m, err := range a.manifests(ctx, head, first, l.LastManifest) {
 		if err != nil && (!isDamage(err) || c.damage != nil && l.LastManifest-l.FirstManifest > maxManifests) {
 			return c, err
 		} else if err != nil {
@@ -167,12 +197,16 @@ func within(data []byte, from, to int64) []byte {
 }
 
 // offsetForTime returns the first offset stamped at or after a time, or else the log's end.
-func (a *Archive) offsetForTime(ctx context.Context, key partitionKey, l *archivedLog, c contents, timestamp int64) (int64, error) {
+func (a *Archive) offsetForTime(ctx context.Context, head *manifest, l *archivedLog, timestamp int64) (int64, error) {
+	c, err := a.contents(ctx, head, l, highest{Timestamp: timestamp})
+	if err != nil {
+		return 0, err
+	}
 	for _, p := range c.pieces {
-		if p.Name != "" && p.MaxTimestamp < timestamp {
+		if p.Name == "" && c.damage == nil || p.Name != "" && p.MaxTimestamp < timestamp {
 			continue
 		}
-		data, err := a.batches(ctx, key, c, p)
+		data, err := a.batches(ctx, head.key(), c, p)
 		if err != nil {
 			return 0, err
 		}

@@ -63,6 +63,7 @@ type simulation struct {
 	plain, writer, copy *node
 	epoch               int32
 	serial              int64
+	abandoned           []string // Strays of a writer that was replaced.
 	expires             bool
 }
 
@@ -228,6 +229,9 @@ func (s *simulation) truncate(log store.Log) {
 // replaceWriter hands the partition to another member, or to a store that was pulled.
 func (s *simulation) replaceWriter() {
 	s.writer.flush()
+	_, strays, err := s.reader().newest(s.Context(), t0)
+	s.must(err)
+	s.abandoned = append(s.abandoned, convert(strays, t0.object)...)
 	old := s.writer
 	s.writer = s.newNode()
 	if offsets := []string{"", "end", "-5", "member"}[s.random.IntN(4)]; offsets == "member" {
@@ -339,17 +343,17 @@ func (s *simulation) checkObjects() {
 	s.must(err)
 	used := map[string]bool{}
 	for _, l := range head.Logs {
-		c, err := a.contents(s.Context(), head, l)
+		c, err := a.contents(s.Context(), head, l, highest{})
 		s.must(err)
 		for _, p := range c.pieces {
 			used[t0.object(p.Name)] = true
 		}
 	}
 	for _, name := range strays {
-		used[t0.object(name)] = true // The next manifest gives them up.
+		used[t0.object(name)] = true // The writer's next manifest gives them up.
 	}
 	for _, key := range s.bucket.keys(".log") {
-		if !used[key] {
+		if !used[key] && !slices.Contains(s.abandoned, key) {
 			s.Fatalf("no log uses %s", key)
 		}
 	}

@@ -2,6 +2,7 @@ package archive
 
 import (
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -35,7 +36,7 @@ func (a *Archiver) failed(err error) {
 		a.fail(err)
 	case t.last == nil:
 		t.began, t.remindAt, t.tries = now, now.Add(reminder), 0
-		a.logger.Warn("cannot archive for now; mirroring goes on", "url", a.url, "error", err.Error())
+		a.logger.Warn("cannot archive for now", "url", a.url, "error", err.Error())
 	case now.After(t.remindAt):
 		t.remindAt = now.Add(reminder)
 		a.logger.Warn("still cannot archive", "tries", t.tries, "for", now.Sub(t.began).Round(time.Second), "error", err.Error())
@@ -54,7 +55,7 @@ func (a *Archiver) recovered() {
 
 // inPartition names the partition in an error that does not already.
 func inPartition(key partitionKey, err error) error {
-	if isRefusal(err) {
+	if isRefusal(err) || strings.Contains(err.Error(), key.dir()) {
 		return err
 	}
 	return fmt.Errorf("%s: %w", key, err)

@@ -1,12 +1,12 @@
 package archive
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"time"
 
-	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/fetcher"
 	"replicate.example/replicate/internal/inside"
 	"replicate.example/replicate/store"
@@ -66,7 +66,7 @@ func (m *member) unassign(p *partition) {
 func (m *member) overtaken(p *partition) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.logger.Info("another member has gone on with a partition", "partition", p.key.String())
+	m.logger.Debug("another member has gone on with a partition", "partition", p.key.String())
 	if m.unassign(p); p.life != nil {
 		m.claimAfter(p.life, p, rejoinDelay)
 	}
@@ -112,6 +112,7 @@ func (m *member) claim(life context.Context, p *partition) error {
 	var head *manifest
 	if err == nil {
 		head, p.strays, err = m.head(life, p.key)
+		p.strays = m.own(p.strays)
 	}
 	if err != nil {
 		return m.fetchOnTrust(life, p, err)
@@ -165,7 +166,7 @@ func (m *member) takeOver(ctx context.Context, p *partition, head *manifest) (h 
 		return h, err
 	}
 	if l, ours := head.current(), m.store.ClusterID(); l != nil && l.ClusterID != "" && ours != "" && l.ClusterID != ours && !m.AcceptNewCluster {
-		return h, refusal{&fetcher.ClusterError{Stored: l.ClusterID, Found: ours}}
+		return h, refusal{&fetcher.ClusterMismatchError{Stored: l.ClusterID, Found: ours}}
 	}
 	m.mu.Lock()
 	p.fenced = true
@@ -184,7 +185,7 @@ func (m *member) takeOver(ctx context.Context, p *partition, head *manifest) (h 
 	if l := claim.current(); l != nil {
 		log, err := r.begin(l, l.BatchEnd)
 		if err == nil {
-			err = r.finish(l, log.ID, l.Groups, nil)
+			err = cmp.Or(r.setGroups(log.ID, l.Groups), r.finish(l, log.ID, nil))
 		}
 		if err != nil {
 			return h, err
@@ -202,13 +203,14 @@ func (m *member) clear(ctx context.Context, head *manifest) error {
 	if err := m.store.Sync(); err != nil {
 		return err
 	}
-	_, h, err := m.catalog.load(m.store, head.key(), m.id)
+	n, h, err := m.catalog.load(m.store, head.key(), m.id)
 	archiving := m.store.Archiving(inside.Key{})
 	for _, log := range h.logs {
 		unarchived := log.Bytes > 0 && log.ArchivedOffset < log.BatchEnd
 		switch {
 		case err != nil:
-		case !unarchived || head.covers(log):
+		case !unarchived || n.Head != nil && head.covers(log): // Without a note, the store was filled apart from the archive.
+			m.logger.Debug("dropping a stretch that the archive has", "log", log.String(), "start_offset", log.LogStart, "end_offset", log.LogEnd)
 			err = archiving.Drop(ctx, log.ID, store.ReasonHandedOver)
 		case log.SetAside == "":
 			err = archiving.Strand(ctx, log)
@@ -220,11 +222,16 @@ func (m *member) clear(ctx context.Context, head *manifest) error {
 // covers reports whether another member has archived the batches that the store had not yet uploaded.
 func (m *manifest) covers(log store.Log) bool {
 	l, from := m.log(log.Generation, log.SetAside), max(log.ArchivedOffset, log.LogStart)
-	if l == nil || checkpoint.TopicID(l.TopicID) != log.TopicID || l.ClusterID != log.ClusterID || l.BatchEnd < log.BatchEnd {
+	if l == nil || l.TopicID != log.TopicID || l.ClusterID != log.ClusterID || l.BatchEnd < log.BatchEnd {
 		return false
 	}
-	if l.Start >= log.BatchEnd {
-		return true // The archive's own policy has since let them go.
+	expired := func(e event) bool {
+		return e.Reason == store.ReasonArchiveRetention && e.Generation == log.Generation && e.StartOffset <= from
+	}
+	if l.Start > from && !slices.ContainsFunc(m.Events, expired) {
+		return false
+	} else if l.Start >= log.BatchEnd {
+		return true
 	}
 	sameEpoch := l.epochs().TruncateFromEnd(log.BatchEnd).LatestEpoch() == log.Epochs.LatestEpoch()
 	return sameEpoch && !slices.ContainsFunc(l.Gaps, func(g gap) bool { return g.StartOffset < log.BatchEnd && g.EndOffset > from })

@@ -32,7 +32,7 @@ func (d *draft) upload(ctx context.Context, l *archivedLog, log store.Log) error
 		return err
 	}
 	s := segment{
-		Name: segmentName(from, d.Number, d.Encrypted), span: span{Branch: l.Branch, Start: l.BatchEnd, End: end},
+		Name: segmentName(from, d.Number, a.link.Writer, d.Encrypted), span: span{Branch: l.Branch, Start: l.BatchEnd, End: end},
 		MaxTimestamp: checkpoint.Unknown, StoredAt: storedAt,
 	}
 	ctx, cancel := context.WithTimeout(ctx, segmentTimeout)
@@ -53,6 +53,7 @@ func (d *draft) upload(ctx context.Context, l *archivedLog, log store.Log) error
 	})
 	// The name is new, so only the SDK's repeat of this very request can have taken it.
 	if err != nil && !errors.Is(err, bucket.ErrExists) {
+		a.sent.Add(-s.Size) // Or each failed try would pass for progress.
 		return err
 	}
 	d.Segments = append(d.Segments, s)
@@ -96,6 +97,7 @@ func (d *draft) copyBatches(w io.Writer, l *archivedLog, log store.Log, s *segme
 		} else if b.Transactional() && !b.Control() && find(t.ProducerID) < 0 {
 			open = append(slices.Clip(open), checkpoint.Transaction{ProducerID: t.ProducerID, FirstOffset: t.FirstOffset})
 		}
+		l.Highest = highest{max(l.Highest.Offset, b.End()), max(l.Highest.Timestamp, b.MaxTimestamp())}
 		s.Bytes, s.MaxTimestamp, l.LastEpoch = s.Bytes+int64(len(b)), max(s.MaxTimestamp, b.MaxTimestamp()), b.Epoch()
 		if log.Current() {
 			l.Landmarks = l.Landmarks.Add(history.Mark(b, open))

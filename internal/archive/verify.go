@@ -18,7 +18,8 @@ const segmentsAtOnce = 3
 type Verification struct {
 	Logs     []store.Log
 	Findings []verify.Finding
-	Unopened int64 // Encrypted segments that were held only against their checksums, for want of an identity.
+	Unlisted []string // Segments that follow their partition's last manifest.
+	Unopened int64    // Encrypted segments that were held only against their checksums, for want of an identity.
 }
 
 // Verify reads every manifest and segment of the logs that a filter takes, and keeps nothing.
@@ -27,6 +28,7 @@ func (a *Archive) Verify(ctx context.Context, filter selection.Filter) (v Verifi
 	if err != nil {
 		return v, err
 	}
+	v.Unlisted = unlisted(all)
 	heads := map[partitionKey]*manifest{}
 	for _, s := range all {
 		if heads[s.partitionKey] = s.head; s.damage != nil {
@@ -51,7 +53,7 @@ func (a *Archive) verifyLog(ctx context.Context, head *manifest, log store.Log, 
 	report := func(result verify.Result, from, to int64, problem string) {
 		found = append(found, verify.Finding{Log: &log.Identity, Result: result, StartOffset: from, EndOffset: to, Problem: problem})
 	}
-	c, err := a.contents(ctx, head, head.log(log.Generation, log.SetAside))
+	c, err := a.contents(ctx, head, head.log(log.Generation, log.SetAside), highest{})
 	if err != nil {
 		return nil, err
 	}

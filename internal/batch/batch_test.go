@@ -118,7 +118,8 @@ func TestSameOrigin(t *testing.T) {
 		want   bool
 	}{
 		"thinned":         {change(func(s *batchtest.Spec) { s.Records = s.Records[2:3] }), true},
-		"emptied":         {change(func(s *batchtest.Spec) { s.Records = nil }), true},
+		"emptied":         {change(func(s *batchtest.Spec) { s.Records, s.Stamp = nil, 12 }), true},
+		"another emptied": {change(func(s *batchtest.Spec) { s.Records, s.Stamp = nil, 9 }), false},
 		"recompressed":    {compressed(t, kgo.GzipCompression(), ours), true},
 		"another value":   {change(func(s *batchtest.Spec) { s.Records[3].Value = []byte("x") }), false},
 		"an empty key":    {change(func(s *batchtest.Spec) { s.Records[0].Key = []byte{} }), false},

@@ -27,6 +27,9 @@ func SameOrigin(ours, theirs Batch) (bool, error) {
 	if err != nil {
 		return false, err
 	}
+	if !couldBecome(ours, a, theirs) || !couldBecome(theirs, b, ours) {
+		return false, nil
+	}
 	for len(a) > 0 && len(b) > 0 {
 		switch {
 		case a[0].Offset < b[0].Offset:
@@ -40,6 +43,14 @@ func SameOrigin(ours, theirs Batch) (bool, error) {
 		}
 	}
 	return true, nil
+}
+
+// couldBecome judges a batch that the cleaner has emptied by all that it has left, which is the timestamp of one of its records.
+func couldBecome(whole Batch, records []*Record, emptied Batch) bool {
+	if emptied.Count() != 0 || whole.Magic() != 2 || whole.Thinned() || whole.MaxTimestamp() == emptied.MaxTimestamp() {
+		return true
+	}
+	return slices.ContainsFunc(records, func(r *Record) bool { return Timestamp(r) == emptied.MaxTimestamp() })
 }
 
 func sameHeader(a, b Batch) bool {

@@ -24,7 +24,7 @@ import (
 const (
 	incomingDir = ".incoming"
 	// A file that is still being written after this long is taken for a dead process's.
-	abandonedAfter = 24 * time.Hour
+	abandonedAfter = time.Hour
 )
 
 // directory is a bucket on a file system. The driver of gocloud.dev neither syncs, nor has one winner

@@ -59,7 +59,7 @@ func TestOnlyAbandonedFilesAreSwept(t *testing.T) {
 	location := newDirectory(t)
 	dir := filepath.Join(Directory(location), incomingDir)
 	must(t, os.MkdirAll(dir, 0o700))
-	for name, age := range map[string]time.Duration{"live": time.Hour, "dead": abandonedAfter + time.Hour} {
+	for name, age := range map[string]time.Duration{"live": abandonedAfter / 2, "dead": abandonedAfter + time.Hour} {
 		must(t, os.WriteFile(filepath.Join(dir, name), nil, 0o600))
 		must(t, os.Chtimes(filepath.Join(dir, name), time.Time{}, time.Now().Add(-age)))
 	}

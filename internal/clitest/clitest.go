@@ -91,7 +91,7 @@ func Start(tb testing.TB, args ...string) *Process {
 func StartWith(tb testing.TB, variables []string, args ...string) *Process {
 	tb.Helper()
 	p := &Process{Cmd: exec.Command(binary, args...), tb: tb, done: make(chan struct{})}
-	p.Cmd.Stdout, p.Cmd.Stderr = &p.stdout, &p.stderr
+	p.Stdout, p.Stderr = &p.stdout, &p.stderr
 	p.Env = append(append(os.Environ(), variables...), "AWS_EC2_METADATA_DISABLED=true")
 	if err := p.Start(); err != nil {
 		tb.Fatal(err)

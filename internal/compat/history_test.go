@@ -102,7 +102,7 @@ func (w *writer) close() {
 func (w *writer) create(topic store.Topic, partition, generation int32, supersedes store.LogID) store.LogID {
 	check(w.t, w.SetTopic(topic))
 	identity := checkpoint.Identity{Topic: topic.Name, Partition: partition, Generation: generation, TopicID: topic.ID, ClusterID: clusterID}
-	return try(w.Create(store.NewLog{Identity: identity, Supersedes: supersedes, Reason: store.ReasonTopicRecreated})).in(w.t).ID
+	return try(w.Create(store.LogSpec{Identity: identity, Supersedes: supersedes, Reason: store.ReasonTopicRecreated})).in(w.t).ID
 }
 
 func (w *writer) add(id store.LogID, specs ...batchtest.Spec) {

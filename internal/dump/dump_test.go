@@ -20,7 +20,7 @@ func TestARefusedBatchCostsOnlyItself(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer s.Close()
-	log, _ := s.Create(store.NewLog{Identity: checkpoint.Identity{Topic: "t", Generation: 1}})
+	log, _ := s.Create(store.LogSpec{Identity: checkpoint.Identity{Topic: "t", Generation: 1}})
 	huge := batchtest.Seal(kmsg.RecordBatch{FirstOffset: 1, Magic: 2, NumRecords: batch.MaxRecords + 1})
 	batches := slices.Concat(batchtest.Data(0, 0, 0, "v").Bytes(), huge, batchtest.Data(0, 2, 2, "v").Bytes())
 	if _, err := s.Append(log.ID, store.Append{Batches: batches}); err != nil || s.Sync() != nil {

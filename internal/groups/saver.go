@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	interval = time.Minute
+	interval, lookEvery = time.Minute, 4 * time.Second
 	// The first save waits this long for partitions that are still being checked against their leaders.
 	settleLimit = 5 * time.Second
 	// The last save holds up the end of a run, so it has less time than the others.
@@ -83,16 +83,25 @@ func (s *Saver) run(ctx context.Context) {
 	const poll = 100 * time.Millisecond
 	for s.mirror.Ready() != nil && pause(ctx, poll) {
 	}
-	for waited := time.Duration(0); waited < settleLimit && slices.ContainsFunc(s.mirror.Progress(), unsettled) && pause(ctx, poll); {
-		waited += poll
-	}
-	for {
-		started := time.Now()
+	for ctx.Err() == nil {
+		for waited := time.Duration(0); waited < settleLimit && slices.ContainsFunc(s.mirror.Progress(), unsettled) && pause(ctx, poll); {
+			waited += poll
+		}
+		started, saved := time.Now(), s.logs()
 		s.save(ctx, saveLimit)
-		if !pause(ctx, interval-time.Since(started)) {
-			return
+		// A new log does not wait for the interval: a member of a group may have it for less than that.
+		for time.Since(started) < interval && pause(ctx, min(lookEvery, interval-time.Since(started))) && !s.hasGained(saved) {
 		}
 	}
+}
+
+func (s *Saver) hasGained(before map[topicPartition]store.Log) bool {
+	for tp, log := range s.logs() {
+		if before[tp].ID != log.ID {
+			return true
+		}
+	}
+	return false
 }
 
 // unsettled reports whether the partition has no log yet, or one that may be about to be superseded.

@@ -64,7 +64,7 @@ func newRig(t *testing.T) *rig {
 	r.store, err = store.Open(t.TempDir(), store.Options{})
 	must(t, err)
 	t.Cleanup(func() { must(t, r.store.Close()) })
-	r.log, err = r.store.Create(store.NewLog{Identity: checkpoint.Identity{
+	r.log, err = r.store.Create(store.LogSpec{Identity: checkpoint.Identity{
 		Topic: "orders", Generation: 1, ClusterID: metadata.Cluster, TopicID: checkpoint.TopicID(metadata.Topics["orders"].ID),
 	}})
 	must(t, err)

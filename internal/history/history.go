@@ -16,6 +16,7 @@ type Link struct {
 	URL       string `json:"url"`       // Empty while the store is detached.
 	ID        string `json:"id"`        // Of the archive that the logs' archived offsets speak of.
 	Confirmed bool   `json:"confirmed"` // The URL has been seen to hold that archive.
+	Writer    string `json:"writer"`    // Marks the segments that this store uploads.
 
 	Recipients     []string `json:"recipients"`
 	Plain          bool     `json:"plain"` // The user has said to stop encrypting.

@@ -108,7 +108,7 @@ func attached(t *testing.T, partitions ...fetcher.Progress) *Metrics {
 }
 
 func makeGap(t *testing.T, s *store.Store, topic string) {
-	log := must(s.Create(store.NewLog{Identity: checkpoint.Identity{Topic: topic, Generation: 1}}))
+	log := must(s.Create(store.LogSpec{Identity: checkpoint.Identity{Topic: topic, Generation: 1}}))
 	must(s.RestartAt(log.ID, 10))
 	if err := s.Sync(); err != nil {
 		t.Fatal(err)

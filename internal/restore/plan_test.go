@@ -62,7 +62,7 @@ func TestGapsAndGenerations(t *testing.T) {
 	excerpttest.Same(t, "across a gap", g.consume()[0].Plain(), append(batchtest.Data(0, 0, 9, "a").Records, batchtest.Data(0, 15, 16, "b").Records...))
 
 	excerpttest.Edit(t, g.dir, func(s *store.Store) {
-		_, err := s.Create(store.NewLog{Identity: checkpoint.Identity{Topic: "orders", Generation: 2}, Supersedes: log.ID, Reason: store.ReasonTopicRecreated})
+		_, err := s.Create(store.LogSpec{Identity: checkpoint.Identity{Topic: "orders", Generation: 2}, Supersedes: log.ID, Reason: store.ReasonTopicRecreated})
 		must(t, err)
 	})
 	g.refused(Options{}, "several generations", "--generation")

@@ -83,7 +83,7 @@ func TestResolve(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer s.Close()
-	log, _ := s.Create(store.NewLog{Identity: checkpoint.Identity{Topic: "t", Generation: 1}, Start: 2})
+	log, _ := s.Create(store.LogSpec{Identity: checkpoint.Identity{Topic: "t", Generation: 1}, Start: 2})
 	// Each timestamp is its offset. The records at 500 and 501 are aborted.
 	log, err = s.Append(log.ID, store.Append{Batches: batchtest.Join(
 		batchtest.Data(0, 2, 5, ""), batchtest.Data(0, 100, 100, ""), batchtest.Data(0, 500, 501, "").In(7), batchtest.Marker(0, 502, 7, false),

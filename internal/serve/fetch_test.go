@@ -56,7 +56,7 @@ func TestFetchRefusals(t *testing.T) {
 
 func TestOnlyTheFirstBatchExceedsTheLimits(t *testing.T) {
 	r := newRig(t, data(0, 0, 0, "a"), data(0, 1, 1, "a"), data(0, 2, 2, "a"))
-	r.log = r.create(store.NewLog{Identity: checkpoint.Identity{Topic: orders, Partition: 1, Generation: 1, TopicID: ordersID}})
+	r.log = r.create(store.LogSpec{Identity: checkpoint.Identity{Topic: orders, Partition: 1, Generation: 1, TopicID: ordersID}})
 	r.append(data(0, 0, 0, "b"))
 	w, size := r.live().dial(), int32(len(data(0, 0, 0, "a").Bytes()))
 	for _, c := range []struct {
@@ -264,7 +264,7 @@ func TestANewGenerationTakesOver(t *testing.T) {
 	w, byID := r.dial(), fetchRequest(10)
 	byID.Version, byID.MaxWaitMillis = 16, int32(2*patience.Milliseconds())
 	w.send(byID)
-	r.log = r.create(store.NewLog{Identity: checkpoint.Identity{Topic: orders, Generation: 2, TopicID: checkpoint.TopicID{2}}, Supersedes: r.log.ID})
+	r.log = r.create(store.LogSpec{Identity: checkpoint.Identity{Topic: orders, Generation: 2, TopicID: checkpoint.TopicID{2}}, Supersedes: r.log.ID})
 	wantCode(t, "the waiting fetch", receive[*kmsg.FetchResponse](w, byID).Topics[0].Partitions[0].ErrorCode, kerr.UnknownTopicID)
 	r.append(data(0, 0, 1, "new"))
 	equal(t, "values", r.consume(0, 0, plenty), "new0 new1")
@@ -310,7 +310,7 @@ func TestLargeAndSmallRecordsKeepTheirPlaces(t *testing.T) {
 	wanted := request.Topics[0].Partitions[0]
 	for _, spec := range specs[1:] {
 		wanted.Partition++
-		r.log = r.create(store.NewLog{Identity: checkpoint.Identity{Topic: orders, Partition: wanted.Partition, Generation: 1, TopicID: ordersID}})
+		r.log = r.create(store.LogSpec{Identity: checkpoint.Identity{Topic: orders, Partition: wanted.Partition, Generation: 1, TopicID: ordersID}})
 		r.append(spec)
 		request.Topics[0].Partitions = append(request.Topics[0].Partitions, wanted)
 	}

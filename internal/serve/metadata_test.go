@@ -16,7 +16,7 @@ import (
 
 func TestMetadata(t *testing.T) {
 	r := newRig(t, data(3, 0, 0, "a"))
-	r.create(store.NewLog{Identity: checkpoint.Identity{Topic: "ancient", Partition: 1, Generation: 1}})
+	r.create(store.LogSpec{Identity: checkpoint.Identity{Topic: "ancient", Partition: 1, Generation: 1}})
 	must(t, errors.Join(r.store.SetTopic(store.Topic{Name: orders, ID: ordersID, Partitions: 3}), r.store.Sync()))
 	first := r.live().dial().metadata()
 	equal(t, "address", fmt.Sprintf("%s:%d", first.Brokers[0].Host, first.Brokers[0].Port), r.server.Addr())

@@ -88,7 +88,7 @@ func newRig(tb testing.TB, specs ...batchtest.Spec) *rig {
 	must(tb, err)
 	tb.Cleanup(func() { must(tb, r.store.Close()) })
 	must(tb, r.store.SetClusterID("source"))
-	r.log = r.create(store.NewLog{Identity: checkpoint.Identity{Topic: orders, Generation: 1, TopicID: ordersID}})
+	r.log = r.create(store.LogSpec{Identity: checkpoint.Identity{Topic: orders, Generation: 1, TopicID: ordersID}})
 	r.append(specs...)
 	return r
 }
@@ -117,7 +117,7 @@ func (r *rig) durable(log store.Log, err error) store.Log {
 	return log
 }
 
-func (r *rig) create(n store.NewLog) store.Log { return r.durable(r.store.Create(n)) }
+func (r *rig) create(n store.LogSpec) store.Log { return r.durable(r.store.Create(n)) }
 
 func (r *rig) append(specs ...batchtest.Spec) {
 	r.durable(r.store.Append(r.log.ID, store.Append{Batches: batchtest.Join(specs...)}))

@@ -143,7 +143,7 @@ func (w *walk) compare(theirs batch.Batch) error {
 }
 
 // Refetch returns the function with which a store repairs itself from this cluster.
-func (c *Cluster) Refetch(s *store.Store) store.Refetch {
+func (c *Cluster) Refetch(s *store.Store) store.RefetchFunc {
 	return func(ctx context.Context, log store.Log, from, to int64) (data []byte, sameHistory bool, err error) {
 		start, end, err := c.bounds(ctx, log.Identity)
 		if errors.Is(err, errAbsent) || errors.Is(err, errRecreated) {

@@ -66,7 +66,7 @@ func (c *Cluster) refresh(ctx context.Context) error {
 		return err
 	}
 	if id := response.ClusterID; id != nil && *id != "" && c.clusterID != "" && *id != c.clusterID {
-		return &fetcher.ClusterError{Stored: c.clusterID, Found: *id}
+		return &fetcher.ClusterMismatchError{Stored: c.clusterID, Found: *id}
 	}
 	c.leaders, c.canName = map[topicPartition]leader{}, response.Version >= 4
 	for _, topic := range response.Topics {

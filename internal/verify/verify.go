@@ -35,7 +35,7 @@ type Finding struct {
 
 // Repair mends a store from its source. Without one it gives damaged ranges up, but only if the source is gone.
 func Repair(ctx context.Context, s *store.Store, cluster *source.Cluster, sourceGone bool) (findings []Finding, err error) {
-	var refetch store.Refetch = func(context.Context, store.Log, int64, int64) ([]byte, bool, error) {
+	var refetch store.RefetchFunc = func(context.Context, store.Log, int64, int64) ([]byte, bool, error) {
 		if sourceGone {
 			return nil, false, nil
 		}

@@ -53,7 +53,7 @@ func Store(tb testing.TB, topic store.Topic, logs ...Log) string {
 		Must(tb, s.SetTopic(topic))
 		for i, l := range logs {
 			identity := checkpoint.Identity{Topic: topic.Name, Partition: int32(i), Generation: 1, TopicID: topic.ID, ClusterID: "source"}
-			log, err := s.Create(store.NewLog{Identity: identity, Start: l.Start})
+			log, err := s.Create(store.LogSpec{Identity: identity, Start: l.Start})
 			Must(tb, err)
 			for _, a := range l.Appends {
 				_, err = s.Append(log.ID, a)
