@@ -8,13 +8,14 @@ before:
   hooks:
     - mkdir -p deploy/completions
     # With the release's flags, this shares its compiled packages with the build for this machine.
-    - sh -ec 'for shell in bash zsh fish; do go run -trimpath ./cmd/replicate completion $shell >deploy/completions/replicate.$shell; done'
+    - sh -ec 'for shell in bash zsh fish; do go run -trimpath -tags disable_grpc_modules ./cmd/replicate completion $shell >deploy/completions/replicate.$shell; done'
 
 builds:
   - main: ./cmd/replicate
     goos: [linux, darwin, windows]
     goarch: [amd64, arm64]
     flags: [-trimpath]
+    tags: [disable_grpc_modules] # Google's storage client has a gRPC transport, which is large and is not used.
     ldflags: ["-s -w -X main.version={{ .Version }}"]
     mod_timestamp: "{{ .CommitTimestamp }}"
 

@@ -145,7 +145,7 @@ func run(ctx context.Context, o options) error {
 	defer os.RemoveAll(scratch)
 	if o.binary == "" && !o.stay {
 		log.Print("building replicate")
-		if o.binary, err = clitest.Build(scratch); err != nil {
+		if o.binary, err = clitest.Build(scratch, "CGO_ENABLED=0"); err != nil {
 			return err
 		}
 	}

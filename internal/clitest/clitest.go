@@ -36,11 +36,12 @@ func Main(m *testing.M) int {
 	return m.Run()
 }
 
-// Build compiles the binary into a directory, as a release does, and returns its path.
-func Build(dir string) (string, error) {
+// Build compiles the binary into a directory, and returns its path. With nothing added to the environment,
+// it shares its compiled packages with the tests.
+func Build(dir string, environment ...string) (string, error) {
 	path := filepath.Join(dir, "replicate")
 	build := exec.Command("go", "build", "-o", path, "replicate.example/replicate/cmd/replicate")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	build.Env = append(os.Environ(), environment...)
 	if out, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building replicate: %w\n%s", err, out)
 	}
