@@ -30,6 +30,9 @@ var (
 // The seed fixes those; which write a disk fault strikes can vary with the store's own goroutines.
 func TestSimulation(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // Each seed is small and short-lived.
+	if testing.Short() {
+		*seeds = min(*seeds, 60)
+	}
 	reached := map[string]int{}
 	for seed := *firstSeed; seed < *firstSeed+*seeds && !t.Failed(); seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) { simulate(t, uint64(seed), reached) })

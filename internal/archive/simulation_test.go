@@ -29,6 +29,9 @@ var (
 // pruned, restarted and replaced while uploads fail. What is pulled must equal the plain store.
 func TestSimulation(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(1000))
+	if testing.Short() {
+		*seeds = min(*seeds, 15)
+	}
 	reached := map[string]int{}
 	var mu sync.Mutex
 	var running errgroup.Group

@@ -14,9 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go/logging"
 	"gocloud.dev/blob"
-	_ "gocloud.dev/blob/azureblob" // Each registers its scheme.
-	_ "gocloud.dev/blob/gcsblob"
-	_ "gocloud.dev/blob/s3blob"
+	_ "gocloud.dev/blob/s3blob" // It registers its scheme.
 	"gocloud.dev/gcerrors"
 )
 
@@ -32,6 +30,9 @@ func openCloud(ctx context.Context, location string) (Bucket, error) {
 	u, err := url.Parse(location)
 	if err != nil {
 		return nil, err
+	}
+	if !blob.DefaultURLMux().ValidBucketScheme(u.Scheme) {
+		return nil, fmt.Errorf("this build has the tag s3only, and so no driver for %s://", u.Scheme)
 	}
 	prefix := strings.Trim(u.Path, "/")
 	u.Path = ""
