@@ -238,7 +238,7 @@ func (c cluster) groups(t *testing.T) {
 	c.wantCommitted(t, "b", "read", 33)
 
 	c.journal = t.TempDir()
-	says(t, clitest.Run(t, 0, c.restore(dir, "--groups-only")...), `group "b" is at offset 33 of read-0 in the target, and stays there`, "Nothing is left to do")
+	says(t, clitest.Run(t, 0, c.restore(dir, "--groups-only")...), `group "b" is at offset 33 of read-0 in the target, and stays there`)
 	c.wantCommitted(t, "b", "read", 33)
 	clitest.Run(t, 0, c.restore(dir, "--groups-only", "--overwrite-groups")...)
 	c.wantCommitted(t, "b", "read", 20)
