@@ -38,18 +38,31 @@ type Landmark struct {
 	Epoch int32
 	Open  []checkpoint.Transaction // After the batch.
 
-	crc, origin uint32
-	cleaned     bool
+	crc, origin  uint32
+	cleaned      bool
+	maxTimestamp int64
 }
 
 // Mark describes a batch.
 func Mark(b batch.Batch, open []checkpoint.Transaction) Landmark {
-	return Landmark{End: b.End(), Epoch: b.Epoch(), Open: open, crc: b.CRC(), origin: b.Origin(), cleaned: b.Cleaned()}
+	return Landmark{End: b.End(), Epoch: b.Epoch(), Open: open, crc: b.CRC(), origin: b.Origin(), cleaned: b.Cleaned(), maxTimestamp: b.MaxTimestamp()}
 }
 
 // Is reports whether the batch is the one described, or what the log cleaner has made of it.
 func (l Landmark) Is(b batch.Batch) bool {
-	return b.End() == l.End && b.Origin() == l.origin && (b.CRC() == l.crc || l.cleaned || b.Cleaned())
+	switch {
+	case b.End() != l.End || b.Origin() != l.origin:
+		return false
+	case b.CRC() == l.crc:
+		return true
+	case b.Cleaned():
+		return l.cleaned || b.MaxTimestamp() <= l.maxTimestamp
+	case !l.cleaned:
+		return false
+	}
+	// Ours was cleaned, and this replica's is whole: our newest record must be among its own.
+	records, _ := b.Records()
+	return b.MaxTimestamp() == l.maxTimestamp || slices.ContainsFunc(records, func(r *batch.Record) bool { return batch.Timestamp(r) == l.maxTimestamp })
 }
 
 // Landmarks are in order of offset: each of a log's last batches, and ever fewer of the older ones.
@@ -115,7 +128,7 @@ func (all Landmarks) MarshalBinary() ([]byte, error) {
 		if l.cleaned {
 			cleaned = 1
 		}
-		w, end = w.Int(l.End-end, int64(l.Epoch), int64(int32(l.crc)), int64(int32(l.origin)), cleaned, int64(len(l.Open))), l.End
+		w, end = w.Int(l.End-end, int64(l.Epoch), int64(int32(l.crc)), int64(int32(l.origin)), cleaned, l.maxTimestamp, int64(len(l.Open))), l.End
 		for _, t := range l.Open {
 			w = w.Int(t.ProducerID, t.FirstOffset)
 		}
@@ -129,7 +142,7 @@ func (all *Landmarks) UnmarshalBinary(data []byte) error {
 	var got Landmarks
 	end, rising := int64(0), true
 	for range r.Count() {
-		l := Landmark{End: end + r.Int(), Epoch: r.Int32(), crc: uint32(r.Int32()), origin: uint32(r.Int32()), cleaned: r.Int() != 0}
+		l := Landmark{End: end + r.Int(), Epoch: r.Int32(), crc: uint32(r.Int32()), origin: uint32(r.Int32()), cleaned: r.Int() != 0, maxTimestamp: r.Int()}
 		for range r.Count() {
 			l.Open = append(l.Open, checkpoint.Transaction{ProducerID: r.Int(), FirstOffset: r.Int()})
 		}

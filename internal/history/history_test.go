@@ -44,6 +44,11 @@ func TestIs(t *testing.T) {
 			t.Errorf("%s: got %t", name, got)
 		}
 	}
+	later := batchtest.Data(3, 10, 12, "a")
+	later.Records[0].Timestamp = 99
+	if l := Mark(thinned.Bytes(), nil); !l.Is(ours.Bytes()) || l.Is(later.Bytes()) {
+		t.Error("a thinned batch is not told from another by its timestamp")
+	}
 }
 
 func FuzzLandmarks(f *testing.F) {
