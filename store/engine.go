@@ -210,17 +210,28 @@ func (s *Store) compactSegment(ctx context.Context, segment int64) error {
 	return s.compact(ctx, segmentKey(segment), after(place{segment, 1 << 62}.key()))
 }
 
-// compact rewrites a range of keys. Pebble would keep it waiting for ever behind compactions that fail.
+// compact rewrites a range of keys. Pebble would keep it waiting for ever behind compactions that fail,
+// and can panic if one that is waiting is cancelled. So it is left behind, until the database is closed.
 func (s *Store) compact(ctx context.Context, start, end []byte) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+	if err := cmp.Or(s.Err(), ctx.Err()); err != nil {
+		return err
+	}
+	done := make(chan error, 1)
 	go func() {
-		select {
-		case <-s.Failed():
-			cancel()
-		case <-ctx.Done():
-		}
+		var err error
+		defer func() { done <- err }()
+		defer recoverDamage(s.dir, &err) // One that was left behind may go on to find the database closed.
+		err = s.db.Compact(s.lifetime, start, end, false)
 	}()
-	err := s.db.Compact(ctx, start, end, false)
-	return cmp.Or(s.Err(), brief(err))
+	select {
+	case err := <-done:
+		return cmp.Or(s.Err(), brief(err))
+	case <-s.Failed():
+	case <-ctx.Done():
+	}
+	select {
+	case <-done:
+	case <-time.After(250 * time.Millisecond): // By now it is past its start, where it would race with Close.
+	}
+	return cmp.Or(s.Err(), ctx.Err())
 }

@@ -5,6 +5,7 @@
 package store
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -50,6 +51,9 @@ type Store struct {
 	writer  *writer
 	space   space
 
+	lifetime context.Context // Ends once the database is closed.
+	end      context.CancelFunc
+
 	tableOptions sstable.WriterOptions
 	reclaiming   sync.Mutex
 	stuck        atomic.Int64 // Bytes of garbage that lie in damaged tables.
@@ -77,6 +81,7 @@ func Open(dir string, options Options) (*Store, error) {
 		options.Memory = 128 << 20
 	}
 	s := &Store{dir: dir, options: options, volume: disk.Of(dir), growing: map[growingKey]numberedEvent{}, lastCut: map[LogID]int64{}}
+	s.lifetime, s.end = context.WithCancel(context.Background())
 	s.space.files, s.space.dir, s.space.minFree = s.volume.FS, dir, options.MinFree
 	s.guard = disk.NewGuard(s.volume.FS, s.space.releaseReserve)
 	if err := s.open(); err != nil {
@@ -232,6 +237,7 @@ func (s *Store) release() (err error) {
 	if s.db != nil {
 		err = s.db.Close()
 	}
+	s.end()
 	if s.unlock != nil {
 		err = errors.Join(err, s.unlock())
 	}
