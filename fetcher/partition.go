@@ -67,7 +67,7 @@ func (p *partition) errand(f *fetcher, now time.Time) (e errand, ok bool, notBef
 	if now.Before(p.notBefore) {
 		return e, false, p.notBefore
 	}
-	if p.machine.asking == askRecords && !p.finished() && f.byName(p.machine.leader) && p.silence.tooLong(now.Sub(p.answeredAt)-p.manager.config.Fetch.MaxWait) {
+	if p.machine.checked() && !p.finished() && f.byName(p.machine.leader) && p.silence.tooLong(now.Sub(p.answeredAt)-p.manager.config.Fetch.MaxWait) {
 		p.recheck()
 	}
 	r := p.machine.request(p.log)
