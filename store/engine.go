@@ -230,7 +230,8 @@ func (s *Store) compact(ctx context.Context, start, end []byte) error {
 	case <-ctx.Done():
 	}
 	select {
-	case <-done:
+	case err := <-done:
+		return cmp.Or(s.Err(), ctx.Err(), brief(err))
 	case <-time.After(250 * time.Millisecond): // By now it is past its start, where it would race with Close.
 	}
 	return cmp.Or(s.Err(), ctx.Err())
