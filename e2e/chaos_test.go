@@ -110,7 +110,7 @@ func (s *topic) keepTransacting(id string, seed uint64) (stop func()) {
 		}
 		var records []*kgo.Record
 		for range 1 + random.IntN(20) {
-			records = append(records, &kgo.Record{Partition: random.Int32N(chaosPartitions), Value: bytes.Repeat(noise(20), 10)})
+			records = append(records, &kgo.Record{Partition: random.Int32N(chaosPartitions), Value: bytes.Repeat(kafkatest.Noise(20), 10)})
 		}
 		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 		defer cancel()

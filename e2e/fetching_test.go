@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"replicate.example/replicate/internal/clitest"
+	"replicate.example/replicate/internal/kafkatest"
 )
 
 var oneFetcher = []string{"-X", "num.replica.fetchers=1"}
@@ -26,7 +27,7 @@ func TestRecordLargerThanEveryFetchLimit(t *testing.T) {
 	source := newTopic(t, oneBroker.get(t), configs{"max.message.bytes": "8000000"}, onBroker1(3)...)
 	source.reconnect(kgo.ProducerBatchMaxBytes(8_000_000))
 	source.writeBulk(3)
-	source.send(&kgo.Record{Partition: 1, Value: []byte("small")}, &kgo.Record{Partition: 2, Value: noise(7_000_000)})
+	source.send(&kgo.Record{Partition: 1, Value: []byte("small")}, &kgo.Record{Partition: 2, Value: kafkatest.Noise(7_000_000)})
 	r := newReplica(source)
 	limits := append([]string{"-X", "replica.fetch.max.bytes=1048576", "-X", "replica.fetch.response.max.bytes=1048576"}, oneFetcher...)
 	r.once(0, limits...)

@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -62,10 +61,7 @@ func (s *topic) delete() {
 
 func (s *topic) newClient(options ...kgo.Opt) *kgo.Client {
 	s.t.Helper()
-	client, err := s.cluster.Client(append([]kgo.Opt{
-		kgo.DefaultProduceTopic(s.name), kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.DisableClientMetrics(),
-	}, options...)...)
+	client, err := s.cluster.Producer(s.name, options...)
 	must(s.t, err)
 	s.t.Cleanup(client.Close)
 	return client
@@ -119,13 +115,6 @@ func keyedByValue(values ...string) (records []*kgo.Record) {
 	return records
 }
 
-// noise is a value that does not compress.
-func noise(size int) []byte {
-	value := make([]byte, size)
-	_, _ = rand.Read(value)
-	return value
-}
-
 const (
 	mebibyte        = 1 << 20
 	bulkPerMebibyte = 16
@@ -135,7 +124,7 @@ const (
 func (s *topic) writeBulk(mebibytes int) {
 	s.t.Helper()
 	for range mebibytes * bulkPerMebibyte {
-		s.send(&kgo.Record{Value: noise(mebibyte / bulkPerMebibyte)})
+		s.send(&kgo.Record{Value: kafkatest.Noise(mebibyte / bulkPerMebibyte)})
 	}
 }
 
@@ -165,7 +154,7 @@ func (s *topic) keepWriting(partitions int32, recordSize int) (stop func()) {
 	return keepDoing(s.t, 20*time.Millisecond, func() error {
 		var records []*kgo.Record
 		for i := range 4 * partitions {
-			records = append(records, &kgo.Record{Partition: i % partitions, Value: noise(recordSize)})
+			records = append(records, &kgo.Record{Partition: i % partitions, Value: kafkatest.Noise(recordSize)})
 		}
 		return send(context.Background(), client, records...)
 	})

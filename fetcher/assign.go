@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/task"
 	"replicate.example/replicate/store"
 )
 
@@ -83,7 +84,7 @@ func (m *Manager) assign(ctx context.Context, response *kmsg.MetadataResponse, t
 			life, f.stop = context.WithCancel(ctx)
 			m.launch(life, f)
 		}
-		signal(f.wake)
+		task.Signal(f.wake)
 	}
 	m.mu.Lock()
 	m.ready = true

@@ -160,7 +160,7 @@ func (m machine) conclude(log store.Log) machine {
 	epochFell := m.leader.epoch != unknown && m.leader.epoch < log.LastEpoch
 	m.asking = askIdentity
 	switch {
-	case c.limit < log.LogStart && !c.earlier.reached || wholly && !c.agreed || (c.searching || epochFell) && !c.agreed:
+	case c.limit < log.LogStart && !c.earlier.reached || (wholly || c.searching || epochFell) && !c.agreed:
 		c.conclusion = action{kind: doCreate}
 	case c.limit < log.LogEnd:
 		c.conclusion = action{kind: doTruncate, offset: c.limit, reason: c.reason}

@@ -58,13 +58,6 @@ func (f *fetcher) list() []*partition {
 	return slices.Clone(f.partitions)
 }
 
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
 func (f *fetcher) run(ctx context.Context) {
 	defer f.endpoint.Close()
 	for ctx.Err() == nil {

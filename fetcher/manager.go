@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"replicate.example/replicate/internal/task"
 	"replicate.example/replicate/internal/units"
 	"replicate.example/replicate/store"
 )
@@ -119,16 +120,6 @@ func (m *Manager) run(ctx context.Context, until func(context.Context) error) (e
 	return err
 }
 
-// pause waits for a while, or for a signal, and reports whether the context is still alive.
-func pause(ctx context.Context, d time.Duration, signal <-chan struct{}) bool {
-	select {
-	case <-time.After(d):
-	case <-signal:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}
-
 func (m *Manager) watchMetadata(ctx context.Context) error {
 	const minInterval = 200 * time.Millisecond
 	for {
@@ -139,7 +130,7 @@ func (m *Manager) watchMetadata(ctx context.Context) error {
 		if m.discovery.unsettled || m.overdue.Load() > 0 {
 			wait = min(wait, m.config.Fetch.Backoff)
 		}
-		if !pause(ctx, min(wait, minInterval), nil) || !pause(ctx, wait-minInterval, m.stale) {
+		if !task.Pause(ctx, min(wait, minInterval)) || !task.PauseUnless(ctx, wait-minInterval, m.stale) {
 			return m.interrupted(ctx)
 		}
 	}
@@ -157,7 +148,7 @@ func (m *Manager) interrupted(ctx context.Context) error {
 func (m *Manager) watchStore(ctx context.Context) error {
 	for {
 		// Looking costs a read for each log.
-		if !pause(ctx, time.Second+m.heartbeat()/2, m.store.Failed()) {
+		if !task.PauseUnless(ctx, time.Second+m.heartbeat()/2, m.store.Failed()) {
 			return m.interrupted(ctx)
 		}
 		if err := m.store.Err(); err != nil {
@@ -191,8 +182,8 @@ func (m *Manager) retain(ctx context.Context) error {
 
 const crowded = "the size to retain"
 
-func (m *Manager) refreshSoon() { signal(m.stale) }
-func (m *Manager) changed()     { signal(m.change) }
+func (m *Manager) refreshSoon() { task.Signal(m.stale) }
+func (m *Manager) changed()     { task.Signal(m.change) }
 
 func (m *Manager) beginOverdue() {
 	m.overdue.Add(1)

@@ -136,7 +136,7 @@ func (e errand) deliver(a answer, b bounds) {
 	if e.question == askBatch && a.err == nil {
 		a.probe, a.err = p.compare(a.records)
 	}
-	if (e.question == askLogStart || e.question == askBatch) && a.err == nil {
+	if (e.question == askLogStart || e.question == askBatch && !p.machine.check.earlier.comparing) && a.err == nil {
 		a.landmarks, a.err = p.manager.store.Archiving(inside.Key{}).Landmarks(p.log)
 	}
 	now := p.manager.now()

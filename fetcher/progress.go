@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/task"
 	"replicate.example/replicate/store"
 )
 
@@ -70,7 +71,7 @@ func (m *Manager) list() []*partition {
 
 func (m *Manager) awaitTargets(ctx context.Context, timeout time.Duration) error {
 	var pending []*partition
-	for pause(ctx, 100*time.Millisecond, m.change) {
+	for task.PauseUnless(ctx, 100*time.Millisecond, m.change) {
 		if m.isReady() && len(pending) == 0 {
 			// Looked at again in full, because a partition that was done may have had to start over.
 			pending = m.list()

@@ -28,7 +28,7 @@ func (s settings) removable(log Log) int64 {
 	case !s.Archive.Confirmed:
 		return log.LogStart
 	}
-	return max(log.ArchivedOffset, log.LogStart)
+	return history.Unarchived(log.Checkpoint)
 }
 
 func (s settings) checkRemoval(log Log, r Removal) error {

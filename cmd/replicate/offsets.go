@@ -13,6 +13,7 @@ import (
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/internal/archive"
 	"replicate.example/replicate/internal/health"
+	"replicate.example/replicate/internal/history"
 	"replicate.example/replicate/internal/output"
 	"replicate.example/replicate/internal/selection"
 	"replicate.example/replicate/internal/units"
@@ -88,7 +89,7 @@ func newOffsetsRow(log store.Log, archived bool, freshSince time.Time) offsetsRo
 		row.TopicID = new(log.TopicID.String())
 	}
 	if archived {
-		row.ArchivedOffset = new(max(log.ArchivedOffset, log.LogStart))
+		row.ArchivedOffset = new(history.Unarchived(log.Checkpoint))
 	}
 	if lag, known := log.Lag(freshSince); known {
 		row.Lag = &lag

@@ -29,13 +29,8 @@ func pullCommand() *cli.Command {
 }
 
 type pullRow struct {
-	output.Where
-	SetAside    *string `json:"set_aside"`
-	StartOffset int64   `json:"start_offset"`
-	EndOffset   int64   `json:"end_offset"`
-	Bytes       int64   `json:"bytes"`
-	Complete    bool    `json:"complete"`
-	Error       *string `json:"error"`
+	summaryRow
+	SetAside *string `json:"set_aside"`
 }
 
 func (r pullRow) Header() []string { return r.Heading("SET-ASIDE", "FROM", "TO", "PULLED", "ERROR") }
@@ -72,7 +67,7 @@ func pull(c *cli.Context) error {
 		}
 		var rows []pullRow
 		for _, p := range pulled {
-			row := pullRow{output.At(p.Identity), output.Present(p.SetAside), p.From, p.To, p.Bytes, p.Err == nil, nil}
+			row := pullRow{summaryRow{output.At(p.Identity), p.From, p.To, p.Bytes, p.Err == nil, nil}, output.Present(p.SetAside)}
 			if p.Err != nil {
 				row.Error = new(p.Err.Error())
 			}

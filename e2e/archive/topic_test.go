@@ -4,7 +4,6 @@ package archive
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"sync"
@@ -16,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"replicate.example/replicate/internal/clitest"
+	"replicate.example/replicate/internal/kafkatest"
 )
 
 // topic is a source topic on the shared brokers.
@@ -54,10 +54,7 @@ func newAssignedTopic(t *testing.T, replicas [][]int32, config map[string]string
 
 func (s *topic) newClient(options ...kgo.Opt) *kgo.Client {
 	s.t.Helper()
-	client, err := brokers.Client(append([]kgo.Opt{
-		kgo.DefaultProduceTopic(s.name), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0),
-		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.DisableClientMetrics(),
-	}, options...)...)
+	client, err := brokers.Producer(s.name, append(options, kgo.ProducerLinger(0))...)
 	must(s.t, err)
 	s.t.Cleanup(client.Close)
 	return client
@@ -88,17 +85,11 @@ func (s *topic) write(partition int32, prefix string, count int) (values []strin
 
 const mebibyte = 1 << 20
 
-func noise(size int) []byte {
-	value := make([]byte, size)
-	_, _ = rand.Read(value)
-	return value
-}
-
 // writeBulk sends the first partition a little over so many mebibytes.
 func (s *topic) writeBulk(mebibytes int) {
 	s.t.Helper()
 	for range 2 * mebibytes {
-		must(s.t, send(s.client, &kgo.Record{Value: noise(mebibyte / 2)}))
+		must(s.t, send(s.client, &kgo.Record{Value: kafkatest.Noise(mebibyte / 2)}))
 	}
 }
 
@@ -143,7 +134,7 @@ func (s *topic) keepLoading() (stop func()) {
 			if round%8 == 0 {
 				err = transactor.BeginTransaction()
 			}
-			err = errors.Join(err, send(transactor, s.toEach(noise(200))...), send(plain, s.toEach(noise(1000))...))
+			err = errors.Join(err, send(transactor, s.toEach(kafkatest.Noise(200))...), send(plain, s.toEach(kafkatest.Noise(1000))...))
 			if round%8 == 7 {
 				err = errors.Join(err, transactor.EndTransaction(context.Background(), round%3 != 0))
 			}

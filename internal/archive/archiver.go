@@ -19,6 +19,7 @@ import (
 	"replicate.example/replicate/internal/history"
 	"replicate.example/replicate/internal/inside"
 	"replicate.example/replicate/internal/selection"
+	"replicate.example/replicate/internal/task"
 	"replicate.example/replicate/internal/units"
 	"replicate.example/replicate/store"
 )
@@ -189,7 +190,7 @@ func (a *Archiver) flush(ctx context.Context, keys []partitionKey, timeout time.
 		} else if timeout > 0 && time.Since(movedAt) > timeout {
 			return a.shortfall(behind, cmp.Or(err, errSilent))
 		}
-		if !pause(ctx, 10*time.Millisecond, nil) {
+		if !task.Pause(ctx, 10*time.Millisecond) {
 			return a.shortfall(behind, cmp.Or(err, errors.New("there was no time left")))
 		}
 	}
@@ -204,15 +205,6 @@ func (a *Archiver) Stop() {
 	a.cancel()
 	a.running.Wait()
 	_ = a.Close()
-}
-
-func pause(ctx context.Context, d time.Duration, signal <-chan struct{}) bool {
-	select {
-	case <-time.After(d):
-	case <-signal:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }
 
 func (a *Archiver) warnOnce(message, key, value string) {

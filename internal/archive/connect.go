@@ -8,6 +8,7 @@ import (
 
 	"replicate.example/replicate/internal/bucket"
 	"replicate.example/replicate/internal/inside"
+	"replicate.example/replicate/internal/task"
 )
 
 // refusal is an error that waiting will not mend, and that ends the mirror.
@@ -110,14 +111,15 @@ func (a *Archiver) checkDescent(ctx context.Context) error {
 			keys = append(keys, key)
 		}
 	}
-	return each(ctx, keys, requestsAtOnce, func(ctx context.Context, _ int, key partitionKey) error {
+	return task.Each(ctx, keys, requestsAtOnce, func(ctx context.Context, key partitionKey) error {
 		n, h, err := a.catalog.load(a.store, key, a.id)
 		if err != nil {
 			return err
 		}
 		p := a.partition(key)
 		if len(h.logs) == 0 && a.link.Confirmed {
-			return a.postpone(p) // It was pruned, and the source may no longer have it.
+			a.postpone(p) // It was pruned, and the source may no longer have it.
+			return nil
 		}
 		number, strays, err := a.newest(ctx, key)
 		if p.strays = a.own(strays); err != nil {
@@ -140,11 +142,10 @@ func (a *Archiver) lostManifests(key partitionKey, found, known int64) error {
 }
 
 // postpone leaves the question of descent to the partition's first upload, which is then made at once.
-func (a *Archiver) postpone(p *partition) error {
+func (a *Archiver) postpone(p *partition) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	p.eager = true
-	return nil
 }
 
 // mustDescend reports whether this mirror alone is to write a partition.

@@ -83,7 +83,7 @@ func (d *draft) bytesBeyond(ctx context.Context, l *archivedLog, s span, at int6
 // share returns the bytes of a segment's batches between two offsets. It has to estimate them if the store no longer has those.
 func (d *draft) share(s segment, from, to int64, e store.Event) (size int64) {
 	estimate := int64(float64(s.Bytes) * float64(to-from) / float64(s.End-s.Start))
-	tail, ok := d.localLog(e.Generation, e.ID)
+	tail, ok := findLog(d.local, e.Generation, e.ID)
 	if from == s.Start && to == s.End {
 		return s.Bytes
 	} else if !ok || tail.LogStart > from {

@@ -20,12 +20,12 @@ type draft struct {
 	more     bool // A log has batches beyond the segment that this manifest adds.
 }
 
-func (d *draft) localLog(generation int32, setAside string) (store.Log, bool) {
-	i := slices.IndexFunc(d.local, func(log store.Log) bool { return log.Generation == generation && log.SetAside == setAside })
+func findLog(logs []store.Log, generation int32, setAside string) (store.Log, bool) {
+	i := slices.IndexFunc(logs, func(log store.Log) bool { return log.Generation == generation && log.SetAside == setAside })
 	if i < 0 {
 		return store.Log{}, false
 	}
-	return d.local[i], true
+	return logs[i], true
 }
 
 func (m *manifest) newBranch() int {
@@ -77,7 +77,7 @@ func (d *draft) takeEvent(ctx context.Context, e event, sinceHead bool) error {
 		return nil
 	}
 	l := d.log(e.Generation, "")
-	_, hasTail := d.localLog(e.Generation, e.ID)
+	_, hasTail := findLog(d.local, e.Generation, e.ID)
 	switch {
 	case !sinceHead && !hasTail:
 		return nil // It is about a stretch that another member has since mirrored.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"replicate.example/replicate/internal/history"
+	"replicate.example/replicate/internal/task"
 	"replicate.example/replicate/store"
 )
 
@@ -42,7 +43,7 @@ func (a *Archiver) Expire(ctx context.Context) error {
 	}
 	cutoff := time.Now().Add(-r.Age)
 	failures := make([]error, len(logs))
-	err = each(ctx, logs, requestsAtOnce, func(ctx context.Context, i int, e *expirable) error {
+	err = task.EachIndexed(ctx, logs, requestsAtOnce, func(ctx context.Context, i int, e *expirable) error {
 		if err := a.hold(ctx, e.partition); err != nil {
 			return err
 		}
@@ -123,7 +124,7 @@ func (a *Archiver) planSize(ctx context.Context, logs []*expirable, own map[part
 		ours += e.head.current().bytes()
 	}
 	others := slices.DeleteFunc(keys, func(key partitionKey) bool { _, ok := own[key]; return ok })
-	if err := each(ctx, others, requestsAtOnce, func(ctx context.Context, _ int, key partitionKey) error {
+	if err := task.Each(ctx, others, requestsAtOnce, func(ctx context.Context, key partitionKey) error {
 		head, _, err := a.head(ctx, key)
 		mu.Lock()
 		defer mu.Unlock()
@@ -141,7 +142,7 @@ func (a *Archiver) planSize(ctx context.Context, logs []*expirable, own map[part
 	}
 	excess := int64(float64(total-a.retention.Bytes) * float64(ours) / float64(ours+theirs))
 	fronts := make([]front, len(logs))
-	if err := each(ctx, logs, requestsAtOnce, func(ctx context.Context, i int, e *expirable) error {
+	if err := task.EachIndexed(ctx, logs, requestsAtOnce, func(ctx context.Context, i int, e *expirable) error {
 		fronts[i] = front{expirable: e, next: e.head.current().FirstManifest}
 		return a.advance(ctx, &fronts[i])
 	}); err != nil {

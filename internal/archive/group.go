@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"replicate.example/replicate/internal/task"
 	"replicate.example/replicate/store"
 )
 
@@ -47,7 +48,7 @@ type member struct {
 
 func (m *member) run(ctx context.Context) {
 	for m.Ready() != nil {
-		if !pause(ctx, 50*time.Millisecond, nil) {
+		if !task.Pause(ctx, 50*time.Millisecond) {
 			return
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"replicate.example/replicate/internal/nearest"
 	"replicate.example/replicate/internal/selection"
+	"replicate.example/replicate/internal/task"
 	"replicate.example/replicate/store"
 )
 
@@ -34,7 +35,7 @@ func (a *Archive) selectHeads(ctx context.Context, filter selection.Filter) ([]s
 	}
 	keys = slices.DeleteFunc(keys, func(k partitionKey) bool { return !filter.Takes(k.topic, k.partition) })
 	all := make([]selected, len(keys))
-	err = each(ctx, keys, requestsAtOnce, func(ctx context.Context, i int, key partitionKey) error {
+	err = task.EachIndexed(ctx, keys, requestsAtOnce, func(ctx context.Context, i int, key partitionKey) error {
 		head, strays, err := a.head(ctx, key)
 		if all[i] = (selected{key, head, nil, strays}); isDamage(err) {
 			all[i].damage, err = err, nil

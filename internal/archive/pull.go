@@ -13,6 +13,7 @@ import (
 	"replicate.example/replicate/internal/inside"
 	"replicate.example/replicate/internal/progress"
 	"replicate.example/replicate/internal/selection"
+	"replicate.example/replicate/internal/task"
 	"replicate.example/replicate/internal/units"
 	"replicate.example/replicate/store"
 )
@@ -42,7 +43,7 @@ type Pulled struct {
 	Err             error
 }
 
-// Prepare reads the last manifests of the partitions that a filter takes, and tries the identities. It needs no store yet.
+// Prepare reads the last manifests of the partitions that a filter takes. It needs no store yet.
 func (a *Archive) Prepare(ctx context.Context, filter selection.Filter, offsets selection.Range, logger *slog.Logger) (*Pull, error) {
 	all, err := a.selectHeads(ctx, filter)
 	if err == nil && len(all) == 0 {
@@ -108,7 +109,7 @@ func (p *Pull) Run(ctx context.Context, s *store.Store) ([]Pulled, error) {
 }
 
 func eachJob(ctx context.Context, jobs []*rebuild, atOnce int, stage func(*rebuild, context.Context) error) error {
-	return each(ctx, jobs, atOnce, func(ctx context.Context, _ int, job *rebuild) error { return stage(job, ctx) })
+	return task.Each(ctx, jobs, atOnce, func(ctx context.Context, job *rebuild) error { return stage(job, ctx) })
 }
 
 // adopt makes the store one that descends from this archive. It does not attach it: a copy that was

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/internal/inside"
@@ -34,10 +33,7 @@ func (r *rebuild) run(ctx context.Context) error {
 	}
 	descends := true
 	for _, l := range r.head.Logs {
-		var log store.Log
-		if i := slices.IndexFunc(h.logs, func(log store.Log) bool { return log.Generation == l.Generation && log.SetAside == l.SetAside }); i >= 0 {
-			log = h.logs[i]
-		}
+		log, _ := findLog(h.logs, l.Generation, l.SetAside)
 		result, err := r.pullLog(ctx, l, log)
 		if result.Topic != "" {
 			r.pulled = append(r.pulled, result)
@@ -168,17 +164,15 @@ func (r *rebuild) finish(l *archivedLog, id store.LogID, failure error) error {
 	if failure != nil {
 		archived.Status.Error = "its pull stopped at damage: " + failure.Error()
 	}
-	if l.Settings.Partitions > 0 {
-		if err := r.addTopic(l); err != nil {
-			return err
-		}
+	if err := r.addTopic(l); err != nil {
+		return err
 	}
 	return archiving.Finish(id, archived, convert(l.Gaps, gap.inStore), convert(l.Undecided, transaction.undecided))
 }
 
 // addTopic saves a log's topic settings. A member reads them from the cluster, and keeps those.
 func (r *rebuild) addTopic(l *archivedLog) error {
-	if r.pull == nil || r.pull.newestSettings[topicKey{r.head.Topic, l.TopicID}] != l {
+	if l.Settings.Partitions == 0 || r.pull == nil || r.pull.newestSettings[topicKey{r.head.Topic, l.TopicID}] != l {
 		return nil
 	}
 	return r.store.SetTopic(l.topic(r.head.Topic))

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 )
 
 // read returns an object, or as much of it as shows that it is over the limit.
@@ -69,19 +67,4 @@ func (a *Archive) createSmall(ctx context.Context, key string, data []byte) erro
 // list may take several requests.
 func (a *Archive) list(ctx context.Context, dir string) ([]string, error) {
 	return inTime(ctx, 4*requestTimeout, func(ctx context.Context) ([]string, error) { return a.bucket.List(ctx, dir) })
-}
-
-// each runs work on several values at a time, and stops at the first error.
-func each[T any](ctx context.Context, values []T, atOnce int, work func(ctx context.Context, i int, value T) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(atOnce)
-	for i, value := range values {
-		group.Go(func() error {
-			if err := ctx.Err(); err != nil {
-				return err
-			}
-			return work(ctx, i, value)
-		})
-	}
-	return group.Wait()
 }

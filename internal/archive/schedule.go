@@ -5,7 +5,9 @@ import (
 	"errors"
 	"time"
 
+	"replicate.example/replicate/internal/history"
 	"replicate.example/replicate/internal/inside"
+	"replicate.example/replicate/internal/task"
 	"replicate.example/replicate/store"
 )
 
@@ -57,13 +59,6 @@ func (a *Archiver) state(key partitionKey) *partition {
 	return a.states[key]
 }
 
-func (a *Archiver) signal() {
-	select {
-	case a.wake <- struct{}{}:
-	default:
-	}
-}
-
 func (a *Archiver) run(ctx context.Context) {
 	if a.group != nil {
 		a.running.Go(func() { a.group.run(ctx) })
@@ -76,13 +71,13 @@ func (a *Archiver) run(ctx context.Context) {
 		if ctx.Err() == nil {
 			a.failed(err)
 		}
-		if isRefusal(err) || !pause(ctx, backoff, nil) {
+		if isRefusal(err) || !task.Pause(ctx, backoff) {
 			return
 		}
 	}
 	a.recovered()
 	a.running.Go(func() {
-		for wait := a.interval; pause(ctx, wait, nil); wait = min(12*a.interval, time.Hour) {
+		for wait := a.interval; task.Pause(ctx, wait); wait = min(12*a.interval, time.Hour) {
 			if err := a.Expire(ctx); err != nil && ctx.Err() == nil {
 				a.failed(err)
 			}
@@ -90,7 +85,7 @@ func (a *Archiver) run(ctx context.Context) {
 	})
 	// What an earlier run left is uploaded at once: a mirror that keeps restarting would never reach its interval.
 	var roundAt time.Time
-	for held, wait := int64(0), time.Duration(0); pause(ctx, wait, a.wake); {
+	for held, wait := int64(0), time.Duration(0); task.PauseUnless(ctx, wait, a.wake); {
 		round := !time.Now().Before(roundAt)
 		before := held
 		if held = a.survey(round, roundAt.IsZero()); round {
@@ -120,7 +115,7 @@ func (a *Archiver) survey(round, first bool) (held int64) {
 		if !log.Current() || p.fenced {
 			continue
 		}
-		b, from := &p.backlog, max(log.ArchivedOffset, log.LogStart)
+		b, from := &p.backlog, history.Unarchived(log.Checkpoint)
 		// A member's new log is noted at once, or the next member would not know where it was to start.
 		if p.due = p.due || (a.group != nil || p.eager) && b.log != log.ID; b.log != log.ID || b.from != from || b.end > log.LogEnd {
 			*b = backlog{log.ID, from, from, 0}
@@ -184,7 +179,7 @@ func (a *Archiver) hold(ctx context.Context, p *partition) error {
 		if free {
 			return nil
 		}
-		if !pause(ctx, 10*time.Millisecond, nil) {
+		if !task.Pause(ctx, 10*time.Millisecond) {
 			return ctx.Err()
 		}
 	}
@@ -219,7 +214,7 @@ func (a *Archiver) nudge() {
 	if !a.nudged.Swap(true) {
 		time.AfterFunc(20*time.Millisecond, func() {
 			a.nudged.Store(false)
-			a.signal()
+			task.Signal(a.wake)
 		})
 	}
 }
@@ -235,7 +230,7 @@ func (a *Archiver) hurry(keys []partitionKey, since time.Time) (behind int, err 
 		}
 		if behind++; !p.busy && !p.due {
 			p.due = true
-			a.signal()
+			task.Signal(a.wake)
 		}
 		if soon := time.Now().Add(time.Second); p.notBefore.After(soon) {
 			p.notBefore = soon

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"replicate.example/replicate/internal/history"
 )
 
 const reminder = 5 * time.Minute
@@ -75,7 +77,7 @@ func (a *Archiver) Status() (s Status) {
 	defer a.mu.Unlock()
 	for _, log := range logs {
 		p, known := a.states[partitionKey{log.Topic, log.Partition}]
-		lag, since := log.LogEnd-max(log.ArchivedOffset, log.LogStart), a.started
+		lag, since := log.LogEnd-history.Unarchived(log.Checkpoint), a.started
 		if lag <= 0 || known && p.fenced {
 			continue
 		}

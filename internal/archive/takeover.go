@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"replicate.example/replicate/fetcher"
+	"replicate.example/replicate/internal/history"
 	"replicate.example/replicate/internal/inside"
+	"replicate.example/replicate/internal/task"
 	"replicate.example/replicate/store"
 )
 
@@ -74,7 +76,7 @@ func (m *member) overtaken(p *partition) {
 
 func (m *member) claimAfter(life context.Context, p *partition, delay time.Duration) {
 	m.running.Go(func() {
-		for wait := delay; pause(life, wait, nil); wait = min(max(2*wait, 200*time.Millisecond), 5*time.Second) {
+		for wait := delay; task.Pause(life, wait); wait = min(max(2*wait, 200*time.Millisecond), 5*time.Second) {
 			if m.hold(life, p) != nil {
 				return
 			}
@@ -95,7 +97,7 @@ var errNotConnected = errors.New("the archive has not answered yet")
 // claim makes this member the partition's writer, and has it fetched. The caller holds the partition.
 func (m *member) claim(life context.Context, p *partition) error {
 	for waited := time.Duration(0); !m.connected.Load(); waited += 20 * time.Millisecond {
-		if waited > 3*time.Second || !pause(life, 20*time.Millisecond, nil) {
+		if waited > 3*time.Second || !task.Pause(life, 20*time.Millisecond) {
 			return m.fetchOnTrust(life, p, errNotConnected)
 		}
 	}
@@ -221,7 +223,7 @@ func (m *member) clear(ctx context.Context, head *manifest) error {
 
 // covers reports whether another member has archived the batches that the store had not yet uploaded.
 func (m *manifest) covers(log store.Log) bool {
-	l, from := m.log(log.Generation, log.SetAside), max(log.ArchivedOffset, log.LogStart)
+	l, from := m.log(log.Generation, log.SetAside), history.Unarchived(log.Checkpoint)
 	if l == nil || l.TopicID != log.TopicID || l.ClusterID != log.ClusterID || l.BatchEnd < log.BatchEnd {
 		return false
 	}

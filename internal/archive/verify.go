@@ -7,6 +7,7 @@ import (
 
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/internal/selection"
+	"replicate.example/replicate/internal/task"
 	"replicate.example/replicate/internal/verify"
 	"replicate.example/replicate/store"
 )
@@ -41,7 +42,7 @@ func (a *Archive) Verify(ctx context.Context, filter selection.Filter) (v Verifi
 	}
 	var unopened atomic.Int64
 	found := make([][]verify.Finding, len(v.Logs))
-	err = each(ctx, v.Logs, segmentsAtOnce, func(ctx context.Context, i int, log store.Log) (err error) {
+	err = task.EachIndexed(ctx, v.Logs, segmentsAtOnce, func(ctx context.Context, i int, log store.Log) (err error) {
 		found[i], err = a.verifyLog(ctx, heads[partitionKey{log.Topic, log.Partition}], log, &unopened)
 		return err
 	})

@@ -13,6 +13,7 @@ import (
 
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/fetcher"
+	"replicate.example/replicate/internal/task"
 	"replicate.example/replicate/store"
 )
 
@@ -70,27 +71,19 @@ func (s *Saver) Stop() {
 	s.cluster.client.Close()
 }
 
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}
-
 func (s *Saver) run(ctx context.Context) {
 	defer close(s.done)
 	const poll = 100 * time.Millisecond
-	for s.mirror.Ready() != nil && pause(ctx, poll) {
+	for s.mirror.Ready() != nil && task.Pause(ctx, poll) {
 	}
 	for ctx.Err() == nil {
-		for waited := time.Duration(0); waited < settleLimit && slices.ContainsFunc(s.mirror.Progress(), unsettled) && pause(ctx, poll); {
+		for waited := time.Duration(0); waited < settleLimit && slices.ContainsFunc(s.mirror.Progress(), unsettled) && task.Pause(ctx, poll); {
 			waited += poll
 		}
 		started, saved := time.Now(), s.logs()
 		s.save(ctx, saveLimit)
 		// A new log does not wait for the interval: a member of a group may have it for less than that.
-		for time.Since(started) < interval && pause(ctx, min(lookEvery, interval-time.Since(started))) && !s.hasGained(saved) {
+		for time.Since(started) < interval && task.Pause(ctx, min(lookEvery, interval-time.Since(started))) && !s.hasGained(saved) {
 		}
 	}
 }
@@ -137,7 +130,7 @@ func (s *Saver) save(ctx context.Context, limit time.Duration) {
 		}
 		// A coordinator that is loading or has just moved is soon ready.
 		code, fromBroker := errors.AsType[*kerr.Error](found.err)
-		if limit -= time.Since(started) + backoff; fromBroker && code.Retriable && backoff < 2*time.Second && limit > 0 && pause(ctx, backoff) {
+		if limit -= time.Since(started) + backoff; fromBroker && code.Retriable && backoff < 2*time.Second && limit > 0 && task.Pause(ctx, backoff) {
 			continue
 		}
 		if found.err != nil && !s.failing {

@@ -11,6 +11,9 @@ import (
 	"replicate.example/replicate/internal/fields"
 )
 
+// Unarchived returns the offset from which a log's batches have yet to be uploaded.
+func Unarchived(c checkpoint.Checkpoint) int64 { return max(c.ArchivedOffset, c.LogStart) }
+
 // Link ties a store to an archive.
 type Link struct {
 	URL       string `json:"url"`       // Empty while the store is detached.

@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/task"
 )
 
 const (
@@ -113,18 +114,9 @@ func retry(ctx context.Context, try func() error) error {
 		if err := try(); !mayPass(err) || time.Since(began) > patience {
 			return err
 		}
-		if err := pause(ctx, wait); err != nil {
-			return err
+		if !task.Pause(ctx, wait) {
+			return ctx.Err()
 		}
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"replicate.example/replicate/internal/nearest"
+	"replicate.example/replicate/internal/task"
 	"replicate.example/replicate/store"
 )
 
@@ -91,7 +92,7 @@ func (p *Partition) placeGroups() {
 
 // reviewGroups checks the groups that are to be set.
 func (r *Restore) reviewGroups(ctx context.Context) error {
-	if err := each(ctx, r.Topics, topicsAtOnce, r.findGroups); err != nil {
+	if err := task.Each(ctx, r.Topics, topicsAtOnce, r.findGroups); err != nil {
 		return err
 	}
 	pending := map[string]*Topic{}

@@ -13,6 +13,7 @@ import (
 
 	"replicate.example/replicate/internal/batch"
 	"replicate.example/replicate/internal/excerpt"
+	"replicate.example/replicate/internal/task"
 )
 
 // The special timestamps and replica ids of ListOffsets.
@@ -72,8 +73,8 @@ func (w *writer) settledEnd(ctx context.Context) (int64, error) {
 		return 0, err
 	}
 	if w.doubt && w.missing > 0 {
-		if err := pause(ctx, stillness); err != nil {
-			return 0, err
+		if !task.Pause(ctx, stillness) {
+			return 0, ctx.Err()
 		}
 	}
 	watermark, err := w.offset(ctx, latest, consumer)

@@ -18,11 +18,11 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
 	"replicate.example/replicate/internal/excerpt"
 	"replicate.example/replicate/internal/selection"
+	"replicate.example/replicate/internal/task"
 	"replicate.example/replicate/store"
 )
 
@@ -108,7 +108,7 @@ func Prepare(ctx context.Context, view *store.View, logs []store.Log, options Op
 }
 
 func (r *Restore) plan(ctx context.Context) error {
-	if err := each(ctx, r.Topics, topicsAtOnce, r.inspect); err != nil {
+	if err := task.Each(ctx, r.Topics, topicsAtOnce, r.inspect); err != nil {
 		return err
 	}
 	if err := r.checkRange(); err != nil {
@@ -119,10 +119,10 @@ func (r *Restore) plan(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := each(ctx, r.Partitions(), surveysAtOnce, r.survey); err != nil {
+	if err := task.Each(ctx, r.Partitions(), surveysAtOnce, r.survey); err != nil {
 		return err
 	}
-	if err := each(ctx, r.Topics, topicsAtOnce, r.review); err != nil {
+	if err := task.Each(ctx, r.Topics, topicsAtOnce, r.review); err != nil {
 		return err
 	}
 	return r.reviewGroups(ctx)
@@ -157,21 +157,6 @@ func (r *Restore) Obstacle() error {
 		obstacles = append(obstacles, t.obstacles...)
 	}
 	return firstFew(obstacles)
-}
-
-// each calls do for some items at once, and stops at the first error.
-func each[T any](ctx context.Context, items []T, atOnce int, do func(context.Context, T) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(atOnce)
-	for _, item := range items {
-		group.Go(func() error {
-			if ctx.Err() != nil {
-				return ctx.Err()
-			}
-			return do(ctx, item)
-		})
-	}
-	return group.Wait()
 }
 
 // firstFew joins errors, one a line, and counts those that would scroll the first away.

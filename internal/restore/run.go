@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
+
+	"replicate.example/replicate/internal/task"
 )
 
 // Run carries out the plan. A partition that fails does not stop the others, but its topic keeps the
@@ -41,10 +43,10 @@ func (r *Restore) run(ctx context.Context) error {
 			}
 		}
 	}
-	if err := each(ctx, topics, topicsAtOnce, r.begin); err != nil {
+	if err := task.Each(ctx, topics, topicsAtOnce, r.begin); err != nil {
 		return err
 	}
-	err := each(ctx, loading, partitionsAtOnce, func(_ context.Context, p *Partition) error {
+	err := task.Each(ctx, loading, partitionsAtOnce, func(_ context.Context, p *Partition) error {
 		p.err = r.write(ctx, p)
 		p.finished = p.err == nil
 		return nil
@@ -56,7 +58,7 @@ func (r *Restore) run(ctx context.Context) error {
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return err
 	}
-	err = each(ctx, topics, topicsAtOnce, func(ctx context.Context, t *Topic) error {
+	err = task.Each(ctx, topics, topicsAtOnce, func(ctx context.Context, t *Topic) error {
 		t.failures = r.finish(ctx, t)
 		return nil
 	})
