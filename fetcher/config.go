@@ -58,7 +58,7 @@ type Start struct {
 // FetchConfig holds the settings of Kafka's own follower. Zero means the default.
 type FetchConfig struct {
 	MaxBytes         int32         // replica.fetch.max.bytes, 12 MiB.
-	ResponseMaxBytes int32         // replica.fetch.response.max.bytes, 12 MiB; Config.Memory may lower it.
+	ResponseMaxBytes int32         // replica.fetch.response.max.bytes, 4 to 12 MiB by the round trip; Config.Memory may lower it.
 	MinBytes         int32         // replica.fetch.min.bytes, 1.
 	MaxWait          time.Duration // replica.fetch.wait.max.ms, 1 s.
 	Backoff          time.Duration // replica.fetch.backoff.ms, 500 ms.
@@ -83,7 +83,6 @@ func (c Config) withDefaults() (Config, error) {
 		return c, errors.New("a size, a count, an offset or a time in the configuration is negative")
 	}
 	f.MaxBytes = cmp.Or(f.MaxBytes, 12<<20)
-	f.ResponseMaxBytes = cmp.Or(f.ResponseMaxBytes, 12<<20)
 	f.MinBytes = cmp.Or(f.MinBytes, 1)
 	f.MaxWait = cmp.Or(f.MaxWait, time.Second)
 	f.Backoff = cmp.Or(f.Backoff, 500*time.Millisecond)

@@ -25,7 +25,7 @@ const (
 func (f *fetcher) fetch(ctx context.Context, errands []errand) (time.Duration, error) {
 	config := &f.manager.config
 	request := kmsg.NewPtrFetchRequest()
-	request.ReplicaID, request.MinBytes, request.MaxBytes = consumerReplica, config.Fetch.MinBytes, f.manager.replyBytes()
+	request.ReplicaID, request.MinBytes, request.MaxBytes = consumerReplica, config.Fetch.MinBytes, f.replyBytes()
 	request.MaxWaitMillis = int32(config.Fetch.MaxWait.Milliseconds())
 	all := len(errands)
 	if errands = slices.DeleteFunc(errands, func(e errand) bool { return !e.isFetch() }); len(errands) == 0 {
@@ -68,6 +68,17 @@ func (f *fetcher) fetch(ctx context.Context, errands []errand) (time.Duration, e
 		wait = max(wait, time.Duration(response.ThrottleMillis)*time.Millisecond)
 	}
 	return wait, nil
+}
+
+// replyBytes is what the round trip calls for, within the fetcher's share. From a broker nearby, larger
+// replies would only wait for the writer, in memory that is costly to touch.
+func (f *fetcher) replyBytes() int32 {
+	const least, perMillisecond, most = 4 << 20, 512 << 10, 12 << 20
+	wanted := int64(f.manager.config.Fetch.ResponseMaxBytes)
+	if wanted == 0 {
+		wanted = min(max(f.roundTrip.Milliseconds()*perMillisecond, least), most)
+	}
+	return int32(min(wanted, f.manager.replyShare()))
 }
 
 // indexReply keys a reply's partitions by what it carries: the topic's name or its id.

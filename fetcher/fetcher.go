@@ -31,11 +31,12 @@ type fetcher struct {
 	partitions []*partition // In fetch order: those that got data go to the back.
 
 	// Owned by the fetcher's goroutine.
-	versions map[kmsg.Key]int16 // The broker's highest. Nil until greeted.
-	connects int64
-	session  session
-	errands  []errand
-	wanted   []wanted
+	versions  map[kmsg.Key]int16 // The broker's highest. Nil until greeted.
+	connects  int64
+	roundTrip time.Duration // The quickest since the greeting.
+	session   session
+	errands   []errand
+	wanted    []wanted
 }
 
 func (f *fetcher) add(p *partition) {
@@ -147,7 +148,7 @@ func (f *fetcher) greet(ctx context.Context) error {
 	if err != nil {
 		return f.unreachable(err)
 	}
-	f.versions, f.connects = map[kmsg.Key]int16{}, f.endpoint.connects()
+	f.versions, f.connects, f.roundTrip = map[kmsg.Key]int16{}, f.endpoint.connects(), time.Hour
 	for _, key := range response.ApiKeys {
 		f.versions[kmsg.Key(key.ApiKey)] = key.MaxVersion
 	}
@@ -162,7 +163,9 @@ func (f *fetcher) unreachable(err error) error {
 func (f *fetcher) Request(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
 	// A broker that hangs has often lost its partitions long before the request times out.
 	overdue := time.AfterFunc(f.manager.config.Fetch.MaxWait+time.Second, f.manager.beginOverdue)
+	started := time.Now()
 	response, err := f.endpoint.Request(ctx, request)
+	f.roundTrip = min(f.roundTrip, time.Since(started))
 	if !overdue.Stop() {
 		f.manager.overdue.Add(-1)
 	}

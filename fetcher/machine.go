@@ -110,7 +110,7 @@ const (
 type action struct {
 	kind   actionKind
 	err    error
-	offset int64
+	offset int64 // Where the log is to end.
 	reason store.Reason
 	append store.Append
 }

@@ -204,14 +204,13 @@ func (m *Manager) heartbeat() time.Duration {
 	return min(max(time.Second, time.Duration(m.selected.Load())*20*time.Millisecond), 20*time.Second)
 }
 
-// replyBytes is one fetcher's share of the memory, and of a quarter of a second at the rate limit.
-func (m *Manager) replyBytes() int32 {
+// replyShare is one fetcher's share of the memory, and of a quarter of a second at the rate limit.
+func (m *Manager) replyShare() int64 {
 	total := m.config.Memory
 	if m.config.RateLimit > 0 {
 		total = min(total, m.config.RateLimit/4)
 	}
-	share := max(total/max(1, m.fetcherCount.Load()), 16<<10)
-	return int32(min(share, int64(m.config.Fetch.ResponseMaxBytes)))
+	return max(total/max(1, m.fetcherCount.Load()), 16<<10)
 }
 
 // quota is Kafka's ReplicaQuota. A reply is paid for after it has come, when its size is known, and

@@ -15,8 +15,8 @@ func (p *partition) perform(next machine, act action, accepted, backlog bool) (e
 	s, log := p.manager.store, p.log
 	if accepted {
 		end := log.LogEnd
-		for b := range batch.All(act.append.Batches) {
-			end = b.End()
+		if act.kind == doAppend {
+			end = act.offset
 		}
 		p.succeed(p.answeredAt, end)
 	}

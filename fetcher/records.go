@@ -62,7 +62,7 @@ func (m machine) fetched(log store.Log, a answer) (machine, action) {
 		return m, action{}
 	}
 	m.holes, m.withoutEpoch = holeCheck{}, false
-	return m, action{kind: doAppend, append: store.Append{
+	return m, action{kind: doAppend, offset: next, append: store.Append{
 		Batches: a.records[:size], Undecided: undecided, CompactionGap: a.behindTooLong && (log.Bytes > 0 || log.LastEpoch != unknown),
 	}}
 }

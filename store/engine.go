@@ -60,7 +60,8 @@ func sizesFor(volume disk.Volume, memory int64) sizes {
 		return sizes{pack: 256, commit: 2 << 10, step: 2, minSegment: 1 << 10, maxTable: 4 << 10, memtable: 128 << 10, queue: 8 << 10, cache: 1 << 20}
 	}
 	return sizes{
-		pack: 256 << 10, commit: 4 << 20, step: 4096, rows: 512, minSegment: 2 << 20, maxTable: 64 << 20,
+		pack:   224 << 10, // Pebble allocates anew for each block of over 256 KiB.
+		commit: 4 << 20, step: 4096, rows: 512, minSegment: 2 << 20, maxTable: 64 << 20,
 		memtable: min(max(memory/4, 4<<20), 64<<20), queue: max(memory/8, 1<<20), cache: max(memory/16, 1<<20),
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/sstable"
@@ -13,40 +12,38 @@ import (
 
 // table is a Pebble table being written outside the database, to be ingested.
 type table struct {
-	store  *Store
-	path   string
-	writer *sstable.Writer
-	trial  *compressionTrial // Set if this table's outcome counts.
-	err    error
+	store   *Store
+	path    string
+	writer  *sstable.Writer
+	onTrial bool // Its size decides whether the next are compressed.
+	err     error
 
 	next               place
 	size               int64
-	started, lastWrite time.Time
+	started, lastWrite time.Time // The latter is of the backlog alone.
 }
-
-// compressionTrial keeps the fast kind of compression from costing time where it saves nothing, as on
-// batches that producers have compressed. After a table that did not shrink, the next few go without.
-type compressionTrial struct{ skip atomic.Int32 }
 
 func (w *writer) newTable() *table {
 	s, segment := w.store, w.newSegment()
-	options, trying := s.tableOptions, s.tableOptions.Compression == block.FastestCompression
-	if trying && w.trial.skip.Add(-1) >= 0 {
-		options.Compression, trying = block.NoCompression, false
+	options := s.tableOptions
+	if w.plainTables > 0 {
+		options.Compression = block.NoCompression
+		w.plainTables--
 	}
 	t := s.newTable(fmt.Sprintf("%d.sst", segment), options)
-	if t.next.segment = segment; trying {
-		t.trial = &w.trial
-	}
+	t.next.segment, t.onTrial = segment, options.Compression == block.FastestCompression
 	return t
 }
 
-func (c *compressionTrial) judge(batches, table int64) {
-	const tablesWithout = 15
-	if table > batches*9/10 {
-		c.skip.Store(tablesWithout)
-	} else {
-		c.skip.Store(0)
+// judgeCompression keeps the fast kind from costing time where it saves nothing, as on batches that
+// producers have compressed. After a table that did not shrink, the next few go without.
+func (w *writer) judgeCompression(t *table) {
+	const enough = 1 << 20 // The estimate counts the last block at its full size.
+	if !t.onTrial || t.err != nil || t.size < enough {
+		return
+	}
+	if w.plainTables = 0; int64(t.writer.Raw().EstimatedSize()) > t.size*9/10 {
+		w.plainTables = 15
 	}
 }
 
@@ -67,7 +64,6 @@ func (t *table) addPack(data []byte) place {
 	t.set(where.key(), data)
 	t.next.slot++
 	t.size += int64(len(data))
-	t.lastWrite = time.Now()
 	return where
 }
 
@@ -82,9 +78,6 @@ func (t *table) finish() error {
 func (t *table) ingest() error {
 	if err := t.finish(); err != nil {
 		return err
-	}
-	if written, err := t.writer.Metadata(); err == nil && t.trial != nil {
-		t.trial.judge(t.size, int64(written.Size))
 	}
 	return t.store.db.Ingest(context.Background(), []string{t.path})
 }

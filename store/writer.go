@@ -38,7 +38,6 @@ type writer struct {
 	filled   chan int64
 	stopOnce sync.Once
 	stopped  chan struct{}
-	trial    compressionTrial
 
 	// Owned by gather.
 	position      heapPosition
@@ -47,6 +46,7 @@ type writer struct {
 	held          int64
 	smallTables   int // How many in a row were closed by time, at under a quarter of their size.
 	noTablesUntil time.Time
+	plainTables   int // How many more go without compression.
 	tailsFilled   int // Since the start.
 
 	// committing is held from before a commit becomes visible until it is durable.
@@ -197,7 +197,8 @@ func (w *writer) add(g *group, c *change) {
 	if c.newSegment {
 		w.position.tailPacks, w.position.tailBytes = 0, 0
 	}
-	bulk := c.bulk && (g.table != nil || !time.Now().Before(w.noTablesUntil))
+	// The commit waits for an open table anyway, so whatever joins that is written once at no cost in delay.
+	bulk := g.table != nil || c.bulk && !time.Now().Before(w.noTablesUntil)
 	for _, p := range c.packs {
 		if bulk {
 			p.place = w.addToTable(g, p)
@@ -205,6 +206,10 @@ func (w *writer) add(g *group, c *change) {
 			p.place = w.addToTail(g, p)
 		}
 		g.apply(edit{key: p.key(p.log), value: p.encode()})
+	}
+	if bulk && c.bulk && len(c.packs) > 0 {
+		g.table.lastWrite = time.Now()
+		w.judgeCompression(g.table)
 	}
 	for i, log := range c.logs {
 		g.logs[log.ID] = &c.logs[i]

@@ -54,6 +54,9 @@ func (b *bench) takeTurns(ctx context.Context, w workload) error {
 			if !turn.wanted {
 				continue
 			}
+			if err := b.cacheSource(t); err != nil {
+				return err
+			}
 			took, err := turn.time(ctx, t)
 			if err != nil {
 				return fmt.Errorf("%s: %w", turn.quantity.name, err)

@@ -30,7 +30,7 @@ const (
 // addresses is all that another invocation needs in order to use a cluster.
 type addresses struct {
 	Leader, Delayed   string
-	Dir, FollowerData string
+	Dir, LeaderData, FollowerData string
 }
 
 type cluster struct {
@@ -127,7 +127,7 @@ func (c *cluster) launch(ctx context.Context, dir string) (err error) {
 		return err
 	}
 	c.cleanups = append(c.cleanups, kafka.Close)
-	c.Leader, c.FollowerData = kafka.Addr(leaderID), kafka.DataDir(followerID)
+	c.Leader, c.LeaderData, c.FollowerData = kafka.Addr(leaderID), kafka.DataDir(leaderID), kafka.DataDir(followerID)
 	return nil
 }
 

@@ -5,3 +5,5 @@ package disk
 import "github.com/cockroachdb/pebble/v2/vfs"
 
 func setDirect(vfs.File, bool) bool { return false }
+
+func hugePages(int) []*chunk { return nil }
