@@ -384,3 +384,35 @@ func TestSlowRoundsOnAnOldBrokerStillMakeProgress(t *testing.T) {
 	r.settle()
 	r.want("0-20 0@0", "")
 }
+
+func TestRepliesGrowWithTheRoundTrip(t *testing.T) {
+	for _, c := range []struct {
+		roundTrip time.Duration
+		setting   int32
+		memory    int64
+		want      int32
+	}{
+		{0, 0, 0, 4 << 20},
+		{16 * time.Millisecond, 0, 0, 8 << 20},
+		{time.Second, 0, 0, 12 << 20},
+		{0, 20 << 20, 0, 20 << 20},
+		{time.Second, 1 << 20, 0, 1 << 20},
+		{time.Second, 20 << 20, 5 << 20, 5 << 20},
+	} {
+		r, _ := following(t, model.V3_9, 1, "0:0-4")
+		r.config.Fetch.ResponseMaxBytes, r.config.Memory = c.setting, c.memory
+		var asked int32
+		r.intercept = func(request kmsg.Request, _ kmsg.Response) error {
+			if fetch, ok := request.(*kmsg.FetchRequest); ok {
+				asked = fetch.MaxBytes
+				r.wait(time.Second) // Waiting for records is no part of the round trip.
+			}
+			r.wait(c.roundTrip)
+			return nil
+		}
+		r.restart()
+		if r.settle(); asked != c.want {
+			t.Errorf("%+v: asked for %d bytes", c, asked)
+		}
+	}
+}

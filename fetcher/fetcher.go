@@ -163,9 +163,9 @@ func (f *fetcher) unreachable(err error) error {
 func (f *fetcher) Request(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
 	// A broker that hangs has often lost its partitions long before the request times out.
 	overdue := time.AfterFunc(f.manager.config.Fetch.MaxWait+time.Second, f.manager.beginOverdue)
-	started := time.Now()
+	started := f.manager.now()
 	response, err := f.endpoint.Request(ctx, request)
-	f.roundTrip = min(f.roundTrip, time.Since(started))
+	f.roundTrip = min(f.roundTrip, f.manager.now().Sub(started))
 	if !overdue.Stop() {
 		f.manager.overdue.Add(-1)
 	}

@@ -19,7 +19,7 @@ type table struct {
 	err     error
 
 	next               place
-	size               int64
+	size, lastPack     int64
 	started, lastWrite time.Time // The latter is of the backlog alone.
 }
 
@@ -38,11 +38,12 @@ func (w *writer) newTable() *table {
 // judgeCompression keeps the fast kind from costing time where it saves nothing, as on batches that
 // producers have compressed. After a table that did not shrink, the next few go without.
 func (w *writer) judgeCompression(t *table) {
-	const enough = 1 << 20 // The estimate counts the last block at its full size.
-	if !t.onTrial || t.err != nil || t.size < enough {
+	// The last pack waits in the writer, and is not compressed yet.
+	const enough = 1 << 20
+	if !t.onTrial || t.err != nil || t.size-t.lastPack < enough {
 		return
 	}
-	if w.plainTables = 0; int64(t.writer.Raw().EstimatedSize()) > t.size*9/10 {
+	if w.plainTables = 0; int64(t.writer.Raw().EstimatedSize())-t.lastPack > (t.size-t.lastPack)*9/10 {
 		w.plainTables = 15
 	}
 }
@@ -63,7 +64,8 @@ func (t *table) addPack(data []byte) place {
 	where := t.next
 	t.set(where.key(), data)
 	t.next.slot++
-	t.size += int64(len(data))
+	t.lastPack = int64(len(data))
+	t.size += t.lastPack
 	return where
 }
 

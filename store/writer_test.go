@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
@@ -53,6 +54,41 @@ func TestCompressionLiesBeneathTheBatches(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestFastCompressionRestsWhereItSavesNothing(t *testing.T) {
+	f := newFixture(t, false)
+	id := f.create("t", 0)
+	shrinks := func() bool {
+		f.ok(f.Sync())
+		segment, end := f.writer.position.nextSegment, must(f.Log(id)).LogEnd
+		const value = `{"a field that repeats":true,"and a number":`
+		// Most of it is the last batch, which the table's size does not yet show compressed.
+		batches := slices.Concat(data(0, end, end+19_999, value).Bytes(), data(0, end+20_000, end+59_999, value).Bytes())
+		must(f.Append(id, Append{Batches: batches, Backlog: true}))
+		f.ok(f.Sync())
+		return int(must(f.db.EstimateDiskUsage(segmentKey(segment), segmentKey(segment+1)))) < len(batches)/2
+	}
+	f.fill(id, 100, 16<<10, true)
+	for range 15 {
+		equal(t, "a table soon after one of noise shrinks", shrinks(), false)
+	}
+	for range 2 {
+		equal(t, "a later table shrinks", shrinks(), true)
+	}
+}
+
+func TestTheEndOfABacklogJoinsItsTable(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) { // No time passes, so the table is still open.
+		f := newFixture(t, false)
+		id := f.create("t", 0)
+		want := slices.Concat(f.fill(id, 10, 10<<10, true), f.fill(id, 1, 100, false))
+		f.look(func(v *View) {
+			got, _ := raw(v, must(v.Log(id)))
+			equal(t, "the log is whole", bytes.Equal(got, want), true)
+		})
+		equal(t, "packs in the write-ahead log", f.writer.position.tailPacks, 0)
+	})
 }
 
 // A View reads write-ahead logs that the writer has finished with.

@@ -4,6 +4,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -77,9 +78,13 @@ func (b *bench) timeMirror(ctx context.Context, t loaded) (time.Duration, error)
 	return used.took, err
 }
 
-// timeArchiving puts the archive on the store's disk, and lasts until it is complete.
+// timeArchiving lasts until the archive is complete.
 func (b *bench) timeArchiving(ctx context.Context, t loaded) (time.Duration, error) {
-	dir, err := filepath.Abs(filepath.Join(b.scratch, "archive"))
+	parent, err := filepath.Abs(cmp.Or(b.archiveDir, b.scratch))
+	if err != nil {
+		return 0, err
+	}
+	dir, err := os.MkdirTemp(parent, "archive-")
 	if err != nil {
 		return 0, err
 	}
@@ -225,6 +230,9 @@ func (b *bench) measureMany(ctx context.Context) error {
 
 func (b *bench) mirrorOnce(ctx context.Context, w workload) (loaded, error) {
 	t, err := b.load(ctx, w, b.scale)
+	if err == nil {
+		err = b.cacheSource(t)
+	}
 	if err != nil {
 		return t, err
 	}
@@ -236,11 +244,33 @@ func (b *bench) mirrorOnce(ctx context.Context, w workload) (loaded, error) {
 	return t, err
 }
 
+// mirrorUncached compares like with like where the page cache can hold only the smaller source.
+func (b *bench) mirrorUncached(ctx context.Context, w workload, rounds int) error {
+	t, err := b.load(ctx, w, b.scale)
+	if err != nil {
+		return err
+	}
+	for range rounds {
+		if err := b.evictSource(t); err != nil {
+			return err
+		}
+		used, err := b.catchUp(ctx, t, b.Leader)
+		if err != nil {
+			return err
+		}
+		b.figures.add(t.name, uncachedSpeed, speed(t.bytes, used.took))
+	}
+	return nil
+}
+
 func (b *bench) measureLarge(ctx context.Context) error {
 	if _, measured := b.figures.median(bulk.name, mirrorSpeed); !measured {
 		if _, err := b.mirrorOnce(ctx, bulk); err != nil {
 			return err
 		}
+	}
+	if err := errors.Join(b.mirrorUncached(ctx, bulk, b.rounds), b.mirrorUncached(ctx, large, 1)); err != nil {
+		return err
 	}
 	t, err := b.mirrorOnce(ctx, large)
 	if err != nil {

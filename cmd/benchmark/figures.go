@@ -23,6 +23,7 @@ var (
 	plainSpeed     = quantity{"plain file", "MiB/s"}
 	kcatSpeed      = quantity{"kcat", "MiB/s"}
 	delayedSpeed   = quantity{"mirror with 50 ms round trips", "MiB/s"}
+	uncachedSpeed  = quantity{"mirror from an uncached source", "MiB/s"}
 	archivedSpeed  = quantity{"mirror with a file:// archive", "MiB/s"}
 	rawSpeed       = quantity{"dump --raw", "MiB/s"}
 	verifySpeed    = quantity{"verify", "MiB/s"}

@@ -35,7 +35,7 @@ Measures, in turns on each workload:
   kcat         kcat to a file
   delay        bulk over a link with 50 ms round trips
   read         dump and verify
-  archive      mirror --once with a file:// archive on the same disk
+  archive      mirror --once with a file:// archive
 and once each:
   memory       bulk with a lower and a higher --memory
   compression  size and speed with each --compression
@@ -59,6 +59,7 @@ type options struct {
 	scale       float64
 	window      time.Duration
 	dir, binary string
+	archiveDir  string
 	mirrorFlags []string
 	stay        bool
 }
@@ -96,6 +97,7 @@ func parseOptions(args []string) (o options, err error) {
 	flags.Float64Var(&o.scale, "scale", 1, "multiply the records of each workload, and the partitions of many, by this `factor`")
 	flags.DurationVar(&o.window, "window", 10*time.Second, "how long to follow; idle lasts four times as long")
 	flags.StringVar(&o.dir, "dir", "/var/tmp/replicate-benchmark", "the `directory` for Kafka and the stores; large needs 45 GiB there")
+	flags.StringVar(&o.archiveDir, "archive-dir", "", "a `directory` for the archive (default: on the disk of -dir)")
 	flags.StringVar(&o.binary, "binary", "", "the replicate `program` to measure (default: a static build of this checkout)")
 	flags.BoolVar(&o.stay, "stay", false, "load and warm a cluster, then keep it up for later runs until interrupted")
 	if err := flags.Parse(args); err != nil {

@@ -67,7 +67,9 @@ func targets() (all []target) {
 	lower, higher := mirrorMemory.with("--memory "+memorySettings[0]), mirrorMemory.with("--memory "+memorySettings[1])
 	all = append(all, target{figure{bulk.name, lower}, figure{bulk.name, higher}, under, 1})
 
-	all = append(all, target{figure{large.name, mirrorSpeed}, figure{bulk.name, mirrorSpeed}, atLeast, 0.8})
+	for _, q := range []quantity{mirrorSpeed, uncachedSpeed} {
+		all = append(all, target{figure{large.name, q}, figure{bulk.name, q}, atLeast, 0.8})
+	}
 	for _, q := range []quantity{offsetsTime, restartTime, offsetSeekTime, timeSeekTime} {
 		limit(large, q, under, 0.5)
 	}
