@@ -64,7 +64,11 @@ func (s archiving) Finish(id LogID, archived Log, gaps []Gap, undecided []Transa
 			}
 			oldestFirst(t.open)
 		}
-		log.Identity, log.Epochs, log.Status = archived.Identity, archived.Epochs.TruncateFromEnd(log.BatchEnd), archived.Status
+		// Those of a log that has more than the archive must stay.
+		if log.Bytes == 0 || archived.LogStart <= log.LogStart && log.BatchEnd <= archived.BatchEnd {
+			log.Epochs = archived.Epochs.TruncateFromEnd(log.BatchEnd)
+		}
+		log.Identity, log.Status = archived.Identity, archived.Status
 		return nil
 	})
 	return err
@@ -108,7 +112,9 @@ func (s archiving) replay(id LogID, gaps []Gap, step func(*change, *Log, *tracke
 }
 
 // Cut repeats an archived truncation on a log that was rebuilt before it happened.
-func (s archiving) Cut(id LogID, e Event) (Log, error) { return s.truncate(id, e.StartOffset, e) }
+func (s archiving) Cut(log Log, e Event) (Log, error) {
+	return s.truncate(log.ID, max(e.StartOffset, log.LogStart), e)
+}
 
 // AddEvents adds the events that the store lacks, and extends those that have grown. They count as reported,
 // unless others are waiting to be.

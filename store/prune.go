@@ -151,7 +151,9 @@ func (s *Store) pruneStep(r Removal) (done bool, err error) {
 		// Each request gets an event of its own, while a policy keeps extending one.
 		delete(s.growing, growingKey{log.ID, EventPrune, r.Reason})
 	}
-	s.grow(&c, log, EventPrune, r.Reason, log.LogStart, start, time.Time{})
+	if start > log.LogStart || r.Reason != ReasonHandedOver {
+		s.grow(&c, log, EventPrune, r.Reason, log.LogStart, start, time.Time{})
+	}
 	if done && r.Whole {
 		c.removeLog(log)
 	} else {

@@ -54,6 +54,11 @@ func Open(ctx context.Context, url string) (*Archive, error) {
 	}
 	a := &Archive{bucket: b, url: url}
 	if _, err = a.readMarker(ctx); errors.Is(err, bucket.ErrNotFound) {
+		if keys, _ := a.partitions(ctx); len(keys) > 0 {
+			err = errMarkerLost
+		}
+	}
+	if errors.Is(err, bucket.ErrNotFound) {
 		err = fmt.Errorf("there is no archive at %s: give the URL that mirror --archive was given", url)
 	} else if err != nil {
 		err = fmt.Errorf("cannot read the archive at %s: %w", url, err)
@@ -75,6 +80,8 @@ type damageError struct {
 
 func (e damageError) Error() string { return fmt.Sprintf("%s is damaged: %s", e.key, e.cause) }
 func (e damageError) Unwrap() error { return e.cause }
+
+var errMarkerLost = damageError{markerKey, errors.New(`it is missing, though there are partitions; see "Damage" in docs/archive.md`)}
 
 func isDamage(err error) bool { return errors.As(err, new(damageError)) }
 

@@ -96,12 +96,13 @@ func TestRefusals(t *testing.T) {
 
 func TestRemovedLogDoesNotDescend(t *testing.T) {
 	r := newRig(t)
-	n := r.written(3)
+	n := r.written(12)
 	r.must(n.Prune(t.Context(), []store.Removal{store.PlanWhole(n.current())}))
 	r.must(n.restart()) // The source may no longer have the topic.
 	n.create(0)
 	n.produce(0, 5, "other")
-	if _, err := n.step(); !errors.Is(err, errOvertaken) {
+	delete(r.bucket.objects, t0.object(manifestName(1))) // Its name being free proves nothing.
+	if _, err := n.step(); !errors.Is(err, errOvertaken) || n.current().ArchivedOffset != 0 {
 		t.Fatal(err)
 	}
 }

@@ -124,7 +124,7 @@ func newArchiver(ctx context.Context, s *store.Store, config Config) (a *Archive
 		// A policy that was meant for one archive must not expire another.
 		link.URL, link.Confirmed, link.Retain = config.URL, false, ""
 	}
-	link.Writer = cmp.Or(link.Writer, newID()[:writerDigits])
+	link.Writer = cmp.Or(link.Writer, newID())
 	if link.URL == "" {
 		if config.Group != nil || config.Retain != "" || config.Recipients != nil {
 			return nil, ErrNoURL

@@ -70,7 +70,7 @@ func (a *Archiver) createMarker(ctx context.Context) ([]byte, error) {
 	}
 	data, err := a.readMarker(ctx)
 	if errors.Is(err, bucket.ErrNotFound) && len(keys) > 0 {
-		err = damageError{markerKey, errors.New(`it is missing, though there are partitions; see "Damage" in docs/archive.md`)}
+		err = errMarkerLost
 	}
 	return data, err
 }
@@ -117,12 +117,12 @@ func (a *Archiver) checkDescent(ctx context.Context) error {
 			return err
 		}
 		p := a.partition(key)
-		if len(h.logs) == 0 && a.link.Confirmed {
-			a.postpone(p) // It was pruned, and the source may no longer have it.
+		if len(h.logs) == 0 && a.link.ID == a.id {
+			a.postpone(p) // It was pruned or not pulled, and the source may no longer have it.
 			return nil
 		}
 		number, strays, err := a.newest(ctx, key)
-		if p.strays = a.own(strays); err != nil {
+		if p.strays = a.held(key, strays); err != nil {
 			return err
 		}
 		a.sent.Add(1)
@@ -156,8 +156,7 @@ func (a *Archiver) mustDescend(key partitionKey) bool {
 // overtaken deals with a partition whose last manifest is not one that the store descends from.
 func (a *Archiver) overtaken(p *partition) error {
 	if a.mustDescend(p.key) {
-		return refusal{fmt.Errorf("this store does not descend from what the archive has of %s: it is new or an old copy, that log was pruned whole, or another mirror writes there\n"+
-			"Run replicate pull '%s' into a new or empty directory (-o end leaves out the records), and mirror from that", p.key, a.url)}
+		return refusal{fmt.Errorf("this store does not descend from what the archive has of %s: %s", p.key, a.remedy(p.key))}
 	}
 	if a.group == nil {
 		a.warnOnce("another mirror archives partitions that this one has but does not select, so this store's logs of them stay out", "first", p.key.String())
@@ -166,6 +165,15 @@ func (a *Archiver) overtaken(p *partition) error {
 	defer a.mu.Unlock()
 	p.fenced = true
 	return nil
+}
+
+func (a *Archiver) remedy(key partitionKey) string {
+	if n, _, err := a.catalog.load(a.store, key, a.id); err == nil && n.Head == nil && a.link.Confirmed {
+		return fmt.Sprintf("that log was pruned whole or never pulled, or another mirror writes there\n"+
+			"To go on from the archive's end, run replicate pull '%s' -d '%s' -t '%s' -o end, which sets aside what was fetched meanwhile", a.url, a.store.Dir(), key.topic)
+	}
+	return fmt.Sprintf("it is new or an old copy, or another mirror writes there\n"+
+		"Run replicate pull '%s' into a new or empty directory (-o end leaves out the records), and mirror from that", a.url)
 }
 
 func (a *Archiver) checkEncryption(head *manifest) error {

@@ -69,8 +69,8 @@ func (k partitionKey) object(name string) string {
 func manifestName(number int64) string { return fmt.Sprintf("%010d.json", number) }
 
 // segmentName starts with an offset and ends in .log, which is what kafka-dump-log asks of a name.
-func segmentName(start, manifest int64, writer string, encrypted bool) string {
-	name := fmt.Sprintf("%020d.%010d-%s%s.log", start, manifest, writer, newID()[writerDigits:])
+func segmentName(start, manifest int64, mark string, encrypted bool) string {
+	name := fmt.Sprintf("%020d.%010d-%s%s.log", start, manifest, mark, newID()[markDigits:])
 	if encrypted {
 		name += encryptedSuffix
 	}
@@ -79,7 +79,7 @@ func segmentName(start, manifest int64, writer string, encrypted bool) string {
 
 const (
 	encryptedSuffix = ".age"
-	writerDigits    = 8
+	markDigits      = 8
 )
 
 var namePattern = regexp.MustCompile(`^(?:(\d{10})\.json|\d{20}\.(\d{10})-[0-9a-f]{16}\.log(?:\.age)?)$`)
@@ -92,6 +92,14 @@ func parseName(name string) (number int64, isSegment, ok bool) {
 	}
 	number, _ = strconv.ParseInt(match[1]+match[2], 10, 64)
 	return number, match[2] != "", number > 0
+}
+
+// describeSegment returns what segmentName was given, for a name that parseName takes for a segment's.
+func describeSegment(name string) (start int64, mark string) {
+	offset, _, _ := strings.Cut(name, ".")
+	_, id, _ := strings.Cut(name, "-")
+	start, _ = strconv.ParseInt(offset, 10, 64)
+	return start, id[:markDigits]
 }
 
 func newID() string {

@@ -1,10 +1,10 @@
 package archive
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"replicate.example/replicate/internal/bucket"
 	"replicate.example/replicate/internal/history"
@@ -57,6 +57,12 @@ func (a *Archiver) prepare(ctx context.Context, p *partition) (n note, d *draft,
 	if err := a.checkEncryption(n.Head); err != nil {
 		return n, nil, false, err
 	}
+	if n.Head == nil {
+		// That the first manifest's name is free is not enough: it may have been lost.
+		if number, _, err := a.newest(ctx, p.key); err != nil || number > 0 {
+			return n, nil, false, cmp.Or(err, errOvertaken)
+		}
+	}
 	d.Encrypted = len(a.recipients) > 0
 	before := d.substance()
 	if err := d.catchUp(ctx, h.events, n.Since); err != nil {
@@ -66,16 +72,11 @@ func (a *Archiver) prepare(ctx context.Context, p *partition) (n note, d *draft,
 	return n, d, d.substance() != before, nil
 }
 
-// own keeps the strays that this store uploaded, and so still holds. Another's may be the last copy, if its manifest was lost.
-func (a *Archiver) own(strays []string) []string {
-	return slices.DeleteFunc(strays, func(name string) bool { return !strings.Contains(name, "-"+a.link.Writer) })
-}
-
 // propose makes a draft durable in the store, so that it is known for ours after a crash, and then publishes it.
 func (a *Archiver) propose(ctx context.Context, p *partition, n note, m *manifest, cuts int64, reached []history.Reach) error {
 	if p.unsure {
 		if _, strays, err := a.newest(ctx, p.key); err == nil {
-			p.strays, p.unsure = append(p.strays, a.own(strays)...), false
+			p.strays, p.unsure = append(p.strays, a.held(p.key, strays)...), false
 		}
 	}
 	for _, name := range p.strays {

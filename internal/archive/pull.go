@@ -81,7 +81,8 @@ func (p *Pull) Run(ctx context.Context, s *store.Store) ([]Pulled, error) {
 		return nil, err
 	}
 	for _, stage := range []func() error{
-		func() error { return eachJob(ctx, jobs, 1, (*rebuild).check) },
+		func() error { return eachJob(ctx, jobs, requestsAtOnce, (*rebuild).check) },
+		func() error { return eachJob(ctx, jobs, 1, (*rebuild).makeWay) },
 		func() error { return eachJob(ctx, jobs, 1, (*rebuild).repeatCuts) },
 		func() error { return p.addEvents(jobs) },
 	} {
@@ -127,8 +128,13 @@ func (p *Pull) adopt(jobs []*rebuild) error {
 	}
 	var newest source
 	cluster := ""
+	for _, log := range p.store.Logs() {
+		if log.Status.ContactedAt.After(newest.ContactedAt) {
+			newest.ContactedAt = log.Status.ContactedAt // An older topic must not take the store back to an older cluster.
+		}
+	}
 	for _, job := range jobs {
-		if l := job.head.current(); l != nil && !l.Source.ContactedAt.Before(newest.ContactedAt) {
+		if l := job.head.current(); l != nil && (!l.Source.ContactedAt.Before(newest.ContactedAt) || cluster == "" && p.store.ClusterID() == "") {
 			newest, cluster = l.Source, l.ClusterID
 		}
 	}
@@ -154,49 +160,6 @@ func (p *Pull) addEvents(jobs []*rebuild) error {
 		p.logger.Warn("the archive has loss events; see replicate events", "count", losses)
 	}
 	return p.store.Archiving(inside.Key{}).AddEvents(convert(events, func(e event) store.Event { return e.Event }))
-}
-
-// check refuses a partition in which the store has gone its own way.
-func (r *rebuild) check(context.Context) error {
-	n, h, err := r.catalog.load(r.store, r.head.key(), r.id)
-	if r.upToDate = n.Head.id() == r.head.ID; err != nil || r.upToDate {
-		return err
-	}
-	for _, log := range h.logs {
-		l := r.head.log(log.Generation, log.SetAside)
-		if l == nil || log.ArchivedOffset < log.LogEnd && log.Bytes > 0 || n.Head.number() > r.head.Number {
-			return fmt.Errorf("the store has its own records of %s, which the archive may lack: pull into a new or empty directory", log.Identity)
-		}
-		if log.LogEnd < l.Start {
-			return fmt.Errorf("the archive has expired what follows the store's %s: pull into a new or empty directory", log.Identity)
-		}
-	}
-	return nil
-}
-
-// repeatCuts brings logs that an earlier pull left into line with the truncations since.
-func (r *rebuild) repeatCuts(ctx context.Context) error {
-	_, h, err := r.catalog.load(r.store, r.head.key(), r.id)
-	i := slices.IndexFunc(h.logs, store.Log.Current)
-	if err != nil || r.upToDate || i < 0 {
-		return err
-	}
-	log, archiving := h.logs[i], r.store.Archiving(inside.Key{})
-	for _, e := range r.head.Events {
-		if !e.Cut || e.Generation != log.Generation || e.StartOffset >= log.BatchEnd ||
-			slices.ContainsFunc(h.events, func(known event) bool { return known.ID == e.ID }) {
-			continue
-		}
-		if e.StartOffset <= log.LogStart {
-			return archiving.Drop(ctx, log.ID, store.ReasonRequested) // All of it is in the tail, which is pulled afresh.
-		}
-		if log, err = archiving.Cut(log.ID, e.Event); err != nil {
-			return err
-		}
-	}
-	// The archive may have batches where it had a gap at the end.
-	_, err = r.store.Truncate(log.ID, log.BatchEnd, "")
-	return err
 }
 
 var errUnfinished = errors.New("its pull has not finished: run it again")

@@ -48,21 +48,6 @@ func TestDamage(t *testing.T) {
 	}
 }
 
-func TestSegmentOfALostManifestIsKept(t *testing.T) {
-	r := newRig(t)
-	r.written(3)
-	delete(r.bucket.objects, t0.object(manifestName(1)))
-	segment, next := r.bucket.keys(".log")[0], r.newNode()
-	r.must(next.attach())
-	next.create(5)
-	if v, err := r.reader().Verify(t.Context(), selection.Filter{}); err != nil || !slices.Equal(v.Unlisted, []string{segment}) {
-		t.Errorf("verify finds %+v, %v", v, err)
-	}
-	if next.flush(); r.bucket.objects[segment] == nil {
-		t.Error("it was deleted")
-	}
-}
-
 func TestPullReadsOnlyTheManifestsThatItNeeds(t *testing.T) {
 	r := newRig(t)
 	n, kept := r.written(0), r.newNode()
@@ -93,21 +78,6 @@ func TestPullRanges(t *testing.T) {
 			t.Errorf("-o %s gives %q, want %q", offsets, pulled.values(pulled.current()), want)
 		}
 	}
-}
-
-func TestPullKeepsAStoresOwnRecords(t *testing.T) {
-	r := newRig(t)
-	n, other := r.written(2), r.newNode()
-	r.must(other.pull(""))
-	other.produce(0, 1, "own")
-	n.produce(0, 1, "v")
-	n.flush()
-	r.must(other.Sync())
-	r.require(other.pull(""), "has its own records")
-	stranger := r.newNode()
-	stranger.create(0)
-	r.must(stranger.Sync())
-	r.require(stranger.pull(""), "not from this archive")
 }
 
 func TestNamesStayInside(t *testing.T) {

@@ -85,7 +85,10 @@ func (r *rebuild) pullLog(ctx context.Context, l *archivedLog, log store.Log) (r
 	if !done {
 		err = r.fill(ctx, l, log, to, &result)
 	}
-	if result.Err == nil && from < min(log.LogStart, to) {
+	if backwards := result.Err == nil && from < min(log.LogStart, to); backwards && l.SetAside != "" {
+		// A mirror may upload as a tail what the archive had expired before this store began.
+		r.pull.logger.Warn("a tail starts earlier in the archive than here; a pull into a new directory has all of it", "log", log.String())
+	} else if backwards {
 		result.Err = fmt.Errorf("it starts at offset %d here, and cannot be extended backwards: pull into a new directory", log.LogStart)
 	}
 	return result, err

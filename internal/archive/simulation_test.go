@@ -93,8 +93,7 @@ func simulate(t *testing.T, seed uint64, reached map[string]int) {
 	s.must(fresh.pull(""))
 	s.compare(fresh)
 	s.checkObjects()
-	if !s.expires {
-		s.must(s.copy.pull(""))
+	if s.pullAgain(); len(s.copy.Logs()) > 0 {
 		s.compare(s.copy)
 	}
 	// A part of it is sound too.
@@ -148,11 +147,29 @@ func (s *simulation) step() {
 		s.must(s.writer.restart())
 	case n < 93:
 		s.replaceWriter()
-	case !s.expires && len(s.bucket.keys(".json")) > 1:
-		s.tell("pull")
-		s.must(s.copy.pull(""))
+	case (!s.expires || n < 96) && len(s.bucket.keys(".json")) > 1:
+		s.pullAgain()
 	case s.expires:
 		s.expire(s.random.Int64N(log.LogEnd + 1))
+	}
+}
+
+// pullAgain requires that the copy keeps every record, whatever the archive has expired or cut since.
+func (s *simulation) pullAgain() {
+	s.tell("pull")
+	records := func() []string { return strings.Fields(strings.Join(convert(s.copy.Logs(), s.copy.values), " ")) }
+	before, err := records(), s.copy.pull("")
+	after := records()
+	if lost := slices.DeleteFunc(before, func(value string) bool { return slices.Contains(after, value) }); len(lost) > 0 {
+		s.Fatalf("a pull dropped %v", lost)
+	}
+	for _, log := range s.copy.Logs() {
+		s.copy.describe(log, 0)
+	}
+	if err != nil && s.expires && (strings.Contains(err.Error(), "has expired what follows") || strings.Contains(err.Error(), "extended backwards")) {
+		s.copy = s.newNode()
+	} else {
+		s.must(err)
 	}
 }
 

@@ -114,7 +114,7 @@ func (m *member) claim(life context.Context, p *partition) error {
 	var head *manifest
 	if err == nil {
 		head, p.strays, err = m.head(life, p.key)
-		p.strays = m.own(p.strays)
+		p.strays = m.held(p.key, p.strays)
 	}
 	if err != nil {
 		return m.fetchOnTrust(life, p, err)
@@ -212,6 +212,9 @@ func (m *member) clear(ctx context.Context, head *manifest) error {
 		switch {
 		case err != nil:
 		case !unarchived || n.Head != nil && head.covers(log): // Without a note, the store was filled apart from the archive.
+			if l := head.log(log.Generation, log.SetAside); l != nil && l.Start > log.LogStart && log.Bytes > 0 {
+				m.logger.Warn("dropping a stretch that the archive has expired", "log", log.String(), "start_offset", log.LogStart, "end_offset", min(l.Start, log.LogEnd))
+			}
 			m.logger.Debug("dropping a stretch that the archive has", "log", log.String(), "start_offset", log.LogStart, "end_offset", log.LogEnd)
 			err = archiving.Drop(ctx, log.ID, store.ReasonHandedOver)
 		case log.SetAside == "":

@@ -32,7 +32,7 @@ func (d *draft) upload(ctx context.Context, l *archivedLog, log store.Log) error
 		return err
 	}
 	s := segment{
-		Name: segmentName(from, d.Number, a.link.Writer, d.Encrypted), span: span{Branch: l.Branch, Start: l.BatchEnd, End: end},
+		Name: segmentName(from, d.Number, a.mark(end, storedAt), d.Encrypted), span: span{Branch: l.Branch, Start: l.BatchEnd, End: end},
 		MaxTimestamp: checkpoint.Unknown, StoredAt: storedAt,
 	}
 	ctx, cancel := context.WithTimeout(ctx, segmentTimeout)

@@ -72,7 +72,10 @@ func (d *directory) makeDir(key string) error {
 	}
 	dir, err := d.path(key)
 	if key == "." {
-		err = os.MkdirAll(filepath.Dir(dir), 0o700)
+		// The root's parent is to it what a bucket is to a path. If it is absent, a mount may be.
+		if _, err = os.Stat(filepath.Dir(dir)); errors.Is(err, fs.ErrNotExist) {
+			err = fmt.Errorf("%w: %s does not exist: make it, or mount it", ErrDenied, filepath.Dir(dir))
+		}
 	} else if err == nil {
 		err = d.makeDir(path.Dir(key))
 	}

@@ -1,0 +1,47 @@
+package archive
+
+import (
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"time"
+
+	"replicate.example/replicate/internal/inside"
+	"replicate.example/replicate/store"
+)
+
+// mark stands in a segment's name for the store that uploads it, and for the pack with which it ends.
+func (a *Archiver) mark(end int64, storedAt time.Time) string {
+	return fmt.Sprintf("%08x", crc32.Checksum(fmt.Appendln(nil, a.link.Writer, end, storedAt.UnixMilli()), castagnoli))
+}
+
+// held keeps the strays that this store uploaded and still holds. Any other may be the last copy, if its
+// manifest was lost. Having uploaded it is not enough, since the store may have been put back from a snapshot.
+func (a *Archiver) held(key partitionKey, strays []string) []string {
+	if len(strays) == 0 {
+		return nil
+	}
+	view, err := a.store.View()
+	if err != nil {
+		return nil // The mirror reports a store that has failed.
+	}
+	defer view.Close()
+	h, _ := a.catalog.read(view, key)
+	return slices.DeleteFunc(strays, func(name string) bool {
+		return !slices.ContainsFunc(h.logs, func(log store.Log) bool { return a.holds(view, log, name) })
+	})
+}
+
+func (a *Archiver) holds(view *store.View, log store.Log, name string) bool {
+	from, mark := describeSegment(name)
+	for from, total := max(from, log.LogStart), int64(0); total < a.segmentBytes; {
+		end, size, storedAt, err := view.Archiving(inside.Key{}).Weigh(log, from, 1)
+		if err != nil || size == 0 {
+			break
+		} else if a.mark(end, storedAt) == mark {
+			return true
+		}
+		from, total = end, total+size
+	}
+	return false
+}
