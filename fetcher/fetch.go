@@ -15,8 +15,6 @@ import (
 const (
 	// probeBytes is enough for most batches, and keeps the check of many partitions cheap.
 	probeBytes = 64 << 10
-	// A reply that is at least half full, and at least this large, means that a backlog is being worked off.
-	backlogBytes = 128 << 10
 	// From this version on a broker answers at once and leaves the waiting to us (KIP-219).
 	firstFetchThrottledByClient = 8
 )
@@ -33,6 +31,16 @@ func (f *fetcher) fetch(ctx context.Context, errands []errand) (time.Duration, e
 	} else if len(errands) < all {
 		request.MaxWaitMillis = 0 // The others have questions waiting.
 	}
+	f.pace.look(errands, f.session.told)
+	room := f.roomNeeded()
+	if room > 0 {
+		request.MaxWaitMillis = 0 // Other fetchers may be waiting for it.
+	}
+	answered, stored, err := f.manager.takeRoom(ctx, room)
+	if err != nil {
+		return 0, err
+	}
+	defer stored()
 	byName := false
 	f.wanted = f.wanted[:0]
 	for _, e := range errands {
@@ -49,7 +57,7 @@ func (f *fetcher) fetch(ctx context.Context, errands []errand) (time.Duration, e
 	}
 	started := time.Now()
 	reply, err := f.Request(ctx, sent)
-	if err != nil {
+	if answered(); err != nil {
 		return 0, err
 	}
 	response := reply.(*kmsg.FetchResponse)
@@ -60,7 +68,7 @@ func (f *fetcher) fetch(ctx context.Context, errands []errand) (time.Duration, e
 	}
 	answers, size := indexReply(response)
 	config.Observer.Fetched(size, time.Since(started))
-	backlog := size >= max(f.manager.backlogBytes, int64(min(request.MaxBytes, config.Fetch.MaxBytes)/2))
+	backlog := f.noteReply(size, request.MaxBytes)
 	f.deliverFetched(errands, answers, response.Version, incremental && response.ThrottleMillis == 0, backlog)
 
 	wait := f.manager.limit(size, errands[0].sentAt)
@@ -68,17 +76,6 @@ func (f *fetcher) fetch(ctx context.Context, errands []errand) (time.Duration, e
 		wait = max(wait, time.Duration(response.ThrottleMillis)*time.Millisecond)
 	}
 	return wait, nil
-}
-
-// replyBytes is what the round trip calls for, within the fetcher's share. From a broker nearby, larger
-// replies would only wait for the writer, in memory that is costly to touch.
-func (f *fetcher) replyBytes() int32 {
-	const least, perMillisecond, most = 4 << 20, 512 << 10, 12 << 20
-	wanted := int64(f.manager.config.Fetch.ResponseMaxBytes)
-	if wanted == 0 {
-		wanted = min(max(f.roundTrip.Milliseconds()*perMillisecond, least), most)
-	}
-	return int32(min(wanted, f.manager.replyShare()))
 }
 
 // indexReply keys a reply's partitions by what it carries: the topic's name or its id.

@@ -35,6 +35,7 @@ type fetcher struct {
 	connects  int64
 	roundTrip time.Duration // The quickest since the greeting.
 	session   session
+	pace      pace
 	errands   []errand
 	wanted    []wanted
 }

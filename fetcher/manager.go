@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"replicate.example/replicate/internal/task"
 	"replicate.example/replicate/internal/units"
 	"replicate.example/replicate/store"
@@ -21,6 +23,7 @@ type Manager struct {
 	source  source
 	faults  *faults
 	quota   quota
+	room    *semaphore.Weighted // For replies that may exceed their share.
 	started atomic.Bool
 	bounded bool
 
@@ -28,6 +31,7 @@ type Manager struct {
 	now          func() time.Time
 	launch       func(context.Context, *fetcher)
 	backlogBytes int64
+	backlogAfter int64
 
 	stale, change chan struct{}
 	running       sync.WaitGroup
@@ -58,8 +62,8 @@ func New(s *store.Store, config Config) (*Manager, error) {
 		return nil, err
 	}
 	m := &Manager{
-		store: s, config: config, faults: newFaults(config.Logger), now: time.Now, backlogBytes: backlogBytes,
-		stale: make(chan struct{}, 1), change: make(chan struct{}, 1),
+		store: s, config: config, faults: newFaults(config.Logger), now: time.Now, backlogBytes: backlogBytes, backlogAfter: backlogAfter,
+		room: semaphore.NewWeighted(config.Memory), stale: make(chan struct{}, 1), change: make(chan struct{}, 1),
 		fetchers: map[fetcherKey]*fetcher{}, partitions: map[topicPartition]*partition{}, troubles: map[string]error{},
 	}
 	m.launch = func(ctx context.Context, f *fetcher) { m.running.Go(func() { f.run(ctx) }) }
@@ -202,36 +206,4 @@ func (m *Manager) advanced(until time.Time) {
 // so that an idle mirror writes little.
 func (m *Manager) heartbeat() time.Duration {
 	return min(max(time.Second, time.Duration(m.selected.Load())*20*time.Millisecond), 20*time.Second)
-}
-
-// replyShare is one fetcher's share of the memory, and of a quarter of a second at the rate limit.
-func (m *Manager) replyShare() int64 {
-	total := m.config.Memory
-	if m.config.RateLimit > 0 {
-		total = min(total, m.config.RateLimit/4)
-	}
-	return max(total/max(1, m.fetcherCount.Load()), 16<<10)
-}
-
-// quota is Kafka's ReplicaQuota. A reply is paid for after it has come, when its size is known, and
-// the fetchers pay in turn.
-type quota struct {
-	mu     sync.Mutex
-	paidAt time.Time // When all that was fetched so far will be within the limit.
-}
-
-// limit charges a reply that was asked for at the given time, and returns how long its fetcher must wait.
-func (m *Manager) limit(bytes int64, asked time.Time) time.Duration {
-	if m.config.RateLimit == 0 || bytes == 0 {
-		return 0
-	}
-	q := &m.quota
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if q.paidAt.Before(asked) {
-		q.paidAt = asked
-	}
-	q.paidAt = q.paidAt.Add(time.Duration(float64(bytes) / float64(m.config.RateLimit) * float64(time.Second)))
-	m.advanced(q.paidAt)
-	return q.paidAt.Sub(m.now())
 }

@@ -117,7 +117,7 @@ func (p *partition) refresh() {
 // bounds are the leader's offsets in a fetch reply.
 type bounds struct {
 	logStart, highWatermark int64
-	backlog                 bool // The reply was large.
+	backlog                 bool // The reply was part of one.
 }
 
 // deliver hands the machine an answer, unless the partition has moved on, and carries out its decision.

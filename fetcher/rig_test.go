@@ -30,6 +30,8 @@ type rig struct {
 	files   vfs.FS
 	clock   atomic.Int64 // In milliseconds.
 
+	compression store.Compression
+
 	store   *store.Store
 	manager *Manager
 
@@ -43,6 +45,7 @@ var rigs atomic.Int64
 func newRig(tb testing.TB, version model.Version) *rig {
 	r := &rig{tb: tb, cluster: model.New(version), files: vfs.NewMem(), dir: fmt.Sprint("/store-", rigs.Add(1))}
 	r.config = Config{Topics: []string{"t"}, Fetch: FetchConfig{Fetchers: 1}}
+	r.compression = store.CompressionNone
 	r.clock.Store(1_700_000_000_000)
 	tb.Cleanup(func() { _ = r.stop() })
 	return r
@@ -60,14 +63,15 @@ func (r *rig) must(err error) {
 
 func (r *rig) start() (err error) {
 	defer disk.Mount(r.dir, disk.Volume{FS: r.files, Now: r.now, Miniature: true})()
-	if r.store, err = store.Open(r.dir, store.Options{Compression: store.CompressionNone}); err != nil {
+	if r.store, err = store.Open(r.dir, store.Options{Compression: r.compression}); err != nil {
 		return err
 	}
 	if r.manager, err = New(r.store, r.config); err != nil {
 		return err
 	}
 	m := r.manager
-	m.source, m.now, m.bounded, m.backlogBytes, m.launch = modelLink{r, 1}, r.now, r.bounded, 400, func(context.Context, *fetcher) {}
+	m.source, m.now, m.bounded, m.launch = modelLink{r, 1}, r.now, r.bounded, func(context.Context, *fetcher) {}
+	m.backlogBytes, m.backlogAfter = 400, 400
 	return nil
 }
 

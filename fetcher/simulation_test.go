@@ -42,7 +42,7 @@ func TestSimulation(t *testing.T) {
 		return
 	}
 	for _, what := range []string{
-		"power loss", "write error", "table ingested",
+		"power loss", "write error", "table ingested", "fault after a table was linked",
 		"truncation epoch_diverged", "truncation leader_behind", "truncation records_differ",
 		"gap source_retention", "gap compaction", "undecided source_retention", "undecided compaction",
 		"generation topic_recreated", "generation history_replaced", "prune requested", "cut below the log's start",
@@ -83,6 +83,7 @@ func simulate(t *testing.T, seed uint64, reached map[string]int) {
 	s.config = Config{Include: regexp.MustCompile("t"), Fetch: FetchConfig{
 		Fetchers: 1 + random.IntN(2), MaxBytes: 60 << random.IntN(6), ResponseMaxBytes: 200 << random.IntN(5),
 	}}
+	s.compression = []store.Compression{store.CompressionNone, store.CompressionFast, store.CompressionZstd}[seed%3]
 	s.createTopic()
 	s.mount(vfs.NewCrashableMem())
 	s.boot()
@@ -114,6 +115,10 @@ func (s *simulation) step() {
 		s.produce()
 	case n < 55:
 		s.misfortune()
+	case n < 56:
+		s.tell("aim a disk fault between a table and its commit")
+		s.disk.arm(1+s.random.IntN(8), s.random.IntN(2) == 0, s.random.Uint64())
+		s.disk.awaitTable()
 	case n < 58:
 		s.tell("arm a disk fault")
 		s.disk.arm(s.random.IntN(1<<s.random.IntN(7)), s.random.IntN(2) == 0, s.random.Uint64())
@@ -306,14 +311,22 @@ type faultyDisk struct {
 	struck    bool
 	survivor  *vfs.MemFS
 	ingested  bool
+
+	aimed, waiting bool // The countdown starts when a table is linked into the database, and none has been yet.
 }
 
 func (d *faultyDisk) arm(writes int, powerLoss bool, seed uint64) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if !d.struck {
-		d.countdown, d.powerLoss, d.seed = writes, powerLoss, seed
+		d.countdown, d.powerLoss, d.seed, d.aimed, d.waiting = writes, powerLoss, seed, false, false
 	}
+}
+
+func (d *faultyDisk) awaitTable() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.aimed, d.waiting = !d.struck, !d.struck
 }
 
 func (d *faultyDisk) disarm() { d.arm(-1, false, 0) }
@@ -327,6 +340,9 @@ func (d *faultyDisk) inject(op errorfs.Op) error {
 	d.ingested = d.ingested || op.Kind == errorfs.OpLink
 	if d.survivor != nil {
 		return errorfs.ErrInjected
+	}
+	if d.waiting = d.waiting && op.Kind != errorfs.OpLink; d.waiting {
+		return nil
 	}
 	if d.countdown--; d.countdown != -1 {
 		return nil
@@ -394,6 +410,9 @@ func (s *simulation) replaceDisk() {
 	memory := d.memory
 	if d.survivor != nil {
 		memory, what = d.survivor, "power loss"
+	}
+	if d.aimed {
+		s.reached["fault after a table was linked"]++
 	}
 	d.mu.Unlock()
 	s.tell("%s", what)

@@ -178,6 +178,9 @@ func (b *bench) measureMemory(ctx context.Context) error {
 		return err
 	}
 	for _, size := range memorySettings {
+		if err := b.cacheSource(t); err != nil {
+			return err
+		}
 		used, err := b.catchUp(ctx, t, b.Leader, "--memory", size)
 		if err != nil {
 			return err
@@ -195,6 +198,9 @@ func (b *bench) measureCompression(ctx context.Context) error {
 			return err
 		}
 		for _, kind := range []string{"none", "fast", "zstd"} {
+			if err := b.cacheSource(t); err != nil {
+				return err
+			}
 			used, err := b.catchUp(ctx, t, b.Leader, "--compression", kind)
 			if err != nil {
 				return err

@@ -29,7 +29,7 @@ const (
 
 // addresses is all that another invocation needs in order to use a cluster.
 type addresses struct {
-	Leader, Delayed   string
+	Leader, Delayed               string
 	Dir, LeaderData, FollowerData string
 }
 

@@ -64,8 +64,9 @@ func targets() (all []target) {
 		limit(w, mirrorMemory, atMost, 300)
 	}
 	limit(many, mirrorMemory, atMost, 400)
-	lower, higher := mirrorMemory.with("--memory "+memorySettings[0]), mirrorMemory.with("--memory "+memorySettings[1])
-	all = append(all, target{figure{bulk.name, lower}, figure{bulk.name, higher}, under, 1})
+	// The default of 256 MiB is allowed 44 more, for the program's own pages.
+	limit(bulk, mirrorMemory.with("--memory "+memorySettings[0]), atMost, 128+44)
+	limit(bulk, mirrorMemory.with("--memory "+memorySettings[1]), atMost, 512+44)
 
 	for _, q := range []quantity{mirrorSpeed, uncachedSpeed} {
 		all = append(all, target{figure{large.name, q}, figure{bulk.name, q}, atLeast, 0.8})

@@ -103,7 +103,7 @@ func parseMirror(c *cli.Context) (*mirrorRun, error) {
 	if c.String("min-free") != "" {
 		r.options.MinFree = max(r.options.MinFree, 1) // The store takes 0 for its default.
 	}
-	r.options.Memory, r.config.Memory = memory/2, memory*3/8
+	r.options.Memory, r.config.Memory = memory/2, memory/8*3
 	if r.settings, err = loadSettings(c); err != nil {
 		return nil, err
 	}
