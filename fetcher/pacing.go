@@ -20,7 +20,7 @@ const (
 type pace struct {
 	blind, behind bool  // The broker has not told of some partition, or has told of more than we have.
 	behindBytes   int64 // Fetched since neither was so.
-	oversize      int64 // The last reply, if a large batch made it more than was asked for.
+	oversize      int64 // The largest reply since then that a batch made more than was asked for.
 }
 
 // look must come before the session takes the request in.
@@ -42,8 +42,8 @@ func (f *fetcher) noteReply(size int64, asked int32) (backlog bool) {
 	if p.blind || p.behind {
 		p.behindBytes += size
 	}
-	if p.oversize = 0; size > int64(asked) {
-		p.oversize = size
+	if size > int64(asked) {
+		p.oversize = max(p.oversize, size)
 	}
 	return size >= max(m.backlogBytes, int64(min(asked, m.config.Fetch.MaxBytes)/2)) && p.behindBytes >= m.backlogAfter
 }

@@ -30,7 +30,8 @@ func TestPace(t *testing.T) {
 		{5, 0, 8 << 20, true},
 		{5, 8 << 20, 200 << 20, true},
 		{5, 96 << 20, asked, true},
-		{5, 0, 1000, false},
+		{5, 96 << 20, 1000, false},
+		{0, 0, 1000, false},
 	} {
 		told := map[topicPartition]bounds{}
 		if step.lag != untold {

@@ -52,7 +52,9 @@ func (s archiving) Finish(id LogID, archived Log, gaps []Gap, undecided []Transa
 	_, err := s.replay(id, gaps, func(_ *change, log *Log, t *tracker) error {
 		t.giveUp(undecided, log.LogEnd)
 		if log.BatchEnd == archived.BatchEnd {
-			log.LogEnd, log.LastEpoch = archived.LogEnd, archived.LastEpoch
+			if log.LogEnd = archived.LogEnd; log.Bytes == 0 {
+				log.LastEpoch = archived.LastEpoch
+			}
 			// Some may have begun before this log does.
 			t.own()
 			for _, open := range archived.Open {
@@ -102,6 +104,7 @@ func (s archiving) replay(id LogID, gaps []Gap, step func(*change, *Log, *tracke
 	}
 	for _, g := range gaps {
 		if g.EndOffset > from && g.StartOffset < log.LogEnd {
+			g.EndOffset = min(g.EndOffset, log.LogEnd) // The rest may yet be cut, with no batch that this log has.
 			// The number is beyond any event's, and the same each time that this gap is written.
 			gapRow{g, 1<<40 + int64(crc32.ChecksumIEEE([]byte(g.Reason)))}.put(&c, id)
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"replicate.example/replicate/internal/bucket"
 	"replicate.example/replicate/internal/inside"
@@ -169,8 +170,12 @@ func (a *Archiver) overtaken(p *partition) error {
 
 func (a *Archiver) remedy(key partitionKey) string {
 	if n, _, err := a.catalog.load(a.store, key, a.id); err == nil && n.Head == nil && a.link.Confirmed {
+		selected := fmt.Sprintf("-t '%s'", key.topic)
+		if len(a.selection.Partitions) > 0 { // The others may be another mirror's.
+			selected += " -p " + strings.Join(convert(a.selection.Partitions, func(p int32) string { return fmt.Sprint(p) }), ",")
+		}
 		return fmt.Sprintf("that log was pruned whole or never pulled, or another mirror writes there\n"+
-			"To go on from the archive's end, run replicate pull '%s' -d '%s' -t '%s' -o end, which sets aside what was fetched meanwhile", a.url, a.store.Dir(), key.topic)
+			"To go on from the archive's end, run replicate pull '%s' -d '%s' %s -o end, which sets aside what was fetched meanwhile", a.url, a.store.Dir(), selected)
 	}
 	return fmt.Sprintf("it is new or an old copy, or another mirror writes there\n"+
 		"Run replicate pull '%s' into a new or empty directory (-o end leaves out the records), and mirror from that", a.url)

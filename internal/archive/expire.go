@@ -76,8 +76,8 @@ func (a *Archiver) expirables(ctx context.Context) (logs []*expirable, own map[p
 		n, h, err := a.catalog.load(a.store, p.key, a.id)
 		if err != nil {
 			return nil, nil, err
-		} else if n.Head == nil {
-			continue
+		} else if n.Head == nil || !n.Wrote && !a.selection.Takes(p.key.topic, p.key.partition) {
+			continue // What was only pulled is its writer's to expire.
 		}
 		// A partition that the group took away stays ours until another member writes, which for a deleted topic is never.
 		if a.isIdle(p) {

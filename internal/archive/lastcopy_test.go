@@ -162,3 +162,59 @@ func TestPullKeepsANewerCluster(t *testing.T) {
 		t.Errorf("the cluster is %q", n.ClusterID())
 	}
 }
+
+func TestPullFromTheEndMissesNothingInBetween(t *testing.T) {
+	for offsets, first := range map[string]string{"end": "v4", "-2": "v2 v3 v4"} {
+		r := newRig(t)
+		n, standby := r.written(4), r.newNode()
+		r.must(standby.pull(offsets))
+		n.archive(0, 1, "v")
+		r.must(standby.pull(offsets))
+		n.cut(1)
+		n.archive(1, 4, "new")
+		r.must(standby.pull(offsets))
+		n.create(0)
+		n.archive(0, 3, "next")
+		r.must(standby.pull(offsets))
+		standby.holds(first, "new1 new2 new3 new4", "next0 next1 next2")
+	}
+}
+
+func TestPullOfTheLastRecordsOutlivesACut(t *testing.T) {
+	r := newRig(t)
+	n, standby := r.written(10), r.newNode()
+	r.must(standby.pull("-5"))
+	n.cut(7)
+	n.archive(1, 1, "new")
+	r.must(standby.pull("-5"))
+	standby.holds("v5 v6 new7", "v7 v8 v9")
+}
+
+func TestOnlyItsWriterExpiresAPartition(t *testing.T) {
+	r := newRig(t)
+	r.written(3)
+	other := r.newNode()
+	r.config.Retain, r.config.Selection.Partitions = "1B", []int32{1}
+	r.must(errors.Join(other.pull("end"), other.attach(), other.archiver.Expire(t.Context())))
+	if len(r.bucket.keys(".log")) != 1 {
+		t.Error("its segment was deleted")
+	}
+	r.require(errors.New(other.archiver.remedy(partitionKey{"t", 1})), "-t 't' -p 1 -o end")
+}
+
+func TestStrayStaysIfPartOfItWasPruned(t *testing.T) {
+	for before, want := range map[int64]int{0: 1, 2: 0} {
+		r := newRig(t)
+		n := r.written(0)
+		n.produce(0, 3, "v")
+		r.bucket.fault = func() (bool, bool) { return false, true }
+		_, err := n.step()
+		r.require(err, errOutage.Error())
+		_, err = newArchiver(t.Context(), n.Store, Config{URL: Detach, Logger: quiet})
+		r.bucket.fault = nil
+		r.must(errors.Join(err, n.Prune(t.Context(), []store.Removal{{Log: n.current(), Before: before, Reason: store.ReasonRequested}}), n.attach()))
+		if got := n.archiver.partition(t0).strays; len(got) != want {
+			t.Errorf("pruned before %d, it would delete %v", before, got)
+		}
+	}
+}

@@ -18,6 +18,7 @@ type rebuild struct {
 	head    *manifest
 	pull    *Pull
 
+	earlier  *manifest // The head that the store descended from before.
 	upToDate bool
 	pulled   []Pulled
 }
@@ -69,6 +70,9 @@ func (r *rebuild) pullLog(ctx context.Context, l *archivedLog, log store.Log) (r
 		defer r.pull.takeTurn()()
 		return r.offsetForTime(ctx, r.head, l, timestamp)
 	})
+	if log.ID == 0 {
+		from = r.resume(l, from)
+	}
 	if isDamage(err) {
 		return Pulled{Identity: archived.Identity, From: log.LogEnd, To: log.LogEnd, Err: err}, nil
 	} else if err != nil || log.ID == 0 && from == to && l.Start < l.End && l != r.head.current() {
@@ -85,9 +89,8 @@ func (r *rebuild) pullLog(ctx context.Context, l *archivedLog, log store.Log) (r
 	if !done {
 		err = r.fill(ctx, l, log, to, &result)
 	}
-	if backwards := result.Err == nil && from < min(log.LogStart, to); backwards && l.SetAside != "" {
-		// A mirror may upload as a tail what the archive had expired before this store began.
-		r.pull.logger.Warn("a tail starts earlier in the archive than here; a pull into a new directory has all of it", "log", log.String())
+	if backwards := result.Err == nil && from < min(log.LogStart, to); backwards && r.startsEarlierByCut(l) {
+		r.pull.logger.Warn("after a truncation the range starts before the store's log; a pull into a new directory has all of it", "log", log.String())
 	} else if backwards {
 		result.Err = fmt.Errorf("it starts at offset %d here, and cannot be extended backwards: pull into a new directory", log.LogStart)
 	}

@@ -16,6 +16,7 @@ const pullAfresh = "pull into a new or empty directory"
 // check refuses a partition in which the store has gone its own way.
 func (r *rebuild) check(ctx context.Context) error {
 	n, h, err := r.catalog.load(r.store, r.head.key(), r.id)
+	r.earlier = n.Head
 	if r.upToDate = n.Head.id() == r.head.ID; err != nil || r.upToDate {
 		return err
 	}
@@ -127,11 +128,36 @@ func (r *rebuild) repeatCuts(ctx context.Context) error {
 			return err
 		}
 		if e.StartOffset <= log.LogStart {
-			// Its batches are in the tail now, and the log is to begin again where the archive's does.
+			// Its batches are in the tail now, and the log is to begin again.
 			return archiving.Drop(context.WithoutCancel(ctx), log.ID, store.ReasonHandedOver)
 		}
 	}
 	// The archive may have batches where it had a gap at the end.
 	_, err = r.store.Truncate(log.ID, log.BatchEnd, "")
 	return err
+}
+
+// resume moves back a start that was counted from the end, so that a log which is new since the last pull
+// lacks nothing that came in between.
+func (r *rebuild) resume(l *archivedLog, from int64) int64 {
+	switch {
+	case r.earlier == nil || !r.pull.offsets.Relative():
+	case r.earlier.log(l.Generation, l.SetAside) == nil:
+		return l.Start
+	case l.SetAside == "":
+		for _, e := range r.head.Events {
+			if e.Cut && e.Generation == l.Generation && !slices.ContainsFunc(r.earlier.Events, func(known event) bool { return known.ID == e.ID }) {
+				from = min(from, e.StartOffset)
+			}
+		}
+		return max(from, l.Start)
+	}
+	return from
+}
+
+// startsEarlierByCut reports whether a truncation, and not the user, may be why a range starts before the store's log.
+// A mirror may also upload as a tail what the archive had expired before this store began.
+func (r *rebuild) startsEarlierByCut(l *archivedLog) bool {
+	return l.SetAside != "" || r.pull.offsets.Relative() &&
+		slices.ContainsFunc(r.head.Events, func(e event) bool { return e.Cut && e.Generation == l.Generation })
 }

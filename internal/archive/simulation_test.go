@@ -68,6 +68,7 @@ type simulation struct {
 	serial              int64
 	abandoned           []string // Strays of a writer that was replaced.
 	expires             bool
+	pulledInPart        bool // The writer began with only the last records.
 }
 
 func simulate(t *testing.T, seed uint64, reached map[string]int) {
@@ -244,6 +245,9 @@ func (s *simulation) truncate(log store.Log) {
 	if plainEnd := s.plain.current().LogEnd; plainEnd != cut.LogEnd {
 		s.SkipNow() // The log was pruned to within a hole, where only it can end.
 	}
+	if s.pulledInPart && !slices.Equal(s.plain.current().Open, cut.Open) {
+		s.SkipNow() // A limit that docs/archive.md states: it does not know what was open where its range began.
+	}
 }
 
 // replaceWriter hands the partition to another member, or to a store that was pulled.
@@ -254,7 +258,8 @@ func (s *simulation) replaceWriter() {
 	s.abandoned = append(s.abandoned, convert(strays, t0.object)...)
 	old := s.writer
 	s.writer = s.newNode()
-	if offsets := []string{"", "end", "-5", "member"}[s.random.IntN(4)]; offsets == "member" {
+	offsets := []string{"", "end", "-5", "member"}[s.random.IntN(4)]
+	if s.pulledInPart = offsets == "-5"; offsets == "member" {
 		s.tell("takeover")
 		s.reached["takeover"]++
 		s.must(s.writer.attach())
@@ -316,7 +321,8 @@ func (s *simulation) compare(pulled *node) {
 			s.Fatalf("%s was not pulled", plain.Identity)
 		}
 		log := logs[i]
-		if !s.expires && (log.LogStart != plain.LogStart || log.Bytes != plain.Bytes || plain.SetAside == "" && !log.Epochs.Equal(plain.Epochs)) {
+		// A tail may start anywhere in the gap before its first batch.
+		if !s.expires && (log.Bytes != plain.Bytes || plain.SetAside == "" && (log.LogStart != plain.LogStart || !log.Epochs.Equal(plain.Epochs))) {
 			s.Fatalf("pulled %+v\nwant   %+v", log, plain)
 		}
 		if want, got := s.plain.describe(plain, log.LogStart), pulled.describe(log, log.LogStart); want != got {

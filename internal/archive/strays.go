@@ -28,11 +28,19 @@ func (a *Archiver) held(key partitionKey, strays []string) []string {
 	defer view.Close()
 	h, _ := a.catalog.read(view, key)
 	return slices.DeleteFunc(strays, func(name string) bool {
-		return !slices.ContainsFunc(h.logs, func(log store.Log) bool { return a.holds(view, log, name) })
+		return !slices.ContainsFunc(h.logs, func(log store.Log) bool { return a.holdsEnd(view, log, name) && holdsStart(h, log, name) })
 	})
 }
 
-func (a *Archiver) holds(view *store.View, log store.Log, name string) bool {
+// holdsStart allows for a truncation, which may have left the start in one log and the end in another.
+func holdsStart(h holdings, end store.Log, name string) bool {
+	from, _ := describeSegment(name)
+	return slices.ContainsFunc(h.logs, func(log store.Log) bool {
+		return log.Generation == end.Generation && log.LogStart <= max(from, log.ArchivedOffset)
+	})
+}
+
+func (a *Archiver) holdsEnd(view *store.View, log store.Log, name string) bool {
 	from, mark := describeSegment(name)
 	for from, total := max(from, log.LogStart), int64(0); total < a.segmentBytes; {
 		end, size, storedAt, err := view.Archiving(inside.Key{}).Weigh(log, from, 1)

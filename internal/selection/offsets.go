@@ -157,6 +157,9 @@ func (r Range) Until() time.Time {
 // AtEnd reports whether the range starts where the log ends, and so holds no records.
 func (r Range) AtEnd() bool { return r == Range{from: bound{fromEnd, 0}} }
 
+// Relative reports whether the range's start is counted from the log's end.
+func (r Range) Relative() bool { return r.from.kind == fromEnd }
+
 // Outside reports whether the range starts at an offset that the log does not have.
 func (r Range) Outside(log store.Log) bool {
 	return r.from.kind == atOffset && (r.from.value < log.LogStart || r.from.value > log.LogEnd)
