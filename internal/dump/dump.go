@@ -3,6 +3,7 @@ package dump
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,6 +32,7 @@ type Options struct {
 type Dumper struct {
 	options          Options
 	out              *bufio.Writer
+	behind           writeBehind
 	notes            io.Writer
 	record           func(store.Log, store.Record) error
 	batch            func(store.Log, store.Batch) error
@@ -38,9 +40,12 @@ type Dumper struct {
 	damaged, refused int
 }
 
+const bufferSize = 512 << 10
+
 // New checks the options. Remarks, such as a gap that was crossed, go to notes.
 func New(out, notes io.Writer, options Options) (d *Dumper, err error) {
-	d = &Dumper{options: options, out: bufio.NewWriterSize(out, 512<<10), notes: notes}
+	d = &Dumper{options: options, behind: writeBehind{out: out}, notes: notes}
+	d.out = bufio.NewWriterSize(&d.behind, bufferSize)
 	terminal := output.IsTerminal(out)
 	switch {
 	case options.Raw && (options.JSON || options.Batches), options.Format != "" && (options.JSON || options.Batches || options.Raw):
@@ -74,11 +79,11 @@ func (d *Dumper) Write(ctx context.Context, view *store.View, logs []store.Log) 
 			break
 		}
 		if err := d.writeLog(ctx, view, log); err != nil {
-			_ = d.out.Flush()
+			_ = d.flush()
 			return err
 		}
 	}
-	switch err := d.out.Flush(); {
+	switch err := d.flush(); {
 	case err != nil:
 		return err
 	case d.damaged > 0:
@@ -89,10 +94,12 @@ func (d *Dumper) Write(ctx context.Context, view *store.View, logs []store.Log) 
 	return nil
 }
 
+func (d *Dumper) flush() error { return cmp.Or(d.out.Flush(), d.behind.wait()) }
+
 func (d *Dumper) full() bool { return d.options.Limit > 0 && d.written >= d.options.Limit }
 
 func (d *Dumper) note(text string) {
-	_ = d.out.Flush() // On a terminal the note belongs between the records. The last flush reports any error.
+	_ = d.flush() // On a terminal the note belongs between the records. The last flush reports any error.
 	fmt.Fprintf(d.notes, "replicate: %s\n", output.Escape(text))
 }
 
