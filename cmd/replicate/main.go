@@ -153,7 +153,7 @@ func advise(ctx context.Context, err error) string {
 	case errors.Is(err, store.ErrNotArchived):
 		return err.Error() + "\nLet the mirror upload them, or detach the archive with mirror --archive none."
 	case errors.Is(err, syscall.ENOSPC):
-		return err.Error() + "\nMake room, or run replicate prune."
+		return err.Error() + "\nMake room. If that disk is the store's, replicate prune can do so."
 	}
 	return err.Error()
 }
