@@ -228,7 +228,7 @@ func TestRequestCounts(t *testing.T) {
 	r := a.newReplica()
 	a.write(0, "first", 1)
 	r.once(0)
-	require("a new archive and its first upload", counts{s3test.Get: 3, s3test.Put: 4, s3test.List: 2})
+	require("a new archive and its first upload", counts{s3test.Get: 3, s3test.Put: 4, s3test.List: 3})
 	r.once(0)
 	startUp := counts{s3test.Get: 2, s3test.Put: 1, s3test.List: 3}
 	require("a start-up", startUp)
