@@ -54,6 +54,9 @@ func (d *oneFault) inject(op errorfs.Op) error {
 
 // The simulation's tables are miniature. This one is large enough for whole chunks and a trial of compression.
 func TestAFaultAtEachWriteOfATable(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes minutes under the race detector")
+	}
 	var batches []byte
 	for offset := range int64(5) {
 		spec := batchtest.Data(0, offset, offset, "")
@@ -105,6 +108,7 @@ func TestASlowBacklogTakesTheWriteAheadLog(t *testing.T) {
 			got, _ := raw(v, must(v.Log(id)))
 			equal(t, "the log is whole", bytes.Equal(got, want), true)
 		})
+		f.ok(f.Close()) // The position is the writer's until then.
 		equal(t, "packs in the write-ahead log", f.writer.position.tailPacks, 3)
 	})
 }

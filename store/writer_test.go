@@ -59,15 +59,16 @@ func TestCompressionLiesBeneathTheBatches(t *testing.T) {
 func TestFastCompressionRestsWhereItSavesNothing(t *testing.T) {
 	f := newFixture(t, false)
 	id := f.create("t", 0)
+	heapSize := func() int { return int(must(f.db.EstimateDiskUsage([]byte{heapSpace}, []byte{heapSpace + 1}))) }
 	shrinks := func() bool {
 		f.ok(f.Sync())
-		segment, end := f.writer.position.nextSegment, must(f.Log(id)).LogEnd
+		before, end := heapSize(), must(f.Log(id)).LogEnd
 		const value = `{"a field that repeats":true,"and a number":`
 		// Most of it is the last batch, which the table's size does not yet show compressed.
 		batches := slices.Concat(data(0, end, end+19_999, value).Bytes(), data(0, end+20_000, end+59_999, value).Bytes())
 		must(f.Append(id, Append{Batches: batches, Backlog: true}))
 		f.ok(f.Sync())
-		return int(must(f.db.EstimateDiskUsage(segmentKey(segment), segmentKey(segment+1)))) < len(batches)/2
+		return heapSize()-before < len(batches)/2
 	}
 	f.fill(id, 100, 16<<10, true)
 	for range 15 {
@@ -87,6 +88,7 @@ func TestTheEndOfABacklogJoinsItsTable(t *testing.T) {
 			got, _ := raw(v, must(v.Log(id)))
 			equal(t, "the log is whole", bytes.Equal(got, want), true)
 		})
+		f.ok(f.Close()) // The position is the writer's until then.
 		equal(t, "packs in the write-ahead log", f.writer.position.tailPacks, 0)
 	})
 }

@@ -123,6 +123,10 @@ func (r *rebuild) repeatCuts(ctx context.Context) error {
 		return err
 	}
 	log, archiving := h.logs[i], r.store.Archiving(inside.Key{})
+	// The archive may have batches where it had a gap at the end.
+	if log, err = r.store.Truncate(log.ID, log.BatchEnd, ""); err != nil {
+		return err
+	}
 	for _, e := range r.cutsSince(log, h) {
 		if log, err = archiving.Cut(log, e); err != nil {
 			return err
@@ -132,9 +136,7 @@ func (r *rebuild) repeatCuts(ctx context.Context) error {
 			return archiving.Drop(context.WithoutCancel(ctx), log.ID, store.ReasonHandedOver)
 		}
 	}
-	// The archive may have batches where it had a gap at the end.
-	_, err = r.store.Truncate(log.ID, log.BatchEnd, "")
-	return err
+	return nil
 }
 
 // resume moves back a start that was counted from the end, so that a log which is new since the last pull

@@ -68,7 +68,7 @@ type simulation struct {
 	serial              int64
 	abandoned           []string // Strays of a writer that was replaced.
 	expires             bool
-	pulledInPart        bool // The writer began with only the last records.
+	pulledInPart        bool // The writer began with only the last records, or those that had not expired.
 }
 
 func simulate(t *testing.T, seed uint64, reached map[string]int) {
@@ -259,7 +259,7 @@ func (s *simulation) replaceWriter() {
 	old := s.writer
 	s.writer = s.newNode()
 	offsets := []string{"", "end", "-5", "member"}[s.random.IntN(4)]
-	if s.pulledInPart = offsets == "-5"; offsets == "member" {
+	if s.pulledInPart = offsets == "-5" || offsets == "" && s.expires; offsets == "member" {
 		s.tell("takeover")
 		s.reached["takeover"]++
 		s.must(s.writer.attach())
