@@ -3,7 +3,7 @@ package checkpoint
 import (
 	"fmt"
 
-	"replicate.example/replicate/internal/fields"
+	"replicate.example/replicate/internal/logstore/fields"
 )
 
 // MarshalBinary encodes the identity. It never fails.

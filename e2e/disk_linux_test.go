@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"testing"
 
-	"replicate.example/replicate/internal/clitest"
+	"replicate.example/replicate/internal/testing/clitest"
 )
 
 // smallDisk is a tmpfs that holds a replica's store.

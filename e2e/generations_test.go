@@ -8,7 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"replicate.example/replicate/internal/kafkatest"
+	"replicate.example/replicate/internal/testing/kafkatest"
 )
 
 func TestRecreatedTopic(t *testing.T) {

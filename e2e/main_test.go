@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"replicate.example/replicate/internal/clitest"
-	"replicate.example/replicate/internal/kafkatest"
+	"replicate.example/replicate/internal/testing/clitest"
+	"replicate.example/replicate/internal/testing/kafkatest"
 )
 
 // Tests that stop or pause a broker of a shared cluster must not be parallel.

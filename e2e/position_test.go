@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"replicate.example/replicate/internal/clitest"
+	"replicate.example/replicate/internal/testing/clitest"
 )
 
 func TestRepeatedKillsLoseAndRepeatNothing(t *testing.T) {

@@ -17,8 +17,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"replicate.example/replicate/internal/clitest"
-	"replicate.example/replicate/internal/kafkatest"
+	"replicate.example/replicate/internal/testing/clitest"
+	"replicate.example/replicate/internal/testing/kafkatest"
 )
 
 // proxy stands between a mirror and a cluster, so that a test can watch, delay and misdirect real

@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"replicate.example/replicate/internal/kafkatest"
+	"replicate.example/replicate/internal/testing/kafkatest"
 )
 
 // codecs are in the order of their numbers in a batch's attributes.

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"testing"
 
-	"replicate.example/replicate/internal/batch"
-	"replicate.example/replicate/internal/clitest"
+	"replicate.example/replicate/internal/kafka/batch"
+	"replicate.example/replicate/internal/testing/clitest"
 )
 
 // largestTable returns a table of batches: the index's tables are tiny beside those.

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"replicate.example/replicate/internal/clitest"
+	"replicate.example/replicate/internal/testing/clitest"
 )
 
 // replica is a store, and the commands that a user would run on it.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"replicate.example/replicate/internal/kafkatest"
+	"replicate.example/replicate/internal/testing/kafkatest"
 )
 
 func TestSecuredBroker(t *testing.T) {

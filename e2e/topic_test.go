@@ -16,9 +16,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"replicate.example/replicate/internal/batch"
-	"replicate.example/replicate/internal/clitest"
-	"replicate.example/replicate/internal/kafkatest"
+	"replicate.example/replicate/internal/kafka/batch"
+	"replicate.example/replicate/internal/testing/clitest"
+	"replicate.example/replicate/internal/testing/kafkatest"
 )
 
 // topic is a source topic and a client of its cluster. Methods that name no partition use the first.

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"testing"
 
-	"replicate.example/replicate/internal/kafkatest"
+	"replicate.example/replicate/internal/testing/kafkatest"
 )
 
 func TestOldReleases(t *testing.T) {

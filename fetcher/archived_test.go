@@ -4,10 +4,10 @@ import (
 	"context"
 	"slices"
 
-	"replicate.example/replicate/internal/batch"
-	"replicate.example/replicate/internal/history"
 	"replicate.example/replicate/internal/inside"
-	"replicate.example/replicate/internal/model"
+	"replicate.example/replicate/internal/kafka/batch"
+	"replicate.example/replicate/internal/logstore/landmark"
+	"replicate.example/replicate/internal/testing/fakecluster"
 	"replicate.example/replicate/store"
 )
 
@@ -15,13 +15,13 @@ import (
 // held is then known only by its landmarks.
 
 type archivedBatch struct {
-	*model.Origin
-	history.Landmark
+	*fakecluster.Origin
+	landmark.Landmark
 }
 
 func (s *simulation) attachArchive() {
 	s.archived = map[store.LogID][]archivedBatch{}
-	s.must(s.store.Archiving(inside.Key{}).SetLink(history.Link{URL: "file:///archive", ID: "a", Confirmed: true}))
+	s.must(s.store.Archiving(inside.Key{}).SetLink(landmark.Link{URL: "file:///archive", ID: "a", Confirmed: true}))
 }
 
 // earlier returns the archived batches that come before a log's start.
@@ -29,7 +29,7 @@ func (s *simulation) earlier(log store.Log) []archivedBatch {
 	return slices.DeleteFunc(slices.Clone(s.archived[log.ID]), func(b archivedBatch) bool { return b.End > log.LogStart })
 }
 
-func (s *simulation) lastArchived(log store.Log) *model.Origin {
+func (s *simulation) lastArchived(log store.Log) *fakecluster.Origin {
 	if before := s.earlier(log); len(before) > 0 && log.SetAside == "" {
 		return before[len(before)-1].Origin
 	}
@@ -62,11 +62,11 @@ func (s *simulation) archiveAndPrune() {
 		if err != nil || openErr != nil {
 			return // The store has failed.
 		}
-		if all = append(all, archivedBatch{s.cluster.OriginOf(b.Data), history.Mark(batch.Batch(b.Data), open)}); s.random.IntN(8) == 0 {
+		if all = append(all, archivedBatch{s.cluster.OriginOf(b.Data), landmark.Mark(batch.Batch(b.Data), open)}); s.random.IntN(8) == 0 {
 			before = b.EndOffset
 		}
 	}
-	var landmarks history.Landmarks
+	var landmarks landmark.Landmarks
 	for i, b := range all {
 		if b.End <= before {
 			delete(s.announced, b.Origin)
@@ -77,7 +77,7 @@ func (s *simulation) archiveAndPrune() {
 	}
 	s.tell("archive %s, and prune it before %d", log.Identity, before)
 	s.archived[log.ID] = all
-	err = archiving.SaveNote(log.Topic, log.Partition, []byte("{}"), archiving.Cuts(), []history.Reach{{Log: int64(log.ID), End: log.LogEnd, Landmarks: landmarks}})
+	err = archiving.SaveNote(log.Topic, log.Partition, []byte("{}"), archiving.Cuts(), []landmark.Reach{{Log: int64(log.ID), End: log.LogEnd, Landmarks: landmarks}})
 	if err == nil {
 		err = s.store.Prune(context.Background(), []store.Removal{{Log: log, Before: before, Reason: store.ReasonRequested}})
 	}

@@ -1,15 +1,15 @@
 package fetcher
 
 import (
-	"replicate.example/replicate/internal/batch"
-	"replicate.example/replicate/internal/history"
+	"replicate.example/replicate/internal/kafka/batch"
+	"replicate.example/replicate/internal/logstore/landmark"
 	"replicate.example/replicate/store"
 )
 
 // earlier carries the check on below the log's start, where only the archive has our batches. It
 // holds the archive's landmarks against the leader, newest first, until one agrees.
 type earlier struct {
-	landmarks history.Landmarks // Those still to try.
+	landmarks landmark.Landmarks // Those still to try.
 	comparing bool
 	reached   bool // One has agreed, so the log can be cut back to it.
 }

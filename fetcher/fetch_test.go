@@ -14,13 +14,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/batch/batchtest"
-	"replicate.example/replicate/internal/model"
+	"replicate.example/replicate/internal/testing/batchtest"
+	"replicate.example/replicate/internal/testing/fakecluster"
 	"replicate.example/replicate/store"
 )
 
 // following returns a rig that has caught up with partitions that all hold the script, on one broker.
-func following(t *testing.T, version model.Version, partitions int, text string) (*rig, []*model.Log) {
+func following(t *testing.T, version fakecluster.Version, partitions int, text string) (*rig, []*fakecluster.Log) {
 	r := newRig(t, version)
 	logs := r.cluster.Create("t", partitions).Logs
 	for _, l := range logs {
@@ -52,7 +52,7 @@ func (r *rig) want(log, events string) {
 }
 
 func TestSessionsNameOnlyWhatChanged(t *testing.T) {
-	r, logs := following(t, model.V3_9, 3, "start=2 4:2-4")
+	r, logs := following(t, fakecluster.V3_9, 3, "start=2 4:2-4")
 	var named []kmsg.FetchRequestTopicPartition
 	r.onFetch(func(request *kmsg.FetchRequest, _ *kmsg.FetchResponse) {
 		if request.ReplicaState.ID != -1 || request.Rack != "" || request.IsolationLevel != 0 {
@@ -76,7 +76,7 @@ func TestSessionsNameOnlyWhatChanged(t *testing.T) {
 }
 
 func TestALargeBatchBehindBusyPartitionsGetsItsTurn(t *testing.T) {
-	for _, version := range []model.Version{model.V3_9, model.V0_11} {
+	for _, version := range []fakecluster.Version{fakecluster.V3_9, fakecluster.V0_11} {
 		r := newRig(t, version)
 		r.config.Fetch.MaxBytes = 100
 		logs := r.cluster.Create("t", 5).Logs
@@ -95,7 +95,7 @@ func TestALargeBatchBehindBusyPartitionsGetsItsTurn(t *testing.T) {
 }
 
 func TestAThrottledReplyIsWaitedOutAndSaysNothing(t *testing.T) {
-	r, _ := following(t, model.V3_9, 1, "0:0-4")
+	r, _ := following(t, fakecluster.V3_9, 1, "0:0-4")
 	p := r.manager.list()[0]
 	contacted := p.status.ContactedAt
 	r.cluster.Throttle = 1500
@@ -105,7 +105,7 @@ func TestAThrottledReplyIsWaitedOutAndSaysNothing(t *testing.T) {
 }
 
 func TestTheRateLimitIsSharedByAllFetchers(t *testing.T) {
-	r := newRig(t, model.V3_9)
+	r := newRig(t, fakecluster.V3_9)
 	r.config.RateLimit = 1000
 	r.must(r.start())
 	for i, want := range []time.Duration{500 * time.Millisecond, time.Second} {
@@ -119,7 +119,7 @@ func TestTheRateLimitIsSharedByAllFetchers(t *testing.T) {
 }
 
 func TestRepliesShareTheMemoryBudget(t *testing.T) {
-	r := newRig(t, model.V3_9)
+	r := newRig(t, fakecluster.V3_9)
 	r.config.Memory, r.config.Fetch.Fetchers = 4<<20, 8
 	r.cluster.Create("t", 32)
 	var largest int32
@@ -135,7 +135,7 @@ func TestRepliesShareTheMemoryBudget(t *testing.T) {
 }
 
 func TestALaggingFollowerCutsNothing(t *testing.T) {
-	r, _ := following(t, model.V3_9, 1, "0:0-9")
+	r, _ := following(t, fakecluster.V3_9, 1, "0:0-9")
 	var divergences int
 	r.onFetch(func(_ *kmsg.FetchRequest, response *kmsg.FetchResponse) {
 		for _, topic := range response.Topics {
@@ -152,7 +152,7 @@ func TestALaggingFollowerCutsNothing(t *testing.T) {
 }
 
 func TestADivergingReplyIsUsedForNothingElse(t *testing.T) {
-	r, logs := following(t, model.V3_9, 1, "0:0-9")
+	r, logs := following(t, fakecluster.V3_9, 1, "0:0-9")
 	logs[0].Lose(3)
 	r.onFetch(func(_ *kmsg.FetchRequest, response *kmsg.FetchResponse) {
 		if len(response.Topics) > 0 && response.Topics[0].Partitions[0].DivergingEpoch.EndOffset >= 0 {
@@ -169,7 +169,7 @@ func TestADivergingReplyIsUsedForNothingElse(t *testing.T) {
 }
 
 func TestAReplyHeldBackWhileTheLeaderMovesIsDropped(t *testing.T) {
-	r, logs := following(t, model.V3_9, 1, "0:0-4")
+	r, logs := following(t, fakecluster.V3_9, 1, "0:0-4")
 	logs[0].Produce(3, 0)
 	r.onFetch(func(*kmsg.FetchRequest, *kmsg.FetchResponse) {
 		r.intercept = nil
@@ -182,7 +182,7 @@ func TestAReplyHeldBackWhileTheLeaderMovesIsDropped(t *testing.T) {
 }
 
 func TestATopicReplacedDuringTheCheckIsNotCut(t *testing.T) {
-	r, _ := following(t, model.V2_8, 1, "0:0-4")
+	r, _ := following(t, fakecluster.V2_8, 1, "0:0-4")
 	r.connections++
 	script(r.cluster.Create("t", 2).Logs[0], "start=20 0:20-21'")
 	for range 10 {
@@ -206,7 +206,7 @@ func TestOnePartitionsTroubleIsItsOwn(t *testing.T) {
 		"does not follow":     func(p *kmsg.FetchResponseTopicPartition) { p.RecordBatches[7] = 4 },
 		"not allowed to Read": func(p *kmsg.FetchResponseTopicPartition) { p.ErrorCode = kerr.TopicAuthorizationFailed.Code },
 	} {
-		r, logs := following(t, model.V3_9, 2, "0:0-4")
+		r, logs := following(t, fakecluster.V3_9, 2, "0:0-4")
 		var lines bytes.Buffer
 		r.manager.faults = newFaults(slog.New(slog.NewTextHandler(&lines, nil)))
 		r.onFetch(func(_ *kmsg.FetchRequest, response *kmsg.FetchResponse) {
@@ -234,14 +234,14 @@ func TestOnePartitionsTroubleIsItsOwn(t *testing.T) {
 
 func TestAHoleThatMayHideAMarker(t *testing.T) {
 	for name, c := range map[string]struct {
-		keep   func(model.Batch) bool
+		keep   func(fakecluster.Batch) bool
 		events string
 	}{
-		"the transaction's batch is still there": {func(b model.Batch) bool { return b.Spec.Base != 2 }, ""},
-		"its batch and marker are gone":          {func(b model.Batch) bool { return b.Spec.Base == 0 || b.Spec.Base > 3 }, "undecided 1-2 compaction"},
+		"the transaction's batch is still there": {func(b fakecluster.Batch) bool { return b.Spec.Base != 2 }, ""},
+		"its batch and marker are gone":          {func(b fakecluster.Batch) bool { return b.Spec.Base == 0 || b.Spec.Base > 3 }, "undecided 1-2 compaction"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r, logs := following(t, model.V3_9, 1, "0:0-0")
+			r, logs := following(t, fakecluster.V3_9, 1, "0:0-0")
 			l := logs[0]
 			l.Produce(1, 7)
 			r.settle()
@@ -249,7 +249,7 @@ func TestAHoleThatMayHideAMarker(t *testing.T) {
 			l.EndTransaction(7, false)
 			l.Produce(1, 7)
 			l.EndTransaction(7, true)
-			l.Batches = slices.DeleteFunc(l.Batches, func(b model.Batch) bool { return !c.keep(b) })
+			l.Batches = slices.DeleteFunc(l.Batches, func(b fakecluster.Batch) bool { return !c.keep(b) })
 			r.settle()
 			r.want("0-6 0@0", c.events)
 			v := r.view()
@@ -268,7 +268,7 @@ func TestAHoleThatMayHideAMarker(t *testing.T) {
 
 func TestAHoleIsAGapOnlyAfterLongBehind(t *testing.T) {
 	for behind, events := range map[time.Duration]string{23 * time.Hour: "", 25 * time.Hour: "gap 5-9 compaction"} {
-		r, logs := following(t, model.V3_9, 1, "0:0-4")
+		r, logs := following(t, fakecluster.V3_9, 1, "0:0-4")
 		script(logs[0], "0:0-4 0:9-9")
 		r.wait(behind)
 		r.restart()
@@ -281,7 +281,7 @@ func TestWhereANewLogStarts(t *testing.T) {
 	for want, start := range map[string]Start{
 		"3-10 0@3": {}, "5-10 0@5": {Offset: 5}, "10-10": {Offset: 50}, "8-10 0@8": {Offset: 2, FromEnd: true}, "6-10 0@6": {Time: time.UnixMilli(6)},
 	} {
-		r := newRig(t, model.V3_9)
+		r := newRig(t, fakecluster.V3_9)
 		script(r.cluster.Create("t", 1).Logs[0], "start=3 0:3-9")
 		r.config.Start = start
 		r.must(r.start())
@@ -291,7 +291,7 @@ func TestWhereANewLogStarts(t *testing.T) {
 }
 
 func TestABoundedRunEndsWhereItFirstSawTheEnd(t *testing.T) {
-	r := newRig(t, model.V3_9)
+	r := newRig(t, fakecluster.V3_9)
 	l := r.cluster.Create("t", 1).Logs[0]
 	script(l, "0:0-4")
 	r.bounded = true
@@ -309,7 +309,7 @@ func TestABoundedRunEndsWhereItFirstSawTheEnd(t *testing.T) {
 }
 
 func TestAnotherCluster(t *testing.T) {
-	r, _ := following(t, model.V2_3, 1, "0:0-4")
+	r, _ := following(t, fakecluster.V2_3, 1, "0:0-4")
 	r.cluster.ID, r.config.Retention = "rebuilt", &store.Retention{Source: true}
 	for range 2 {
 		if err := r.manager.refresh(context.Background()); !errors.As(err, new(*ClusterMismatchError)) {
@@ -327,7 +327,7 @@ func TestAnotherCluster(t *testing.T) {
 }
 
 func TestADeletedTopicStays(t *testing.T) {
-	for _, version := range []model.Version{model.V3_9, model.V0_10} {
+	for _, version := range []fakecluster.Version{fakecluster.V3_9, fakecluster.V0_10} {
 		r, _ := following(t, version, 1, "0:0-4")
 		r.cluster.Delete("t")
 		for range 2 {
@@ -340,8 +340,8 @@ func TestADeletedTopicStays(t *testing.T) {
 }
 
 func TestATopicGainsItsIDInAnUpgrade(t *testing.T) {
-	r, _ := following(t, model.V2_3, 1, "0:0-4")
-	r.cluster.Version = model.V3_9
+	r, _ := following(t, fakecluster.V2_3, 1, "0:0-4")
+	r.cluster.Version = fakecluster.V3_9
 	r.connections++
 	r.settle()
 	if r.want("0-5 0@0", ""); r.newest().TopicID != r.cluster.Topics["t"].ID {
@@ -351,7 +351,7 @@ func TestATopicGainsItsIDInAnUpgrade(t *testing.T) {
 
 func TestATopicDeletedWhileWeAreBehindLeavesAGap(t *testing.T) {
 	for _, deletedFirst := range []bool{false, true} {
-		r, logs := following(t, model.V3_9, 1, "0:0-4")
+		r, logs := following(t, fakecluster.V3_9, 1, "0:0-4")
 		r.manager.config.Fetch.MaxBytes = 1
 		script(logs[0], "0:0-9")
 		r.round()
@@ -365,7 +365,7 @@ func TestATopicDeletedWhileWeAreBehindLeavesAGap(t *testing.T) {
 }
 
 func TestAPartitionLeftOutOfAReplyIsNotTakenForCaughtUp(t *testing.T) {
-	r, logs := following(t, model.V3_9, 3, "0:0-4")
+	r, logs := following(t, fakecluster.V3_9, 3, "0:0-4")
 	for _, l := range logs {
 		script(l, "0:0-4 0:9-9")
 	}
@@ -377,7 +377,7 @@ func TestAPartitionLeftOutOfAReplyIsNotTakenForCaughtUp(t *testing.T) {
 }
 
 func TestSlowRoundsOnAnOldBrokerStillMakeProgress(t *testing.T) {
-	r, logs := following(t, model.V2_3, 1, "0:0-4")
+	r, logs := following(t, fakecluster.V2_3, 1, "0:0-4")
 	r.manager.config.Fetch.MaxBytes = 1
 	script(logs[0], "0:0-19")
 	r.onFetch(func(*kmsg.FetchRequest, *kmsg.FetchResponse) { r.wait(10 * time.Second) })
@@ -399,7 +399,7 @@ func TestRepliesGrowWithTheRoundTrip(t *testing.T) {
 		{time.Second, 1 << 20, 0, 1 << 20},
 		{time.Second, 20 << 20, 5 << 20, 5 << 20},
 	} {
-		r, _ := following(t, model.V3_9, 1, "0:0-4")
+		r, _ := following(t, fakecluster.V3_9, 1, "0:0-4")
 		r.config.Fetch.ResponseMaxBytes, r.config.Memory = c.setting, c.memory
 		var asked int32
 		r.intercept = func(request kmsg.Request, _ kmsg.Response) error {

@@ -6,13 +6,13 @@ import (
 	"slices"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/model"
+	"replicate.example/replicate/internal/testing/fakecluster"
 	"replicate.example/replicate/store"
 )
 
 // held is a stored batch, traced back to the moment it was produced.
 type held struct {
-	*model.Origin
+	*fakecluster.Origin
 	transaction store.Transaction
 }
 
@@ -66,7 +66,7 @@ func (s *simulation) checkLog(log store.Log, batches []held) {
 	if last := s.lastArchived(log); last != nil && len(batches) > 0 && !batches[0].Follows(last) {
 		s.tb.Fatalf("%s mixes two histories with its archive at offset %d", log.Identity, batches[0].Spec.Base)
 	}
-	markers := map[int64]*model.Origin{}
+	markers := map[int64]*fakecluster.Origin{}
 	for i, b := range batches {
 		if i > 0 && !b.Follows(batches[i-1].Origin) {
 			s.tb.Fatalf("%s mixes two histories at offset %d", log.Identity, b.Spec.Base)
@@ -96,7 +96,7 @@ func (s *simulation) audit() {
 	defer v.Close()
 	logs, err := v.Logs()
 	s.must(err)
-	present := map[*model.Origin]bool{}
+	present := map[*fakecluster.Origin]bool{}
 	for _, log := range logs {
 		batches := s.readFrom(v, log)
 		s.checkLog(log, batches)
@@ -161,7 +161,7 @@ func (s *simulation) compareWithLeaders() {
 		if s.archiveEndsInLoss(log) {
 			s.tb.Fatalf("the archive of %s ends in a batch that its leader has lost", log.Identity)
 		}
-		ours := map[*model.Origin]bool{}
+		ours := map[*fakecluster.Origin]bool{}
 		for _, b := range s.readFrom(v, log) {
 			if ours[b.Origin] = true; b.Lost {
 				s.tb.Fatalf("%s holds a batch at offset %d that its leader has lost", log.Identity, b.Spec.Base)

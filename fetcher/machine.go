@@ -8,7 +8,7 @@ import (
 
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/epochcache"
-	"replicate.example/replicate/internal/history"
+	"replicate.example/replicate/internal/logstore/landmark"
 	"replicate.example/replicate/store"
 )
 
@@ -89,7 +89,7 @@ type answer struct {
 	probe    probe  // For askBatch.
 	atEnd    bool   // The leader's high watermark is not past the offset that was fetched.
 
-	landmarks history.Landmarks // For askLogStart and askBatch: what the archive remembers of our log.
+	landmarks landmark.Landmarks // For askLogStart and askBatch: what the archive remembers of our log.
 
 	// behindTooLong says that the log cleaner may have removed deletions since the log was last caught up.
 	behindTooLong bool

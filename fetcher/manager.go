@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"replicate.example/replicate/internal/task"
-	"replicate.example/replicate/internal/units"
+	"replicate.example/replicate/internal/ui/units"
 	"replicate.example/replicate/store"
 )
 

@@ -16,7 +16,7 @@ import (
 
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/fetcher"
-	"replicate.example/replicate/internal/clitest"
+	"replicate.example/replicate/internal/testing/clitest"
 	"replicate.example/replicate/store"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"replicate.example/replicate/internal/nearest"
+	"replicate.example/replicate/internal/ui/nearest"
 	"replicate.example/replicate/store"
 )
 

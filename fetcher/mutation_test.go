@@ -18,7 +18,7 @@ func TestSimulationCatchesBrokenRules(t *testing.T) {
 	for _, m := range []struct{ rule, file, right, wrong, complaint string }{
 		{"sync before announcing", "../store/commit.go", "g.batch.Commit(pebble.Sync)", "g.batch.Commit(pebble.NoSync)",
 			"neither in a log nor set aside|was durable up to|has lost the last"},
-		{"a failed write is no success", "../internal/disk/guard.go", "p = p[n:]\n\t\treturn err", "_, _ = n, err\n\t\treturn nil",
+		{"a failed write is no success", "../internal/logstore/disk/guard.go", "p = p[n:]\n\t\treturn err", "_, _ = n, err\n\t\treturn nil",
 			"neither in a log nor set aside|was durable up to|damaged|does not open"},
 		{"set the tail aside", "../store/truncate.go", "\tc.logs = append(c.logs, t.aside)\n", "",
 			"neither in a log nor set aside|was durable up to"},

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/batch"
+	"replicate.example/replicate/internal/kafka/batch"
 	"replicate.example/replicate/store"
 )
 

@@ -15,15 +15,15 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"replicate.example/replicate/internal/disk"
-	"replicate.example/replicate/internal/model"
+	"replicate.example/replicate/internal/logstore/disk"
+	"replicate.example/replicate/internal/testing/fakecluster"
 	"replicate.example/replicate/store"
 )
 
 // rig is the real manager, fetchers and store against a model cluster, moved one round at a time.
 type rig struct {
 	tb      testing.TB
-	cluster *model.Cluster
+	cluster *fakecluster.Cluster
 	config  Config
 	bounded bool
 	dir     string
@@ -42,8 +42,8 @@ type rig struct {
 
 var rigs atomic.Int64
 
-func newRig(tb testing.TB, version model.Version) *rig {
-	r := &rig{tb: tb, cluster: model.New(version), files: vfs.NewMem(), dir: fmt.Sprint("/store-", rigs.Add(1))}
+func newRig(tb testing.TB, version fakecluster.Version) *rig {
+	r := &rig{tb: tb, cluster: fakecluster.New(version), files: vfs.NewMem(), dir: fmt.Sprint("/store-", rigs.Add(1))}
 	r.config = Config{Topics: []string{"t"}, Fetch: FetchConfig{Fetchers: 1}}
 	r.compression = store.CompressionNone
 	r.clock.Store(1_700_000_000_000)

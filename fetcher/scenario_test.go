@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/batch/batchtest"
-	"replicate.example/replicate/internal/model"
+	"replicate.example/replicate/internal/testing/batchtest"
+	"replicate.example/replicate/internal/testing/fakecluster"
 	"replicate.example/replicate/store"
 )
 
@@ -18,9 +18,9 @@ import (
 //	1:5-9    epoch 1, offsets 5 to 9, a batch each     1:[5-9]  one batch     1:5-9'  other records
 //	1@5      an entry of the epoch cache, in place of those that the batches imply
 //	start=6  elected=2  behind=3 (the high watermark, from the end)
-func script(l *model.Log, text string) {
+func script(l *fakecluster.Log, text string) {
 	l.Batches, l.Epochs, l.Head, l.Start, l.End, l.Uncommitted = nil, nil, nil, 0, 0, 0
-	var explicit []model.EpochStart
+	var explicit []fakecluster.EpochStart
 	for word := range strings.FieldsSeq(text) {
 		var epoch int32
 		var first, last int64
@@ -34,9 +34,9 @@ func script(l *model.Log, text string) {
 			l.End = l.Start
 		case is("behind=%d", &l.Uncommitted):
 		case is("elected=%d", &l.Epoch):
-			l.Epochs = append(l.Epochs, model.EpochStart{Epoch: l.Epoch, Start: l.End})
+			l.Epochs = append(l.Epochs, fakecluster.EpochStart{Epoch: l.Epoch, Start: l.End})
 		case is("%d@%d", &epoch, &first):
-			explicit = append(explicit, model.EpochStart{Epoch: epoch, Start: first})
+			explicit = append(explicit, fakecluster.EpochStart{Epoch: epoch, Start: first})
 		case is("%d:[%d-%d]", &epoch, &first, &last):
 			addBatch(l, batchtest.Data(epoch, first, last, tag))
 		case is("%d:%d-%d", &epoch, &first, &last):
@@ -52,9 +52,9 @@ func script(l *model.Log, text string) {
 	}
 }
 
-func addBatch(l *model.Log, spec batchtest.Spec) {
+func addBatch(l *fakecluster.Log, spec batchtest.Spec) {
 	if n := len(l.Epochs); n == 0 || l.Epochs[n-1].Epoch < spec.Epoch {
-		l.Epochs = append(l.Epochs, model.EpochStart{Epoch: spec.Epoch, Start: max(spec.Base, l.Start)})
+		l.Epochs = append(l.Epochs, fakecluster.EpochStart{Epoch: spec.Epoch, Start: max(spec.Base, l.Start)})
 	}
 	l.Epoch = spec.Epoch
 	l.Add(spec)
@@ -119,9 +119,9 @@ var scenarios = []struct {
 
 func TestScenarios(t *testing.T) {
 	for i, s := range scenarios {
-		versions := []model.Version{model.V3_9, model.V2_8, model.V2_3}
+		versions := []fakecluster.Version{fakecluster.V3_9, fakecluster.V2_8, fakecluster.V2_3}
 		if s.byName {
-			versions = []model.Version{model.V2_7, model.V2_3}
+			versions = []fakecluster.Version{fakecluster.V2_7, fakecluster.V2_3}
 		} else if strings.HasPrefix(s.events, "truncation 0-") {
 			versions = versions[:2] // Without topic ids, losing everything starts a generation.
 		}
@@ -181,7 +181,7 @@ func (r *rig) batches() map[string]bool {
 	return all
 }
 
-func (r *rig) requireLeaderBatches(leader *model.Log) {
+func (r *rig) requireLeaderBatches(leader *fakecluster.Log) {
 	r.tb.Helper()
 	log, v := r.newest(), r.view()
 	defer v.Close()

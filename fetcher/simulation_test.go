@@ -17,7 +17,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"replicate.example/replicate/internal/model"
+	"replicate.example/replicate/internal/testing/fakecluster"
 	"replicate.example/replicate/store"
 )
 
@@ -60,7 +60,7 @@ type simulation struct {
 	reached map[string]int
 	story   []string
 
-	announced map[*model.Origin]bool
+	announced map[*fakecluster.Origin]bool
 	observed  map[store.LogID]store.Log
 	doomed    []store.LogID // Those that we have asked to remove.
 	promised  []store.Log   // The logs as the last store left them.
@@ -70,10 +70,10 @@ type simulation struct {
 
 func simulate(t *testing.T, seed uint64, reached map[string]int) {
 	random := rand.New(rand.NewPCG(seed, 0))
-	versions := []model.Version{model.V3_9, model.V3_9, model.V3_9, model.V2_8, model.V2_3, model.V0_11, model.V0_10}
+	versions := []fakecluster.Version{fakecluster.V3_9, fakecluster.V3_9, fakecluster.V3_9, fakecluster.V2_8, fakecluster.V2_3, fakecluster.V0_11, fakecluster.V0_10}
 	s := &simulation{
 		rig: newRig(t, versions[random.IntN(len(versions))]), random: random, reached: reached,
-		announced: map[*model.Origin]bool{}, observed: map[store.LogID]store.Log{},
+		announced: map[*fakecluster.Origin]bool{}, observed: map[store.LogID]store.Log{},
 	}
 	defer func() {
 		if t.Failed() {
@@ -171,7 +171,7 @@ func (s *simulation) createTopic() {
 	topic.Configs["delete.retention.ms"] = "2000"
 }
 
-func (s *simulation) anyLog() (int32, *model.Log) {
+func (s *simulation) anyLog() (int32, *fakecluster.Log) {
 	if s.cluster.Topics["t"] == nil {
 		s.createTopic()
 	}
@@ -194,7 +194,7 @@ func (s *simulation) produce() {
 
 func (s *simulation) misfortune() {
 	p, l := s.anyLog()
-	broker := int32(1 + s.random.IntN(model.Brokers))
+	broker := int32(1 + s.random.IntN(fakecluster.Brokers))
 	// Where requests carry no epoch or no topic id, only an error or a silence gives a change away.
 	unfenced := s.cluster.Version.Fetch < 9
 	switch n := s.random.IntN(100); {

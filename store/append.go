@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/batch"
+	"replicate.example/replicate/internal/kafka/batch"
 )
 
 // ErrBadBatch means that Append refused its batches, and stored none of them.

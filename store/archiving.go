@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/history"
 	"replicate.example/replicate/internal/inside"
+	"replicate.example/replicate/internal/logstore/landmark"
 )
 
 // ErrNotArchived means that Prune was asked to remove what the store's archive does not have yet.
@@ -28,7 +28,7 @@ func (s settings) removable(log Log) int64 {
 	case !s.Archive.Confirmed:
 		return log.LogStart
 	}
-	return history.Unarchived(log.Checkpoint)
+	return landmark.Unarchived(log.Checkpoint)
 }
 
 func (s settings) checkRemoval(log Log, r Removal) error {
@@ -59,13 +59,13 @@ func noteKey(topic string, partition int32, archive string) []byte {
 	return append(noteKeys(topic, partition).start, archive...)
 }
 
-func (x index) landmarks(log LogID) (all history.Landmarks, err error) {
+func (x index) landmarks(log LogID) (all landmark.Landmarks, err error) {
 	err = x.get(rowKey(log, landmarkRow), all.UnmarshalBinary)
 	return all, err
 }
 
 // currentLandmarks allows for a transaction that was given up at the log's start since they were saved.
-func (x index) currentLandmarks(log Log) (history.Landmarks, error) {
+func (x index) currentLandmarks(log Log) (landmark.Landmarks, error) {
 	all, err := x.landmarks(log.ID)
 	if err != nil {
 		return nil, err
@@ -77,7 +77,7 @@ func (x index) currentLandmarks(log Log) (history.Landmarks, error) {
 	return all, err
 }
 
-func (c *change) setLandmarks(log LogID, all history.Landmarks) {
+func (c *change) setLandmarks(log LogID, all landmark.Landmarks) {
 	value, _ := all.MarshalBinary()
 	c.set(rowKey(log, landmarkRow), value)
 }
@@ -88,10 +88,10 @@ type archiving struct{ *Store }
 // Archiving is for replicate's own use, and no part of the API.
 func (s *Store) Archiving(inside.Key) archiving { return archiving{s} }
 
-func (s archiving) Link() history.Link { return s.currentSettings().Archive }
+func (s archiving) Link() landmark.Link { return s.currentSettings().Archive }
 
 // SetLink forgets the archived offsets if they speak of another archive.
-func (s archiving) SetLink(link history.Link) error {
+func (s archiving) SetLink(link landmark.Link) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var c change
@@ -107,7 +107,7 @@ func (s archiving) SetLink(link history.Link) error {
 }
 
 // Landmarks returns a log's, if the archive has all that came before the log's start.
-func (s archiving) Landmarks(log Log) (history.Landmarks, error) {
+func (s archiving) Landmarks(log Log) (landmark.Landmarks, error) {
 	if !s.currentSettings().continuesArchive(log) {
 		return nil, nil
 	}
@@ -127,7 +127,7 @@ func (s archiving) Cuts() int64 {
 
 // SaveNote keeps the archive's own record of a partition, and how far it has each log, without hurrying
 // the commit. A log that was truncated after Cuts gave the count stays as it is.
-func (s archiving) SaveNote(topic string, partition int32, note []byte, cuts int64, reached []history.Reach) error {
+func (s archiving) SaveNote(topic string, partition int32, note []byte, cuts int64, reached []landmark.Reach) error {
 	c := change{done: make(chan struct{}), patient: true}
 	s.mu.Lock()
 	c.set(noteKey(topic, partition, s.settings.Archive.ID), note)

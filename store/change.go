@@ -1,8 +1,6 @@
 package store
 
-import (
-	"replicate.example/replicate/internal/fields"
-)
+import "replicate.example/replicate/internal/logstore/fields"
 
 // change is one step from a consistent state to the next. It is never split between commits.
 type change struct {

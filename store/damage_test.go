@@ -18,8 +18,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
-	"replicate.example/replicate/internal/batch"
-	"replicate.example/replicate/internal/disk"
+	"replicate.example/replicate/internal/kafka/batch"
+	"replicate.example/replicate/internal/logstore/disk"
 )
 
 // damageable is a closed store with two logs, spread over tables from both write paths.

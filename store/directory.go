@@ -11,7 +11,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"replicate.example/replicate/internal/disk"
+	"replicate.example/replicate/internal/logstore/disk"
 )
 
 // The entries of a store's directory. docs/storage.md describes them.

@@ -16,7 +16,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/sstable/block"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"replicate.example/replicate/internal/disk"
+	"replicate.example/replicate/internal/logstore/disk"
 )
 
 // Compression is applied by Pebble beneath the batches, which stay untouched. A block that it does

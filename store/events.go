@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"replicate.example/replicate/internal/fields"
+	"replicate.example/replicate/internal/logstore/fields"
 )
 
 // EventKind says what happened to a log.

@@ -15,7 +15,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
-	"replicate.example/replicate/internal/batch/batchtest"
+	"replicate.example/replicate/internal/testing/batchtest"
 )
 
 // oneFault fails a disk's nth write from when it is armed. With no error to give, it cuts the power.

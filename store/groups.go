@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"replicate.example/replicate/internal/fields"
+	"replicate.example/replicate/internal/logstore/fields"
 )
 
 // A log's group offsets lie in two tables, so that reading the latest never passes over the history.

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/batch"
+	"replicate.example/replicate/internal/kafka/batch"
 )
 
 // The methods here rebuild logs from an archive. Each leaves a sound store, whose logs are shorter at worst.

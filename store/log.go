@@ -9,7 +9,7 @@ import (
 
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/epochcache"
-	"replicate.example/replicate/internal/fields"
+	"replicate.example/replicate/internal/logstore/fields"
 )
 
 // LogID identifies a log within one store. It is never used twice.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/batch/batchtest"
+	"replicate.example/replicate/internal/testing/batchtest"
 )
 
 func TestBadBatchesStoreNothing(t *testing.T) {

@@ -3,7 +3,7 @@ package store
 import (
 	"fmt"
 
-	"replicate.example/replicate/internal/batch"
+	"replicate.example/replicate/internal/kafka/batch"
 )
 
 // Runs start short, so that a reader who wants one record does not pay for thousands.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"replicate.example/replicate/internal/batch"
-	"replicate.example/replicate/internal/fields"
+	"replicate.example/replicate/internal/kafka/batch"
+	"replicate.example/replicate/internal/logstore/fields"
 )
 
 // A pack is a run of neighbouring batches, stored as one heap value. Its entry in the index is keyed

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"iter"
 
-	"replicate.example/replicate/internal/batch"
+	"replicate.example/replicate/internal/kafka/batch"
 )
 
 // Batch is a stored record batch.

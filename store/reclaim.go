@@ -6,8 +6,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"replicate.example/replicate/internal/fields"
-	"replicate.example/replicate/internal/units"
+	"replicate.example/replicate/internal/logstore/fields"
+	"replicate.example/replicate/internal/ui/units"
 )
 
 type garbage struct {

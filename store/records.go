@@ -5,7 +5,7 @@ import (
 	"iter"
 	"slices"
 
-	"replicate.example/replicate/internal/batch"
+	"replicate.example/replicate/internal/kafka/batch"
 )
 
 // TimestampType says who set a record's timestamp.

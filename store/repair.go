@@ -12,8 +12,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/batch"
-	"replicate.example/replicate/internal/disk"
+	"replicate.example/replicate/internal/kafka/batch"
+	"replicate.example/replicate/internal/logstore/disk"
 )
 
 // mendIndex rewrites both copies of the index from what either can still read, if one is damaged.

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"replicate.example/replicate/internal/units"
+	"replicate.example/replicate/internal/ui/units"
 )
 
 // Retention says what a store may drop. The zero value keeps everything for ever.

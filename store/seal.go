@@ -13,7 +13,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"replicate.example/replicate/internal/disk"
+	"replicate.example/replicate/internal/logstore/disk"
 )
 
 // seal records how far the database had durably come. Pebble takes damage near the end of its manifest

@@ -3,7 +3,7 @@ package store
 import (
 	"fmt"
 
-	"replicate.example/replicate/internal/batch"
+	"replicate.example/replicate/internal/kafka/batch"
 )
 
 // OffsetForTime returns the first offset whose timestamp is at least the given one, in milliseconds,

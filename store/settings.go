@@ -7,15 +7,15 @@ import (
 	"time"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/history"
+	"replicate.example/replicate/internal/logstore/landmark"
 )
 
 // settings is what holds for the whole store.
 type settings struct {
-	ClusterID      string       `json:"cluster_id"`
-	Retention      Retention    `json:"retention"`
-	ReportedEvents int64        `json:"reported_events"`
-	Archive        history.Link `json:"archive,omitzero"`
+	ClusterID      string        `json:"cluster_id"`
+	Retention      Retention     `json:"retention"`
+	ReportedEvents int64         `json:"reported_events"`
+	Archive        landmark.Link `json:"archive,omitzero"`
 }
 
 func (x index) settings() (s settings, err error) {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"replicate.example/replicate/internal/disk"
+	"replicate.example/replicate/internal/logstore/disk"
 )
 
 // Snapshot copies the store in dir, as it is now, to a new or empty directory, and returns the bytes

@@ -8,7 +8,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"replicate.example/replicate/internal/units"
+	"replicate.example/replicate/internal/ui/units"
 )
 
 // ErrLowSpace means that the disk is nearly full. The store is unharmed, and takes batches again once there is room.

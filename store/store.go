@@ -18,7 +18,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/sstable"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/disk"
+	"replicate.example/replicate/internal/logstore/disk"
 )
 
 // Options configure a Store. The zero value is good for mirroring.

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/batch"
-	"replicate.example/replicate/internal/fields"
+	"replicate.example/replicate/internal/kafka/batch"
+	"replicate.example/replicate/internal/logstore/fields"
 )
 
 // Outcome says how a transaction ended.

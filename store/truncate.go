@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/history"
+	"replicate.example/replicate/internal/logstore/landmark"
 )
 
 // Truncate cuts a log back to the end of its last batch that ends at or before the offset, and returns
@@ -60,7 +60,7 @@ type truncation struct {
 	old, kept, aside Log
 	divided          entry // The pack that the cut runs through, if any.
 	straddled        bool  // The log starts within its first batch, where the archive cannot be cut.
-	landmarks        history.Landmarks
+	landmarks        landmark.Landmarks
 	last             change // The commit that makes it all happen.
 }
 
@@ -169,7 +169,7 @@ func (t *truncation) moveGaps(x index, end int64) error {
 }
 
 // fallBackTo makes the log, of which nothing stays, start after a batch that only the archive has.
-func (t *truncation) fallBackTo(l history.Landmark) error {
+func (t *truncation) fallBackTo(l landmark.Landmark) error {
 	if l.End < t.old.LogStart {
 		// The archive's tail starts earlier than ours, and needs these to read right.
 		undecided, err := t.store.index().undecided(t.old.ID, t.old.LogStart, t.old.LogStart)

@@ -10,7 +10,7 @@ import (
 
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/epochcache"
-	"replicate.example/replicate/internal/batch"
+	"replicate.example/replicate/internal/kafka/batch"
 )
 
 var wholeIndex = span{[]byte{0}, []byte{0xff}}

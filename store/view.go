@@ -12,7 +12,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/sstable/block"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/disk"
+	"replicate.example/replicate/internal/logstore/disk"
 )
 
 // View is a store's durable state at one instant. It is safe for concurrent use.

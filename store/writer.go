@@ -8,7 +8,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"golang.org/x/sync/semaphore"
 
-	"replicate.example/replicate/internal/fields"
+	"replicate.example/replicate/internal/logstore/fields"
 )
 
 const (

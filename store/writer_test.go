@@ -12,7 +12,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
-	"replicate.example/replicate/internal/batch/batchtest"
+	"replicate.example/replicate/internal/testing/batchtest"
 )
 
 func TestABacklogIsNeverRewritten(t *testing.T) {

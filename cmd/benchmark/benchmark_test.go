@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"replicate.example/replicate/internal/batch"
+	"replicate.example/replicate/internal/kafka/batch"
 )
 
 func TestWorkloadsAreAsDescribed(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
-	"replicate.example/replicate/internal/units"
+	"replicate.example/replicate/internal/ui/units"
 )
 
 // loaded is a workload as the leader holds it.

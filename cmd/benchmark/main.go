@@ -19,7 +19,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"replicate.example/replicate/internal/clitest"
+	"replicate.example/replicate/internal/testing/clitest"
 )
 
 const help = `Usage: go run ./cmd/benchmark [flags] [-- flags for replicate mirror]

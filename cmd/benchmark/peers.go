@@ -16,7 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
-	"replicate.example/replicate/internal/batch"
+	"replicate.example/replicate/internal/kafka/batch"
 )
 
 // warmFollower gives the JVM three untimed runs, and at least one on each topic. Files in the

@@ -14,8 +14,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"replicate.example/replicate/internal/kafkatest"
-	"replicate.example/replicate/internal/units"
+	"replicate.example/replicate/internal/testing/kafkatest"
+	"replicate.example/replicate/internal/ui/units"
 )
 
 type bound string

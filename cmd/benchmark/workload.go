@@ -12,7 +12,7 @@ import (
 	"github.com/pierrec/lz4/v4"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"replicate.example/replicate/internal/batch/batchtest"
+	"replicate.example/replicate/internal/testing/batchtest"
 )
 
 // workload describes a topic's contents at scale 1.

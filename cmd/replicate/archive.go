@@ -12,10 +12,10 @@ import (
 
 	"replicate.example/replicate/fetcher"
 	"replicate.example/replicate/internal/archive"
-	"replicate.example/replicate/internal/bucket"
-	"replicate.example/replicate/internal/excerpt"
+	"replicate.example/replicate/internal/archive/bucket"
 	"replicate.example/replicate/internal/inside"
-	"replicate.example/replicate/internal/selection"
+	"replicate.example/replicate/internal/logread/excerpt"
+	"replicate.example/replicate/internal/logread/selection"
 	"replicate.example/replicate/store"
 )
 

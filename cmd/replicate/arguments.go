@@ -8,7 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"replicate.example/replicate/internal/nearest"
+	"replicate.example/replicate/internal/ui/nearest"
 )
 
 // flagsFirst moves a command's flags ahead of its arguments, under their long names. The parser would

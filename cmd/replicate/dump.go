@@ -9,7 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"replicate.example/replicate/internal/dump"
-	"replicate.example/replicate/internal/selection"
+	"replicate.example/replicate/internal/logread/selection"
 	"replicate.example/replicate/store"
 )
 

@@ -5,8 +5,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"replicate.example/replicate/internal/output"
-	"replicate.example/replicate/internal/selection"
+	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/ui/output"
 	"replicate.example/replicate/store"
 )
 

@@ -8,11 +8,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"replicate.example/replicate/internal/excerpt"
 	"replicate.example/replicate/internal/export"
-	"replicate.example/replicate/internal/output"
-	"replicate.example/replicate/internal/progress"
-	"replicate.example/replicate/internal/units"
+	"replicate.example/replicate/internal/logread/excerpt"
+	"replicate.example/replicate/internal/ui/output"
+	"replicate.example/replicate/internal/ui/progress"
+	"replicate.example/replicate/internal/ui/units"
 	"replicate.example/replicate/store"
 )
 

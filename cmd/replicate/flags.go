@@ -10,10 +10,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"replicate.example/replicate/internal/output"
-	"replicate.example/replicate/internal/selection"
-	"replicate.example/replicate/internal/settings"
-	"replicate.example/replicate/internal/units"
+	"replicate.example/replicate/internal/kafka/clientconfig"
+	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/ui/output"
+	"replicate.example/replicate/internal/ui/units"
 	"replicate.example/replicate/store"
 )
 
@@ -166,9 +166,9 @@ func parseRetention(c *cli.Context) (*store.Retention, error) {
 	return &r, usage(err)
 }
 
-func loadSettings(c *cli.Context) (*settings.Settings, error) {
-	sources := settings.Sources{File: c.String("command-config"), Properties: c.StringSlice("command-property"), Bootstrap: c.StringSlice("bootstrap-server")}
-	s, err := settings.Load(sources)
+func loadSettings(c *cli.Context) (*clientconfig.Settings, error) {
+	sources := clientconfig.Sources{File: c.String("command-config"), Properties: c.StringSlice("command-property"), Bootstrap: c.StringSlice("bootstrap-server")}
+	s, err := clientconfig.Load(sources)
 	if err != nil && sources.File == "" {
 		return nil, usageIfMistyped(err)
 	} else if err != nil {

@@ -7,9 +7,9 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"replicate.example/replicate/fetcher"
-	"replicate.example/replicate/internal/groups"
-	"replicate.example/replicate/internal/output"
-	"replicate.example/replicate/internal/selection"
+	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/mirror/groupoffsets"
+	"replicate.example/replicate/internal/ui/output"
 	"replicate.example/replicate/store"
 )
 
@@ -55,7 +55,7 @@ func listGroups(c *cli.Context) error {
 		return err
 	}
 	return withLogs(c, selection.Filter.Select, func(view *store.View, logs []store.Log) error {
-		positions, err := groups.List(view, logs, c.StringSlice("group"), at)
+		positions, err := groupoffsets.List(view, logs, c.StringSlice("group"), at)
 		if err != nil {
 			return err
 		}
@@ -70,7 +70,7 @@ func listGroups(c *cli.Context) error {
 func groupsCompanion() companion {
 	return companion{parse: func(r *mirrorRun) (startCompanion, error) {
 		return func(s *store.Store, manager *fetcher.Manager) (running, error) {
-			saver, err := groups.Start(s, manager, r.config.Client, r.Logger)
+			saver, err := groupoffsets.Start(s, manager, r.config.Client, r.Logger)
 			if err != nil {
 				return running{}, err
 			}

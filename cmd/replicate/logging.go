@@ -8,7 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"replicate.example/replicate/internal/progress"
+	"replicate.example/replicate/internal/ui/progress"
 )
 
 func logFlags() []cli.Flag {

@@ -18,8 +18,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"replicate.example/replicate/fetcher"
-	"replicate.example/replicate/internal/nearest"
-	"replicate.example/replicate/internal/output"
+	"replicate.example/replicate/internal/ui/nearest"
+	"replicate.example/replicate/internal/ui/output"
 	"replicate.example/replicate/store"
 )
 

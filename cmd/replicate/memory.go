@@ -3,7 +3,7 @@ package main
 import (
 	"runtime/debug"
 
-	"replicate.example/replicate/internal/disk"
+	"replicate.example/replicate/internal/logstore/disk"
 )
 
 // limitMemory aims the garbage collector at a size for the whole process. Replies become garbage at

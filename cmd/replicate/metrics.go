@@ -7,7 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"replicate.example/replicate/fetcher"
-	"replicate.example/replicate/internal/metrics"
+	"replicate.example/replicate/internal/mirror/metrics"
 	"replicate.example/replicate/store"
 )
 

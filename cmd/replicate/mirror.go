@@ -13,9 +13,9 @@ import (
 
 	"replicate.example/replicate/fetcher"
 	"replicate.example/replicate/internal/archive"
-	"replicate.example/replicate/internal/control"
-	"replicate.example/replicate/internal/progress"
-	"replicate.example/replicate/internal/settings"
+	"replicate.example/replicate/internal/kafka/clientconfig"
+	"replicate.example/replicate/internal/mirror/control"
+	"replicate.example/replicate/internal/ui/progress"
 	"replicate.example/replicate/store"
 )
 
@@ -60,7 +60,7 @@ func mirrorCommand() *cli.Command {
 type mirrorRun struct {
 	*cli.Context
 	console
-	settings *settings.Settings
+	settings *clientconfig.Settings
 	options  store.Options
 	config   fetcher.Config
 	timeout  time.Duration
@@ -223,7 +223,7 @@ func (r *mirrorRun) probe(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	if err := r.settings.Probe(ctx); settings.Permanent(err) {
+	if err := r.settings.Probe(ctx); clientconfig.Permanent(err) {
 		return err
 	}
 	return nil

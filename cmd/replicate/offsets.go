@@ -12,11 +12,11 @@ import (
 
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/internal/archive"
-	"replicate.example/replicate/internal/health"
-	"replicate.example/replicate/internal/history"
-	"replicate.example/replicate/internal/output"
-	"replicate.example/replicate/internal/selection"
-	"replicate.example/replicate/internal/units"
+	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/logstore/landmark"
+	"replicate.example/replicate/internal/mirror/health"
+	"replicate.example/replicate/internal/ui/output"
+	"replicate.example/replicate/internal/ui/units"
 	"replicate.example/replicate/store"
 )
 
@@ -89,7 +89,7 @@ func newOffsetsRow(log store.Log, archived bool, freshSince time.Time) offsetsRo
 		row.TopicID = new(log.TopicID.String())
 	}
 	if archived {
-		row.ArchivedOffset = new(history.Unarchived(log.Checkpoint))
+		row.ArchivedOffset = new(landmark.Unarchived(log.Checkpoint))
 	}
 	if lag, known := log.Lag(freshSince); known {
 		row.Lag = &lag

@@ -8,10 +8,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"replicate.example/replicate/internal/control"
-	"replicate.example/replicate/internal/output"
-	"replicate.example/replicate/internal/selection"
-	"replicate.example/replicate/internal/units"
+	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/mirror/control"
+	"replicate.example/replicate/internal/ui/output"
+	"replicate.example/replicate/internal/ui/units"
 	"replicate.example/replicate/store"
 )
 

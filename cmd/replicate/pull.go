@@ -9,10 +9,10 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"replicate.example/replicate/internal/archive"
-	"replicate.example/replicate/internal/output"
-	"replicate.example/replicate/internal/progress"
-	"replicate.example/replicate/internal/selection"
-	"replicate.example/replicate/internal/units"
+	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/ui/output"
+	"replicate.example/replicate/internal/ui/progress"
+	"replicate.example/replicate/internal/ui/units"
 	"replicate.example/replicate/store"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"replicate.example/replicate/fetcher"
-	"replicate.example/replicate/internal/selection"
+	"replicate.example/replicate/internal/logread/selection"
 	"replicate.example/replicate/internal/serve"
 	"replicate.example/replicate/store"
 )

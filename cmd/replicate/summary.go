@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"replicate.example/replicate/fetcher"
-	"replicate.example/replicate/internal/output"
-	"replicate.example/replicate/internal/progress"
-	"replicate.example/replicate/internal/units"
+	"replicate.example/replicate/internal/ui/output"
+	"replicate.example/replicate/internal/ui/progress"
+	"replicate.example/replicate/internal/ui/units"
 	"replicate.example/replicate/store"
 )
 

@@ -8,11 +8,11 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"replicate.example/replicate/internal/archive"
-	"replicate.example/replicate/internal/output"
-	"replicate.example/replicate/internal/selection"
-	"replicate.example/replicate/internal/source"
-	"replicate.example/replicate/internal/units"
+	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/ui/output"
+	"replicate.example/replicate/internal/ui/units"
 	"replicate.example/replicate/internal/verify"
+	"replicate.example/replicate/internal/verify/source"
 	"replicate.example/replicate/store"
 )
 

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"replicate.example/replicate/internal/clitest"
-	"replicate.example/replicate/internal/s3test"
+	"replicate.example/replicate/internal/testing/clitest"
+	"replicate.example/replicate/internal/testing/s3test"
 )
 
 func isManifest(r s3test.Request) bool {

@@ -15,8 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"replicate.example/replicate/internal/clitest"
-	"replicate.example/replicate/internal/s3test"
+	"replicate.example/replicate/internal/testing/clitest"
+	"replicate.example/replicate/internal/testing/s3test"
 )
 
 const takeoverLimit = 30 * time.Second

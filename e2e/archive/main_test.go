@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"replicate.example/replicate/internal/clitest"
-	"replicate.example/replicate/internal/kafkatest"
-	"replicate.example/replicate/internal/s3test"
+	"replicate.example/replicate/internal/testing/clitest"
+	"replicate.example/replicate/internal/testing/kafkatest"
+	"replicate.example/replicate/internal/testing/s3test"
 )
 
 // These start when a test first wants them. A test that pauses a broker must not be parallel.

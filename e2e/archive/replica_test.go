@@ -14,8 +14,8 @@ import (
 
 	"filippo.io/age"
 
-	"replicate.example/replicate/internal/clitest"
-	"replicate.example/replicate/internal/s3test"
+	"replicate.example/replicate/internal/testing/clitest"
+	"replicate.example/replicate/internal/testing/s3test"
 )
 
 // archive is a prefix of the bucket. Mirrors reach it through a proxy, and readers directly.

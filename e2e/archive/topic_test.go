@@ -14,8 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"replicate.example/replicate/internal/clitest"
-	"replicate.example/replicate/internal/kafkatest"
+	"replicate.example/replicate/internal/testing/clitest"
+	"replicate.example/replicate/internal/testing/kafkatest"
 )
 
 // topic is a source topic on the shared brokers.

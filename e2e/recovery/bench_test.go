@@ -11,10 +11,10 @@ import (
 	"testing"
 	"time"
 
-	"replicate.example/replicate/internal/batch/batchtest"
-	"replicate.example/replicate/internal/clitest"
-	"replicate.example/replicate/internal/excerpt/excerpttest"
-	"replicate.example/replicate/internal/kafkatest"
+	"replicate.example/replicate/internal/testing/batchtest"
+	"replicate.example/replicate/internal/testing/clitest"
+	"replicate.example/replicate/internal/testing/excerpttest"
+	"replicate.example/replicate/internal/testing/kafkatest"
 	"replicate.example/replicate/store"
 )
 

@@ -16,9 +16,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"replicate.example/replicate/internal/clitest"
-	"replicate.example/replicate/internal/excerpt/excerpttest"
-	"replicate.example/replicate/internal/kafkatest"
+	"replicate.example/replicate/internal/testing/clitest"
+	"replicate.example/replicate/internal/testing/excerpttest"
+	"replicate.example/replicate/internal/testing/kafkatest"
 )
 
 // lost is what a destroyed cluster held, by topic, as its own consumers saw it.

@@ -15,9 +15,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/clitest"
-	"replicate.example/replicate/internal/excerpt/excerpttest"
-	"replicate.example/replicate/internal/kafkatest"
+	"replicate.example/replicate/internal/testing/clitest"
+	"replicate.example/replicate/internal/testing/excerpttest"
+	"replicate.example/replicate/internal/testing/kafkatest"
 )
 
 func TestMain(m *testing.M) { os.Exit(clitest.Main(m)) }

@@ -16,9 +16,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/batch/batchtest"
-	"replicate.example/replicate/internal/clitest"
-	"replicate.example/replicate/internal/kafkatest"
+	"replicate.example/replicate/internal/testing/batchtest"
+	"replicate.example/replicate/internal/testing/clitest"
+	"replicate.example/replicate/internal/testing/kafkatest"
 	"replicate.example/replicate/store"
 )
 

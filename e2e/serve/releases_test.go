@@ -9,8 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"replicate.example/replicate/internal/clitest"
-	"replicate.example/replicate/internal/kafkatest"
+	"replicate.example/replicate/internal/testing/clitest"
+	"replicate.example/replicate/internal/testing/kafkatest"
 )
 
 // Old releases take one group to a request and have no topic ids. The oldest has only old message formats.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"replicate.example/replicate/internal/kafkatest"
+	"replicate.example/replicate/internal/testing/kafkatest"
 )
 
 var mebibytes = flag.Int("serve.mebibytes", 1024, "how much BenchmarkAgainstABroker reads in each pass")

@@ -18,7 +18,7 @@ import (
 	"filippo.io/age"
 	"golang.org/x/sync/errgroup"
 
-	"replicate.example/replicate/internal/bucket"
+	"replicate.example/replicate/internal/archive/bucket"
 )
 
 const (

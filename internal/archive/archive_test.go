@@ -10,7 +10,7 @@ import (
 
 	"filippo.io/age"
 
-	"replicate.example/replicate/internal/selection"
+	"replicate.example/replicate/internal/logread/selection"
 	"replicate.example/replicate/store"
 )
 

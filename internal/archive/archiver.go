@@ -15,12 +15,12 @@ import (
 	"filippo.io/age"
 	"golang.org/x/sync/semaphore"
 
-	"replicate.example/replicate/internal/bucket"
-	"replicate.example/replicate/internal/history"
+	"replicate.example/replicate/internal/archive/bucket"
 	"replicate.example/replicate/internal/inside"
-	"replicate.example/replicate/internal/selection"
+	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/logstore/landmark"
 	"replicate.example/replicate/internal/task"
-	"replicate.example/replicate/internal/units"
+	"replicate.example/replicate/internal/ui/units"
 	"replicate.example/replicate/store"
 )
 
@@ -53,7 +53,7 @@ type Config struct {
 type Archiver struct {
 	*Archive
 	store        *store.Store
-	link         history.Link
+	link         landmark.Link
 	recipients   []age.Recipient
 	retention    store.Retention
 	interval     time.Duration

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"replicate.example/replicate/internal/bucket"
+	"replicate.example/replicate/internal/archive/bucket"
 	"replicate.example/replicate/internal/inside"
 	"replicate.example/replicate/internal/task"
 )

@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/batch"
-	"replicate.example/replicate/internal/history"
 	"replicate.example/replicate/internal/inside"
+	"replicate.example/replicate/internal/kafka/batch"
+	"replicate.example/replicate/internal/logstore/landmark"
 	"replicate.example/replicate/store"
 )
 
@@ -107,7 +107,7 @@ func (d *draft) resume(l *archivedLog, log store.Log) error {
 	l.setOpen(open)
 	for b, readErr := range d.view.Batches(log, l.BatchEnd-1, l.BatchEnd) {
 		if last := batch.Batch(b.Data); readErr == nil && last.End() == l.BatchEnd {
-			l.Landmarks, l.LastEpoch = l.Landmarks.Add(history.Mark(last, open)), last.Epoch()
+			l.Landmarks, l.LastEpoch = l.Landmarks.Add(landmark.Mark(last, open)), last.Epoch()
 		}
 	}
 	return err

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"replicate.example/replicate/internal/history"
+	"replicate.example/replicate/internal/logstore/landmark"
 	"replicate.example/replicate/internal/task"
 	"replicate.example/replicate/store"
 )
@@ -262,7 +262,7 @@ func (l *archivedLog) dropFirst(s segment, number int64) {
 	l.Start, l.FirstManifest = s.End, number+1
 	// The last epoch and landmark still say where the log goes on.
 	l.setEpochs(l.epochs().TruncateFromStart(min(l.Start, l.BatchEnd-1)))
-	l.Landmarks = slices.DeleteFunc(l.Landmarks, func(m history.Landmark) bool { return m.End < l.Start })
+	l.Landmarks = slices.DeleteFunc(l.Landmarks, func(m landmark.Landmark) bool { return m.End < l.Start })
 	l.Gaps = slices.DeleteFunc(l.Gaps, func(g gap) bool { return g.EndOffset <= l.Start })
 	l.Undecided = slices.DeleteFunc(l.Undecided, func(t transaction) bool { return t.EndOffset < l.Start })
 }

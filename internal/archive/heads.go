@@ -7,9 +7,9 @@ import (
 	"log/slog"
 	"slices"
 
-	"replicate.example/replicate/internal/nearest"
-	"replicate.example/replicate/internal/selection"
+	"replicate.example/replicate/internal/logread/selection"
 	"replicate.example/replicate/internal/task"
+	"replicate.example/replicate/internal/ui/nearest"
 	"replicate.example/replicate/store"
 )
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"replicate.example/replicate/internal/inside"
-	"replicate.example/replicate/internal/selection"
+	"replicate.example/replicate/internal/logread/selection"
 	"replicate.example/replicate/store"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/epochcache"
-	"replicate.example/replicate/internal/history"
+	"replicate.example/replicate/internal/logstore/landmark"
 	"replicate.example/replicate/store"
 )
 
@@ -59,12 +59,12 @@ type archivedLog struct {
 	LastManifest  int64   `json:"last_manifest"`
 	Highest       highest `json:"highest"`
 
-	LastEpoch int32             `json:"leader_epoch"`
-	Epochs    []epoch           `json:"epochs,omitempty"`
-	Open      []transaction     `json:"open_transactions,omitempty"`
-	Undecided []transaction     `json:"undecided_transactions,omitempty"`
-	Gaps      []gap             `json:"gaps,omitempty"`
-	Landmarks history.Landmarks `json:"landmarks,omitempty"`
+	LastEpoch int32              `json:"leader_epoch"`
+	Epochs    []epoch            `json:"epochs,omitempty"`
+	Open      []transaction      `json:"open_transactions,omitempty"`
+	Undecided []transaction      `json:"undecided_transactions,omitempty"`
+	Gaps      []gap              `json:"gaps,omitempty"`
+	Landmarks landmark.Landmarks `json:"landmarks,omitempty"`
 
 	Settings     topicSettings `json:"topic_settings"`
 	Groups       []groupOffset `json:"groups,omitempty"`

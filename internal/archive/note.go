@@ -4,8 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"replicate.example/replicate/internal/history"
 	"replicate.example/replicate/internal/inside"
+	"replicate.example/replicate/internal/logstore/landmark"
 	"replicate.example/replicate/store"
 )
 
@@ -28,15 +28,15 @@ func readNote(view *store.View, key partitionKey, archive string) (n note, err e
 	return n, err
 }
 
-func (n note) save(s *store.Store, key partitionKey, cuts int64, reached []history.Reach) error {
+func (n note) save(s *store.Store, key partitionKey, cuts int64, reached []landmark.Reach) error {
 	return s.Archiving(inside.Key{}).SaveNote(key.topic, key.partition, toJSON(n), cuts, reached)
 }
 
 // reach says how far a manifest has a store's logs. It holds only for logs that descend from it.
-func (m *manifest) reach(logs []store.Log) (reached []history.Reach) {
+func (m *manifest) reach(logs []store.Log) (reached []landmark.Reach) {
 	for _, log := range logs {
 		if l := m.log(log.Generation, log.SetAside); l != nil {
-			reached = append(reached, history.Reach{Log: int64(log.ID), End: min(l.End, log.LogEnd), Landmarks: l.Landmarks})
+			reached = append(reached, landmark.Reach{Log: int64(log.ID), End: min(l.End, log.LogEnd), Landmarks: l.Landmarks})
 		}
 	}
 	return reached

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"slices"
 
-	"replicate.example/replicate/internal/bucket"
-	"replicate.example/replicate/internal/history"
+	"replicate.example/replicate/internal/archive/bucket"
 	"replicate.example/replicate/internal/inside"
+	"replicate.example/replicate/internal/logstore/landmark"
 	"replicate.example/replicate/store"
 )
 
@@ -30,7 +30,7 @@ func (a *Archiver) step(ctx context.Context, p *partition) (more bool, err error
 		return d.more, a.propose(ctx, p, n, d.manifest, cuts, d.reach(d.local))
 	}
 	reached := d.reach(d.local)
-	if !slices.EqualFunc(reached, d.local, func(r history.Reach, log store.Log) bool { return r.End == log.ArchivedOffset }) {
+	if !slices.EqualFunc(reached, d.local, func(r landmark.Reach, log store.Log) bool { return r.End == log.ArchivedOffset }) {
 		err = n.save(a.store, p.key, cuts, reached)
 	}
 	return false, err
@@ -73,7 +73,7 @@ func (a *Archiver) prepare(ctx context.Context, p *partition) (n note, d *draft,
 }
 
 // propose makes a draft durable in the store, so that it is known for ours after a crash, and then publishes it.
-func (a *Archiver) propose(ctx context.Context, p *partition, n note, m *manifest, cuts int64, reached []history.Reach) error {
+func (a *Archiver) propose(ctx context.Context, p *partition, n note, m *manifest, cuts int64, reached []landmark.Reach) error {
 	if p.unsure {
 		if _, strays, err := a.newest(ctx, p.key); err == nil {
 			p.strays, p.unsure = append(p.strays, a.held(p.key, strays)...), false
@@ -97,7 +97,7 @@ func (a *Archiver) propose(ctx context.Context, p *partition, n note, m *manifes
 }
 
 // publish creates the pending manifest, or finds that it already has.
-func (a *Archiver) publish(ctx context.Context, p *partition, n note, cuts int64, reached []history.Reach) error {
+func (a *Archiver) publish(ctx context.Context, p *partition, n note, cuts int64, reached []landmark.Reach) error {
 	m := n.Pending
 	ours := convert(m.Segments, func(s segment) string { return s.Name })
 	p.strays = slices.DeleteFunc(p.strays, func(name string) bool { return slices.Contains(ours, name) })

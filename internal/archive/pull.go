@@ -11,10 +11,10 @@ import (
 
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/internal/inside"
-	"replicate.example/replicate/internal/progress"
-	"replicate.example/replicate/internal/selection"
+	"replicate.example/replicate/internal/logread/selection"
 	"replicate.example/replicate/internal/task"
-	"replicate.example/replicate/internal/units"
+	"replicate.example/replicate/internal/ui/progress"
+	"replicate.example/replicate/internal/ui/units"
 	"replicate.example/replicate/store"
 )
 

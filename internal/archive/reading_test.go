@@ -14,7 +14,7 @@ import (
 
 	"filippo.io/age"
 
-	"replicate.example/replicate/internal/selection"
+	"replicate.example/replicate/internal/logread/selection"
 	"replicate.example/replicate/store"
 )
 

@@ -19,10 +19,10 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/batch/batchtest"
-	"replicate.example/replicate/internal/bucket"
-	"replicate.example/replicate/internal/disk"
-	"replicate.example/replicate/internal/selection"
+	"replicate.example/replicate/internal/archive/bucket"
+	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/logstore/disk"
+	"replicate.example/replicate/internal/testing/batchtest"
 	"replicate.example/replicate/store"
 )
 

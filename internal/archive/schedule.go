@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
-	"replicate.example/replicate/internal/history"
 	"replicate.example/replicate/internal/inside"
+	"replicate.example/replicate/internal/logstore/landmark"
 	"replicate.example/replicate/internal/task"
 	"replicate.example/replicate/store"
 )
@@ -115,7 +115,7 @@ func (a *Archiver) survey(round, first bool) (held int64) {
 		if !log.Current() || p.fenced {
 			continue
 		}
-		b, from := &p.backlog, history.Unarchived(log.Checkpoint)
+		b, from := &p.backlog, landmark.Unarchived(log.Checkpoint)
 		// A member's new log is noted at once, or the next member would not know where it was to start.
 		if p.due = p.due || (a.group != nil || p.eager) && b.log != log.ID; b.log != log.ID || b.from != from || b.end > log.LogEnd {
 			*b = backlog{log.ID, from, from, 0}

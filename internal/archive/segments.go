@@ -12,8 +12,8 @@ import (
 
 	"filippo.io/age"
 
-	"replicate.example/replicate/internal/batch"
-	"replicate.example/replicate/internal/bucket"
+	"replicate.example/replicate/internal/archive/bucket"
+	"replicate.example/replicate/internal/kafka/batch"
 )
 
 // contents is what a log's manifests list.

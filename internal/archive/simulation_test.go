@@ -14,9 +14,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"replicate.example/replicate/internal/batch/batchtest"
 	"replicate.example/replicate/internal/inside"
-	"replicate.example/replicate/internal/selection"
+	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/testing/batchtest"
 	"replicate.example/replicate/store"
 )
 

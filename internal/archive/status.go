@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"replicate.example/replicate/internal/history"
+	"replicate.example/replicate/internal/logstore/landmark"
 )
 
 const reminder = 5 * time.Minute
@@ -77,7 +77,7 @@ func (a *Archiver) Status() (s Status) {
 	defer a.mu.Unlock()
 	for _, log := range logs {
 		p, known := a.states[partitionKey{log.Topic, log.Partition}]
-		lag, since := log.LogEnd-history.Unarchived(log.Checkpoint), a.started
+		lag, since := log.LogEnd-landmark.Unarchived(log.Checkpoint), a.started
 		if lag <= 0 || known && p.fenced {
 			continue
 		}

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"replicate.example/replicate/fetcher"
-	"replicate.example/replicate/internal/history"
 	"replicate.example/replicate/internal/inside"
+	"replicate.example/replicate/internal/logstore/landmark"
 	"replicate.example/replicate/internal/task"
 	"replicate.example/replicate/store"
 )
@@ -226,7 +226,7 @@ func (m *member) clear(ctx context.Context, head *manifest) error {
 
 // covers reports whether another member has archived the batches that the store had not yet uploaded.
 func (m *manifest) covers(log store.Log) bool {
-	l, from := m.log(log.Generation, log.SetAside), history.Unarchived(log.Checkpoint)
+	l, from := m.log(log.Generation, log.SetAside), landmark.Unarchived(log.Checkpoint)
 	if l == nil || l.TopicID != log.TopicID || l.ClusterID != log.ClusterID || l.BatchEnd < log.BatchEnd {
 		return false
 	}

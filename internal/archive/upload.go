@@ -10,10 +10,10 @@ import (
 	"filippo.io/age"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/batch"
-	"replicate.example/replicate/internal/bucket"
-	"replicate.example/replicate/internal/history"
+	"replicate.example/replicate/internal/archive/bucket"
 	"replicate.example/replicate/internal/inside"
+	"replicate.example/replicate/internal/kafka/batch"
+	"replicate.example/replicate/internal/logstore/landmark"
 	"replicate.example/replicate/store"
 )
 
@@ -100,7 +100,7 @@ func (d *draft) copyBatches(w io.Writer, l *archivedLog, log store.Log, s *segme
 		l.Highest = highest{max(l.Highest.Offset, b.End()), max(l.Highest.Timestamp, b.MaxTimestamp())}
 		s.Bytes, s.MaxTimestamp, l.LastEpoch = s.Bytes+int64(len(b)), max(s.MaxTimestamp, b.MaxTimestamp()), b.Epoch()
 		if log.Current() {
-			l.Landmarks = l.Landmarks.Add(history.Mark(b, open))
+			l.Landmarks = l.Landmarks.Add(landmark.Mark(b, open))
 		}
 	}
 	l.Landmarks = l.Landmarks.Thin()

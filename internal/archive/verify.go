@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/selection"
+	"replicate.example/replicate/internal/logread/selection"
 	"replicate.example/replicate/internal/task"
 	"replicate.example/replicate/internal/verify"
 	"replicate.example/replicate/store"

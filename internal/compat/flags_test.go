@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"replicate.example/replicate/internal/clitest"
+	"replicate.example/replicate/internal/testing/clitest"
 )
 
 var (

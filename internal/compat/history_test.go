@@ -12,8 +12,8 @@ import (
 
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/internal/archive"
-	"replicate.example/replicate/internal/batch/batchtest"
-	"replicate.example/replicate/internal/excerpt/excerpttest"
+	"replicate.example/replicate/internal/testing/batchtest"
+	"replicate.example/replicate/internal/testing/excerpttest"
 	"replicate.example/replicate/store"
 )
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"replicate.example/replicate/internal/clitest"
+	"replicate.example/replicate/internal/testing/clitest"
 )
 
 var (

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"replicate.example/replicate/internal/archive"
-	"replicate.example/replicate/internal/clitest"
+	"replicate.example/replicate/internal/testing/clitest"
 	"replicate.example/replicate/store"
 )
 

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strconv"
 
-	"replicate.example/replicate/internal/batch"
-	"replicate.example/replicate/internal/output"
+	"replicate.example/replicate/internal/kafka/batch"
+	"replicate.example/replicate/internal/ui/output"
 	"replicate.example/replicate/store"
 )
 

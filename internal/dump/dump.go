@@ -10,9 +10,9 @@ import (
 	"io"
 	"iter"
 
-	"replicate.example/replicate/internal/batch"
-	"replicate.example/replicate/internal/output"
-	"replicate.example/replicate/internal/selection"
+	"replicate.example/replicate/internal/kafka/batch"
+	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/ui/output"
 	"replicate.example/replicate/store"
 )
 

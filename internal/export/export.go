@@ -16,11 +16,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/disk"
-	"replicate.example/replicate/internal/excerpt"
-	"replicate.example/replicate/internal/progress"
-	"replicate.example/replicate/internal/selection"
-	"replicate.example/replicate/internal/units"
+	"replicate.example/replicate/internal/logread/excerpt"
+	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/logstore/disk"
+	"replicate.example/replicate/internal/ui/progress"
+	"replicate.example/replicate/internal/ui/units"
 	"replicate.example/replicate/store"
 )
 

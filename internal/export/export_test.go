@@ -16,11 +16,11 @@ import (
 	"time"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/batch"
-	"replicate.example/replicate/internal/batch/batchtest"
-	"replicate.example/replicate/internal/excerpt"
-	"replicate.example/replicate/internal/excerpt/excerpttest"
-	"replicate.example/replicate/internal/selection"
+	"replicate.example/replicate/internal/kafka/batch"
+	"replicate.example/replicate/internal/logread/excerpt"
+	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/testing/batchtest"
+	"replicate.example/replicate/internal/testing/excerpttest"
 	"replicate.example/replicate/store"
 )
 

@@ -12,8 +12,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"replicate.example/replicate/internal/batch"
-	"replicate.example/replicate/internal/excerpt"
+	"replicate.example/replicate/internal/kafka/batch"
+	"replicate.example/replicate/internal/logread/excerpt"
 	"replicate.example/replicate/store"
 )
 

@@ -13,8 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"replicate.example/replicate/internal/nearest"
 	"replicate.example/replicate/internal/task"
+	"replicate.example/replicate/internal/ui/nearest"
 	"replicate.example/replicate/store"
 )
 

@@ -14,9 +14,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"replicate.example/replicate/internal/excerpt"
-	"replicate.example/replicate/internal/excerpt/excerpttest"
-	"replicate.example/replicate/internal/selection"
+	"replicate.example/replicate/internal/logread/excerpt"
+	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/testing/excerpttest"
 	"replicate.example/replicate/store"
 )
 

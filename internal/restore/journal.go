@@ -15,8 +15,8 @@ import (
 	"sync"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/disk"
-	"replicate.example/replicate/internal/excerpt"
+	"replicate.example/replicate/internal/logread/excerpt"
+	"replicate.example/replicate/internal/logstore/disk"
 )
 
 const journalFormat = 1

@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"replicate.example/replicate/internal/batch"
-	"replicate.example/replicate/internal/excerpt"
+	"replicate.example/replicate/internal/kafka/batch"
+	"replicate.example/replicate/internal/logread/excerpt"
 	"replicate.example/replicate/internal/task"
 )
 

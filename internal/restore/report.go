@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"replicate.example/replicate/internal/progress"
+	"replicate.example/replicate/internal/ui/progress"
 )
 
 // State says where a partition or a group stands.

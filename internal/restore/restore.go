@@ -20,8 +20,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/time/rate"
 
-	"replicate.example/replicate/internal/excerpt"
-	"replicate.example/replicate/internal/selection"
+	"replicate.example/replicate/internal/logread/excerpt"
+	"replicate.example/replicate/internal/logread/selection"
 	"replicate.example/replicate/internal/task"
 	"replicate.example/replicate/store"
 )

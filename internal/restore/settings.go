@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"replicate.example/replicate/internal/excerpt"
+	"replicate.example/replicate/internal/logread/excerpt"
 )
 
 // config is a topic's settings by name. In a change, "" stands for the cluster's default. A value that is

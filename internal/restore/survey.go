@@ -8,8 +8,8 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"replicate.example/replicate/internal/batch"
-	"replicate.example/replicate/internal/excerpt"
+	"replicate.example/replicate/internal/kafka/batch"
+	"replicate.example/replicate/internal/logread/excerpt"
 	"replicate.example/replicate/store"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"replicate.example/replicate/internal/excerpt/excerpttest"
+	"replicate.example/replicate/internal/testing/excerpttest"
 	"replicate.example/replicate/store"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/excerpt"
+	"replicate.example/replicate/internal/logread/excerpt"
 	"replicate.example/replicate/store"
 )
 

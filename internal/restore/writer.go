@@ -10,8 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"replicate.example/replicate/internal/batch"
-	"replicate.example/replicate/internal/excerpt"
+	"replicate.example/replicate/internal/kafka/batch"
+	"replicate.example/replicate/internal/logread/excerpt"
 )
 
 // mergedBytes is the size up to which records are gathered into one batch.

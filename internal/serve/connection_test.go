@@ -21,7 +21,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
-	"replicate.example/replicate/internal/kafkatest"
+	"replicate.example/replicate/internal/testing/kafkatest"
 	"replicate.example/replicate/store"
 )
 

@@ -18,7 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/batch/batchtest"
+	"replicate.example/replicate/internal/testing/batchtest"
 	"replicate.example/replicate/store"
 )
 

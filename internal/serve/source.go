@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"replicate.example/replicate/internal/selection"
+	"replicate.example/replicate/internal/logread/selection"
 	"replicate.example/replicate/store"
 )
 

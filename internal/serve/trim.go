@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/batch"
+	"replicate.example/replicate/internal/kafka/batch"
 	"replicate.example/replicate/store"
 )
 

@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/source"
-	"replicate.example/replicate/internal/units"
+	"replicate.example/replicate/internal/ui/units"
+	"replicate.example/replicate/internal/verify/source"
 	"replicate.example/replicate/store"
 )
 

@@ -1,0 +1,67 @@
+package landmark
+
+import (
+	"math/rand/v2"
+	"reflect"
+	"testing"
+
+	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/testing/batchtest"
+)
+
+func TestFallingBackAtMostDoublesACut(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 0))
+	var all Landmarks
+	var ends []int64
+	for end := int64(1); len(ends) < 1_000_000; end += 1 + random.Int64N(100) {
+		all, ends = all.Add(Landmark{End: end}), append(ends, end)
+	}
+	all = all.Thin()
+	if len(all) > 64 {
+		t.Errorf("%d landmarks", len(all))
+	}
+	end := ends[len(ends)-1]
+	for i, cut := range ends {
+		l, _ := all.UpTo(cut).Last()
+		if end-l.End > 2*(end-cut) || i >= len(ends)-dense && l.End != cut {
+			t.Fatalf("a cut at %d of %d falls back to %d", cut, end, l.End)
+		}
+	}
+}
+
+func TestIs(t *testing.T) {
+	ours := batchtest.Data(3, 10, 12, "a")
+	thinned := ours
+	thinned.Records = ours.Records[:1]
+	for name, c := range map[string]struct {
+		theirs batchtest.Spec
+		want   bool
+	}{
+		"the same": {ours, true}, "thinned": {thinned, true}, "other records": {batchtest.Data(3, 10, 12, "b"), false},
+		"another epoch": {batchtest.Data(4, 10, 12, "a"), false}, "other offsets": {batchtest.Data(3, 11, 12, "a"), false},
+	} {
+		if got := Mark(ours.Bytes(), nil).Is(c.theirs.Bytes()); got != c.want {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+	later := batchtest.Data(3, 10, 12, "a")
+	later.Records[0].Timestamp = 99
+	if l := Mark(thinned.Bytes(), nil); !l.Is(ours.Bytes()) || l.Is(later.Bytes()) {
+		t.Error("a thinned batch is not told from another by its timestamp")
+	}
+}
+
+func FuzzLandmarks(f *testing.F) {
+	seed, _ := Landmarks{Mark(batchtest.Data(3, 10, 12, "a").Bytes(), []checkpoint.Transaction{{ProducerID: 7, FirstOffset: 2}})}.MarshalBinary()
+	f.Add(seed)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		var first, second Landmarks
+		if first.UnmarshalBinary(data) != nil {
+			return
+		}
+		text, _ := first.MarshalText()
+		if err := second.UnmarshalText(text); err != nil || !reflect.DeepEqual(first, second) {
+			t.Errorf("%v came back as %v, %v", first, second, err)
+		}
+	})
+}

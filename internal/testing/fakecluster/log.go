@@ -1,0 +1,226 @@
+package fakecluster
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"replicate.example/replicate/internal/testing/batchtest"
+)
+
+// Origin is a batch as it was produced. Origins form a tree, with a branch for each history.
+type Origin struct {
+	Parent      *Origin
+	Spec        batchtest.Spec
+	Transaction *Origin // The first batch of its transaction, if it has one.
+	Commit      bool    // For a marker.
+	Lost        bool    // The cluster has dropped it by an election, a rollback or deleting the topic.
+	Cleaned     bool    // Compaction has removed it.
+}
+
+// Follows reports whether the other batch is this one or came before it in the same history.
+func (o *Origin) Follows(other *Origin) bool {
+	for o != nil && o.Spec.Base > other.Spec.Base {
+		o = o.Parent
+	}
+	return o == other
+}
+
+// Batch is a batch as it now lies in a leader's log.
+type Batch struct {
+	*Origin
+	now  batchtest.Spec
+	Data []byte
+}
+
+// EpochStart is an entry of a leader's epoch cache.
+type EpochStart struct {
+	Epoch int32
+	Start int64
+}
+
+// Log is a partition on its leader.
+type Log struct {
+	cluster *Cluster
+
+	Leader, Epoch int32
+	Start, End    int64
+	Uncommitted   int64 // How far the high watermark is below the end.
+	Batches       []Batch
+	Epochs        []EpochStart
+	Head          *Origin
+	cleanedTo     int64
+}
+
+// HighWatermark is the end of what consumers get.
+func (l *Log) HighWatermark() int64 { return max(l.Start, l.End-l.Uncommitted) }
+
+// Add appends a batch as it is.
+func (l *Log) Add(spec batchtest.Spec) *Origin {
+	o := &Origin{Parent: l.Head, Spec: spec}
+	l.Batches, l.Head, l.End = append(l.Batches, l.cluster.encode(o, spec)), o, spec.Last+1
+	return o
+}
+
+// Produce appends so many records, in the producer's transaction if that is above 0.
+func (l *Log) Produce(count, producer int64) {
+	if l.cluster.Version.legacy() {
+		count, producer = 1, 0
+	}
+	spec := l.cluster.unique(batchtest.Data(l.Epoch, l.End, l.End+count-1, "").In(producer))
+	first := l.Open()[producer]
+	if o := l.Add(spec); first != nil {
+		o.Transaction = first
+	} else if producer > 0 {
+		o.Transaction = o
+	}
+}
+
+// EndTransaction appends a marker, if the producer has a transaction open.
+func (l *Log) EndTransaction(producer int64, commit bool) {
+	if first := l.Open()[producer]; first != nil {
+		o := l.Add(l.cluster.unique(batchtest.Marker(l.Epoch, l.End, producer, commit)))
+		o.Transaction, o.Commit = first, commit
+	}
+}
+
+// Open returns the first batch of each open transaction, by producer.
+func (l *Log) Open() map[int64]*Origin {
+	open, seen := map[int64]*Origin{}, map[int64]bool{}
+	for o := l.Head; o != nil; o = o.Parent {
+		if producer := o.Spec.Producer; producer > 0 && !seen[producer] {
+			if seen[producer] = true; !o.Spec.Control {
+				open[producer] = o.Transaction
+			}
+		}
+	}
+	return open
+}
+
+// Elect makes a broker the leader, in the next epoch.
+func (l *Log) Elect(broker int32) {
+	l.Leader, l.Epoch = broker, l.Epoch+1
+	l.dropEpochsFrom(l.End)
+	l.Epochs = append(l.Epochs, EpochStart{l.Epoch, l.End})
+}
+
+func (l *Log) dropEpochsFrom(offset int64) {
+	l.Epochs = slices.DeleteFunc(l.Epochs, func(e EpochStart) bool { return e.Start >= offset })
+}
+
+// Lose drops up to so many batches from the end, but none that retention or compaction has reached.
+func (l *Log) Lose(batches int) {
+	for ; batches > 0 && l.Head != nil && l.Head.Spec.Base >= l.Start && l.cleanedBelow(l.Head); batches-- {
+		l.Head.Lost = true
+		l.Batches, l.End, l.Head = l.Batches[:len(l.Batches)-1], l.Head.Spec.Base, l.Head.Parent
+	}
+}
+
+// cleanedBelow reports whether an uncleaned batch comes before this one: a log never ends in a hole.
+func (l *Log) cleanedBelow(o *Origin) bool {
+	return l.cleanedTo == 0 || o.Parent != nil && o.Parent.Spec.Last >= l.cleanedTo
+}
+
+// RollBack is Lose by a broker whose whole folder was put back, so that it uses its old epochs again.
+func (l *Log) RollBack(batches int) {
+	l.Lose(batches)
+	l.dropEpochsFrom(l.End + 1)
+	if n := len(l.Epochs); n > 1 && l.Epochs[n-1].Start == l.End {
+		l.Epochs = l.Epochs[:n-1]
+	}
+	l.Epoch = l.Epochs[len(l.Epochs)-1].Epoch
+}
+
+// Expire raises the log start.
+func (l *Log) Expire(offset int64) {
+	l.Start = max(l.Start, offset)
+	l.Batches = slices.DeleteFunc(l.Batches, func(b Batch) bool { return b.Spec.Last < l.Start })
+	for len(l.Epochs) > 1 && l.Epochs[1].Start <= l.Start {
+		l.Epochs = l.Epochs[1:]
+	}
+	if len(l.Epochs) > 0 {
+		l.Epochs[0].Start = max(l.Epochs[0].Start, l.Start)
+	}
+}
+
+// Compact runs the log cleaner once, with chance deciding which records are superseded. Like Kafka's, it
+// stops at open transactions and the last batch, and removes a marker only a pass after its batches.
+func (l *Log) Compact(random *rand.Rand) {
+	if len(l.Batches) == 0 {
+		return
+	}
+	limit := min(l.Head.Spec.Base, l.HighWatermark())
+	for _, first := range l.Open() {
+		limit = min(limit, first.Spec.Base)
+	}
+	hadData := map[*Origin]bool{}
+	var kept []Batch
+	for _, b := range l.Batches {
+		hadData[b.Transaction] = hadData[b.Transaction] || !b.Spec.Control
+		switch luck := random.IntN(4); {
+		case b.Spec.Last >= limit || luck == 0 || b.Spec.Control && hadData[b.Transaction]:
+		case luck == 1 && !l.cluster.Version.legacy():
+			thinned := b.now
+			thinned.Records = thinned.Records[:len(thinned.Records)/2]
+			b = l.cluster.encode(b.Origin, thinned)
+		default:
+			b.Cleaned = true
+			continue
+		}
+		kept = append(kept, b)
+	}
+	l.Batches, l.cleanedTo = kept, max(l.cleanedTo, limit)
+}
+
+// endOffsetFor is written apart from package epochcache, so that one mistake cannot hide in both.
+func (l *Log) endOffsetFor(epoch int32) (int32, int64) {
+	if n := len(l.Epochs); epoch < 0 || n == 0 || l.cluster.Version.legacy() {
+		return -1, -1
+	} else if epoch == l.Epochs[n-1].Epoch {
+		return epoch, l.End
+	}
+	floor := epoch
+	for _, e := range l.Epochs {
+		if e.Epoch > epoch {
+			return floor, e.Start
+		}
+		floor = e.Epoch
+	}
+	return -1, -1
+}
+
+// lagging returns the log as a follower has it that lacks the later half.
+func (l *Log) lagging() *Log {
+	follower := *l
+	follower.Batches, follower.End = l.Batches[:len(l.Batches)/2], l.Start
+	if n := len(follower.Batches); n > 0 {
+		follower.End = follower.Batches[n-1].Spec.Last + 1
+	}
+	follower.Epochs = slices.Clone(l.Epochs)
+	follower.dropEpochsFrom(follower.End)
+	return &follower
+}
+
+// unique gives a batch bytes that no other has.
+func (c *Cluster) unique(spec batchtest.Spec) batchtest.Spec {
+	c.serial++
+	spec.Stamp = c.serial
+	for i := range spec.Records {
+		if spec.Records[i].Timestamp = c.serial; !spec.Control {
+			spec.Records[i].Value = fmt.Appendf(nil, "value %d", c.serial)
+		}
+	}
+	return spec
+}
+
+func (c *Cluster) encode(o *Origin, spec batchtest.Spec) Batch {
+	data := spec.Bytes()
+	if c.Version.legacy() {
+		data = batchtest.Message(1, 0, spec.Records[0])
+	}
+	c.origins[string(data)] = o
+	return Batch{o, spec, data}
+}
+
+// OriginOf returns the origin of a batch that the cluster once held, or nil.
+func (c *Cluster) OriginOf(data []byte) *Origin { return c.origins[string(data)] }
