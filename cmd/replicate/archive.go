@@ -10,13 +10,13 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"replicate.example/replicate/fetcher"
 	"replicate.example/replicate/internal/archive"
 	"replicate.example/replicate/internal/archive/bucket"
-	"replicate.example/replicate/internal/inside"
+	"replicate.example/replicate/internal/follower"
 	"replicate.example/replicate/internal/logread/excerpt"
 	"replicate.example/replicate/internal/logread/selection"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/logstore/retention"
 )
 
 // lastUpload is how long a mirror that is told to stop goes on uploading.
@@ -52,7 +52,7 @@ func parseArchiveConfig(c *cli.Context) (config archive.Config, err error) {
 		}
 	}
 	if config.Retain, config.PruneCompacted = c.String("archive-retain"), c.Bool("prune-compacted"); config.Retain != "" {
-		if _, err := store.ParseRetention(config.Retain); err != nil {
+		if _, err := retention.Parse(config.Retain); err != nil {
 			return config, fmt.Errorf("--archive-retain: %w", err)
 		}
 	}
@@ -87,11 +87,11 @@ func parseArchiving(r *mirrorRun) (startCompanion, error) {
 	}
 	config.Logger = r.Logger
 	config.Selection = selection.Filter{Topics: r.config.Topics, Include: r.config.Include, Exclude: r.config.Exclude, Partitions: r.config.Partitions}
-	return func(s *store.Store, manager *fetcher.Manager) (running, error) {
+	return func(s *logstore.Store, manager *follower.Manager) (running, error) {
 		if config.Fail = r.fail; group != "" {
 			config.Group = &archive.Group{
 				Name: group, Client: r.config.Client, AcceptNewCluster: r.config.AcceptNewCluster,
-				Ready: manager.Ready, Fetcher: manager.Sharing(inside.Key{}),
+				Ready: manager.Ready, Fetcher: manager.Sharing(),
 			}
 		}
 		archiver, err := archive.Start(r.Context.Context, s, config)
@@ -105,7 +105,7 @@ func parseArchiving(r *mirrorRun) (startCompanion, error) {
 	}, nil
 }
 
-func (r *mirrorRun) finishArchive(s *store.Store) error {
+func (r *mirrorRun) finishArchive(s *logstore.Store) error {
 	if ctx := r.Context.Context; r.Bool("once") && ctx.Err() == nil {
 		if err := r.archiver.Flush(ctx, r.timeout); err != nil {
 			return err

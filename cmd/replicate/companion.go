@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/urfave/cli/v2"
 
-	"replicate.example/replicate/fetcher"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/follower"
+	"replicate.example/replicate/internal/logstore"
 )
 
 // companion is something that runs beside a mirror, with flags of its own.
@@ -15,7 +15,7 @@ type companion struct {
 }
 
 // startCompanion runs before the manager does.
-type startCompanion func(*store.Store, *fetcher.Manager) (running, error)
+type startCompanion func(*logstore.Store, *follower.Manager) (running, error)
 
 // running is what a companion does after the manager has stopped, while the store is still open. Either may be nil.
 type running struct {

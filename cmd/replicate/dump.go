@@ -9,8 +9,9 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"replicate.example/replicate/internal/dump"
+	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/logread/selection"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/replica"
 )
 
 func dumpCommand() *cli.Command {
@@ -40,7 +41,7 @@ func dumpLogs(c *cli.Context) (err error) {
 	switch level := c.String("isolation-level"); strings.ToLower(level) {
 	case "read_committed":
 	case "read_uncommitted":
-		options.Isolation = store.ReadUncommitted
+		options.Isolation = replica.ReadUncommitted
 	default:
 		return usage(fmt.Errorf("--isolation-level %q is not read_committed or read_uncommitted", level))
 	}
@@ -52,7 +53,7 @@ func dumpLogs(c *cli.Context) (err error) {
 		return usage(err)
 	}
 	collectRarely()
-	return withLogs(c, selection.Filter.Newest, func(view *store.View, logs []store.Log) error {
+	return withLogs(c, selection.Filter.Newest, func(view logread.Reader, logs []replica.Log) error {
 		return dumper.Write(c.Context, view, logs)
 	})
 }

@@ -3,9 +3,10 @@ package main
 import (
 	"github.com/urfave/cli/v2"
 
+	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/ui/output"
-	"replicate.example/replicate/store"
 )
 
 type epochRow struct {
@@ -24,7 +25,7 @@ func epochsCommand() *cli.Command {
 		Description: "replicate epochs -t orders -p 0",
 		Flags:       storeFlags("all", setAsideFlag()),
 		Action: func(c *cli.Context) error {
-			return withLogs(c, selection.Filter.Select, func(_ *store.View, logs []store.Log) error {
+			return withLogs(c, selection.Filter.Select, func(_ logread.Reader, logs []replica.Log) error {
 				var rows []epochRow
 				for _, log := range logs {
 					for _, e := range log.Epochs.Entries() {

@@ -5,19 +5,20 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/ui/output"
-	"replicate.example/replicate/store"
 )
 
 type eventRow struct {
 	output.Where
-	ID          string          `json:"id"`
-	At          time.Time       `json:"at"`
-	Kind        store.EventKind `json:"kind"`
-	StartOffset int64           `json:"start_offset"`
-	EndOffset   int64           `json:"end_offset"`
-	Reason      store.Reason    `json:"reason"`
+	ID          string            `json:"id"`
+	At          time.Time         `json:"at"`
+	Kind        replica.EventKind `json:"kind"`
+	StartOffset int64             `json:"start_offset"`
+	EndOffset   int64             `json:"end_offset"`
+	Reason      replica.Reason    `json:"reason"`
 }
 
 func (r eventRow) Header() []string { return r.Heading("ID", "AT", "KIND", "START", "END", "REASON") }
@@ -37,11 +38,11 @@ func eventsCommand() *cli.Command {
 
 func events(c *cli.Context) error {
 	var filter selection.Filter
-	everything := func(f selection.Filter, logs []store.Log) ([]store.Log, error) {
+	everything := func(f selection.Filter, logs []replica.Log) ([]replica.Log, error) {
 		filter = f
 		return logs, nil
 	}
-	return withLogs(c, everything, func(view *store.View, logs []store.Log) error {
+	return withLogs(c, everything, func(view logread.Reader, logs []replica.Log) error {
 		all, err := view.Events()
 		if err != nil {
 			return err

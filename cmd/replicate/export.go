@@ -9,11 +9,12 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"replicate.example/replicate/internal/export"
+	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/logread/excerpt"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/ui/output"
 	"replicate.example/replicate/internal/ui/progress"
 	"replicate.example/replicate/internal/ui/units"
-	"replicate.example/replicate/store"
 )
 
 func exportCommand() *cli.Command {
@@ -84,7 +85,7 @@ func exportLogs(c *cli.Context) (err error) {
 	if options.Range, err = parseRange(c); err != nil {
 		return err
 	}
-	return withLogs(c, excerpt.OneGeneration, func(view *store.View, logs []store.Log) error {
+	return withLogs(c, excerpt.OneGeneration, func(view logread.Reader, logs []replica.Log) error {
 		x, err := export.Prepare(view, logs, options)
 		if err != nil {
 			return err

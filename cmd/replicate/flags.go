@@ -11,10 +11,13 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"replicate.example/replicate/internal/kafka/clientconfig"
+	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/logstore/retention"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/ui/output"
 	"replicate.example/replicate/internal/ui/units"
-	"replicate.example/replicate/store"
 )
 
 // The flags that several commands share. Each call makes new ones, because parsing writes to them.
@@ -138,9 +141,9 @@ func compressionFlag() cli.Flag {
 	return &cli.StringFlag{Name: "compression", Value: "fast", Usage: "compress beneath the batches: `KIND` is none, fast or zstd"}
 }
 
-func parseCompression(c *cli.Context) (store.Compression, error) {
-	kind := store.Compression(strings.ToLower(c.String("compression")))
-	if !slices.Contains([]store.Compression{store.CompressionNone, store.CompressionFast, store.CompressionZstd}, kind) {
+func parseCompression(c *cli.Context) (logstore.Compression, error) {
+	kind := logstore.Compression(strings.ToLower(c.String("compression")))
+	if !slices.Contains([]logstore.Compression{logstore.CompressionNone, logstore.CompressionFast, logstore.CompressionZstd}, kind) {
 		return "", usage(fmt.Errorf("--compression %q is not none, fast or zstd", c.String("compression")))
 	}
 	return kind, nil
@@ -154,14 +157,14 @@ func retentionFlags(usage string) []cli.Flag {
 }
 
 // parseRetention returns nil if --retain is not set.
-func parseRetention(c *cli.Context) (*store.Retention, error) {
+func parseRetention(c *cli.Context) (*retention.Policy, error) {
 	if c.String("retain") == "" {
 		if c.Bool("prune-compacted") && c.String("archive-retain") == "" {
 			return nil, usage(errors.New("--prune-compacted goes with --retain"))
 		}
 		return nil, nil
 	}
-	r, err := store.ParseRetention(c.String("retain"))
+	r, err := retention.Parse(c.String("retain"))
 	r.PruneCompacted = c.Bool("prune-compacted")
 	return &r, usage(err)
 }
@@ -180,13 +183,22 @@ func loadSettings(c *cli.Context) (*clientconfig.Settings, error) {
 	return s, nil
 }
 
-// withLogs opens the store for reading, and passes on the logs that pick takes by the command's flags.
-func withLogs(c *cli.Context, pick func(selection.Filter, []store.Log) ([]store.Log, error), use func(*store.View, []store.Log) error) error {
+// logPicker chooses among a backup's logs, as selection.Filter.Select and selection.Filter.Newest do.
+type logPicker func(selection.Filter, []replica.Log) ([]replica.Log, error)
+
+// withLogs opens the backup that the command's flags name, and passes on the logs that pick takes.
+// Every reading command starts here.
+func withLogs(c *cli.Context, pick logPicker, use func(logread.Reader, []replica.Log) error) error {
+	return withStoreLogs(c, pick, func(view *logstore.View, logs []replica.Log) error { return use(view, logs) })
+}
+
+// withStoreLogs is withLogs for a command that plans a change to the store, which a Reader cannot do.
+func withStoreLogs(c *cli.Context, pick logPicker, use func(*logstore.View, []replica.Log) error) error {
 	filter, err := parseFilter(c)
 	if err != nil {
 		return err
 	}
-	view, err := store.OpenView(c.String("dir"))
+	view, err := logstore.OpenView(c.String("dir"))
 	if err != nil {
 		return err
 	}

@@ -6,11 +6,13 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"replicate.example/replicate/fetcher"
+	"replicate.example/replicate/internal/follower"
+	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/logstore"
 	"replicate.example/replicate/internal/mirror/groupoffsets"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/ui/output"
-	"replicate.example/replicate/store"
 )
 
 type groupRow struct {
@@ -54,7 +56,7 @@ func listGroups(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	return withLogs(c, selection.Filter.Select, func(view *store.View, logs []store.Log) error {
+	return withLogs(c, selection.Filter.Select, func(view logread.Reader, logs []replica.Log) error {
 		positions, err := groupoffsets.List(view, logs, c.StringSlice("group"), at)
 		if err != nil {
 			return err
@@ -69,7 +71,7 @@ func listGroups(c *cli.Context) error {
 
 func groupsCompanion() companion {
 	return companion{parse: func(r *mirrorRun) (startCompanion, error) {
-		return func(s *store.Store, manager *fetcher.Manager) (running, error) {
+		return func(s *logstore.Store, manager *follower.Manager) (running, error) {
 			saver, err := groupoffsets.Start(s, manager, r.config.Client, r.Logger)
 			if err != nil {
 				return running{}, err

@@ -6,9 +6,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"replicate.example/replicate/fetcher"
+	"replicate.example/replicate/internal/follower"
+	"replicate.example/replicate/internal/logstore"
 	"replicate.example/replicate/internal/mirror/metrics"
-	"replicate.example/replicate/store"
 )
 
 func metricsCompanion() companion {
@@ -37,7 +37,7 @@ func serveMetrics(r *mirrorRun) (startCompanion, error) {
 		return nil, fmt.Errorf("cannot serve metrics: %w; give --metrics another address", err)
 	}
 	context.AfterFunc(r.Context.Context, stop)
-	return func(s *store.Store, manager *fetcher.Manager) (running, error) {
+	return func(s *logstore.Store, manager *follower.Manager) (running, error) {
 		if a := r.archiver; a != nil {
 			m.ReportArchive(func() metrics.Archive { return metrics.Archive(a.Status()) })
 		}

@@ -11,12 +11,12 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"replicate.example/replicate/fetcher"
 	"replicate.example/replicate/internal/archive"
+	"replicate.example/replicate/internal/follower"
 	"replicate.example/replicate/internal/kafka/clientconfig"
+	"replicate.example/replicate/internal/logstore"
 	"replicate.example/replicate/internal/mirror/control"
 	"replicate.example/replicate/internal/ui/progress"
-	"replicate.example/replicate/store"
 )
 
 func mirrorCommand() *cli.Command {
@@ -61,8 +61,8 @@ type mirrorRun struct {
 	*cli.Context
 	console
 	settings *clientconfig.Settings
-	options  store.Options
-	config   fetcher.Config
+	options  logstore.Options
+	config   follower.Config
 	timeout  time.Duration
 	starts   []startCompanion
 
@@ -80,11 +80,11 @@ func parseMirror(c *cli.Context) (*mirrorRun, error) {
 	if len(filter.Topics) == 0 && filter.Include == nil {
 		return nil, usage(errors.New("say what to mirror: -t TOPIC, or --include '.*' for every topic"))
 	}
-	r.config = fetcher.Config{
+	r.config = follower.Config{
 		Topics: filter.Topics, Include: filter.Include, Exclude: filter.Exclude, Partitions: filter.Partitions,
 		AcceptNewCluster: c.Bool("accept-new-cluster"), Logger: r.Logger,
 	}
-	r.options = store.Options{Logger: r.Logger}
+	r.options = logstore.Options{Logger: r.Logger}
 	var memory int64
 	var errs [7]error
 	offsets, err := parseRange(c)
@@ -107,7 +107,7 @@ func parseMirror(c *cli.Context) (*mirrorRun, error) {
 	if r.settings, err = loadSettings(c); err != nil {
 		return nil, err
 	}
-	r.config.Client, r.config.Fetch, r.config.Explain = r.settings.ClientOptions(), fetcher.FetchConfig(r.settings.Fetch), r.settings.Explain
+	r.config.Client, r.config.Fetch, r.config.Explain = r.settings.ClientOptions(), follower.FetchConfig(r.settings.Fetch), r.settings.Explain
 	for _, c := range companions() {
 		start, err := c.parse(r)
 		if err != nil {
@@ -143,7 +143,7 @@ func mirror(c *cli.Context) error {
 }
 
 func (r *mirrorRun) withStore() (err error) {
-	s, err := store.Open(r.String("dir"), r.options)
+	s, err := logstore.Open(r.String("dir"), r.options)
 	if err != nil {
 		return err
 	}
@@ -162,7 +162,7 @@ func (r *mirrorRun) withStore() (err error) {
 	} else {
 		defer stop()
 	}
-	manager, err := fetcher.New(s, r.config)
+	manager, err := follower.New(s, r.config)
 	if err != nil {
 		return err
 	}
@@ -170,7 +170,7 @@ func (r *mirrorRun) withStore() (err error) {
 }
 
 // follow runs the manager and its companions, any of which can end the run.
-func (r *mirrorRun) follow(s *store.Store, manager *fetcher.Manager) (err error) {
+func (r *mirrorRun) follow(s *logstore.Store, manager *follower.Manager) (err error) {
 	ctx, cancel := context.WithCancel(r.Context.Context)
 	defer cancel()
 	var refusal atomic.Pointer[error]

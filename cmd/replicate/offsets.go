@@ -12,12 +12,13 @@ import (
 
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/internal/archive"
+	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/logread/selection"
 	"replicate.example/replicate/internal/logstore/landmark"
 	"replicate.example/replicate/internal/mirror/health"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/ui/output"
 	"replicate.example/replicate/internal/ui/units"
-	"replicate.example/replicate/store"
 )
 
 func offsetsCommand() *cli.Command {
@@ -77,7 +78,7 @@ func (r offsetsRow) Cells() []string {
 		r.State, output.Ago(r.ContactedAt), output.Cell(r.Error)), output.Cell(r.ArchivedOffset))
 }
 
-func newOffsetsRow(log store.Log, archived bool, freshSince time.Time) offsetsRow {
+func newOffsetsRow(log replica.Log, archived bool, freshSince time.Time) offsetsRow {
 	status := log.Status
 	row := offsetsRow{
 		Where: output.At(log.Identity), LogStartOffset: log.LogStart, LogEndOffset: log.LogEnd, HighWatermark: log.HighWatermark(),
@@ -98,9 +99,9 @@ func newOffsetsRow(log store.Log, archived bool, freshSince time.Time) offsetsRo
 }
 
 // withOffsets passes on the selected logs of the archive that the flags name, or else of the store.
-func withOffsets(c *cli.Context, use func(logs []store.Log, archived bool) error) error {
+func withOffsets(c *cli.Context, use func(logs []replica.Log, archived bool) error) error {
 	if !c.IsSet("archive") {
-		return withLogs(c, selection.Filter.Select, func(view *store.View, logs []store.Log) error {
+		return withLogs(c, selection.Filter.Select, func(view logread.Reader, logs []replica.Log) error {
 			url, err := view.ArchiveURL()
 			if err != nil {
 				return err
@@ -133,7 +134,7 @@ func offsets(c *cli.Context) error {
 		return usage(errors.New("an archive does not know how the source stands now, so --archive does not go with --max-lag or --watch"))
 	}
 	show := func(w io.Writer) error {
-		return withOffsets(c, func(logs []store.Log, archived bool) error {
+		return withOffsets(c, func(logs []replica.Log, archived bool) error {
 			var rows []offsetsRow
 			for _, log := range logs {
 				rows = append(rows, newOffsetsRow(log, archived, time.Now().Add(-maxAge)))

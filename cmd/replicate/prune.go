@@ -9,10 +9,11 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/logstore"
 	"replicate.example/replicate/internal/mirror/control"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/ui/output"
 	"replicate.example/replicate/internal/ui/units"
-	"replicate.example/replicate/store"
 )
 
 func pruneCommand() *cli.Command {
@@ -70,7 +71,7 @@ func prune(c *cli.Context) error {
 		}
 		// With nothing to remove this still frees the space that an interrupted prune left.
 		if verb = "Removed"; err == nil {
-			err = control.Prune(c.Context, c.String("dir"), store.Options{Logger: consoleOf(c).Logger}, removals)
+			err = control.Prune(c.Context, c.String("dir"), logstore.Options{Logger: consoleOf(c).Logger}, removals)
 		}
 	}
 	if err == nil && !c.Bool("json") {
@@ -79,7 +80,7 @@ func prune(c *cli.Context) error {
 	return err
 }
 
-func planPrune(c *cli.Context) (removals []store.Removal, err error) {
+func planPrune(c *cli.Context) (removals []logstore.Removal, err error) {
 	policy, err := parseRetention(c)
 	named := c.IsSet("topic") || c.IsSet("include") || c.IsSet("set-aside")
 	pick := selection.Filter.WithTails
@@ -97,7 +98,7 @@ func planPrune(c *cli.Context) (removals []store.Removal, err error) {
 	case c.IsSet("before"):
 		pick = selection.Filter.Newest
 	}
-	err = withLogs(c, pick, func(view *store.View, logs []store.Log) error {
+	err = withStoreLogs(c, pick, func(view *logstore.View, logs []replica.Log) error {
 		if policy != nil {
 			plan, err := view.PlanRetention(*policy, logs, time.Now())
 			for _, spared := range plan.Spared {
@@ -108,7 +109,7 @@ func planPrune(c *cli.Context) (removals []store.Removal, err error) {
 		}
 		for _, log := range logs {
 			if !c.IsSet("before") {
-				removals = append(removals, store.PlanWhole(log))
+				removals = append(removals, logstore.PlanWhole(log))
 			} else if r, err := view.PlanBefore(log, c.Int64("before")); err != nil {
 				return err
 			} else if r.Before > log.LogStart {

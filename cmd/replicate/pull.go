@@ -10,10 +10,10 @@ import (
 
 	"replicate.example/replicate/internal/archive"
 	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/logstore"
 	"replicate.example/replicate/internal/ui/output"
 	"replicate.example/replicate/internal/ui/progress"
 	"replicate.example/replicate/internal/ui/units"
-	"replicate.example/replicate/store"
 )
 
 func pullCommand() *cli.Command {
@@ -44,7 +44,7 @@ func pull(c *cli.Context) error {
 		return err
 	}
 	console := consoleOf(c)
-	options := store.Options{Logger: console.Logger}
+	options := logstore.Options{Logger: console.Logger}
 	if options.Compression, err = parseCompression(c); err != nil {
 		return err
 	}
@@ -55,7 +55,7 @@ func pull(c *cli.Context) error {
 		if err != nil {
 			return err
 		}
-		s, err := store.Open(c.String("dir"), options)
+		s, err := logstore.Open(c.String("dir"), options)
 		if err != nil {
 			return err
 		}

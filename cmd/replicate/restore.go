@@ -10,12 +10,13 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/logread/excerpt"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/restore"
 	"replicate.example/replicate/internal/ui/output"
 	"replicate.example/replicate/internal/ui/progress"
 	"replicate.example/replicate/internal/ui/units"
-	"replicate.example/replicate/store"
 )
 
 func restoreCommand() *cli.Command {
@@ -95,7 +96,7 @@ func restoreLogs(c *cli.Context) error {
 		return err
 	}
 	options.Client = s.ClientOptions()
-	return withLogs(c, excerpt.OneGeneration, func(view *store.View, logs []store.Log) error {
+	return withLogs(c, excerpt.OneGeneration, func(view logread.Reader, logs []replica.Log) error {
 		if err := s.Probe(c.Context); err != nil {
 			return err
 		}

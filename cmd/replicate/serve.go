@@ -9,10 +9,12 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"replicate.example/replicate/fetcher"
+	"replicate.example/replicate/internal/follower"
+	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/serve"
-	"replicate.example/replicate/store"
 )
 
 // listenerFlags are shared by serve and mirror --serve.
@@ -74,7 +76,7 @@ func serveStore(c *cli.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	return withLogs(c, selection.Filter.Newest, func(view *store.View, logs []store.Log) error {
+	return withLogs(c, selection.Filter.Newest, func(view logread.Reader, logs []replica.Log) error {
 		logger := consoleOf(c).Logger
 		selected.Logs = logs
 		source, err := serve.Fixed(view, selected, logger)
@@ -118,7 +120,7 @@ func parseLiveServe(r *mirrorRun) (startCompanion, error) {
 			others(took)
 		}
 	}
-	return func(s *store.Store, _ *fetcher.Manager) (running, error) {
+	return func(s *logstore.Store, _ *follower.Manager) (running, error) {
 		server, err := serve.Start(config, serve.Live(s, commits), r.Logger)
 		if err != nil {
 			return running{}, err

@@ -5,9 +5,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"replicate.example/replicate/internal/logstore"
 	"replicate.example/replicate/internal/ui/output"
 	"replicate.example/replicate/internal/ui/units"
-	"replicate.example/replicate/store"
 )
 
 type snapshotResult struct {
@@ -24,7 +24,7 @@ func snapshotCommand() *cli.Command {
 		Flags:       []cli.Flag{dirFlag(), jsonFlag()},
 		Action: func(c *cli.Context) (err error) {
 			result := snapshotResult{Destination: c.Args().First()}
-			if result.Bytes, err = store.Snapshot(c.Context, c.String("dir"), result.Destination); err != nil {
+			if result.Bytes, err = logstore.Snapshot(c.Context, c.String("dir"), result.Destination); err != nil {
 				return err
 			}
 			if c.Bool("json") {

@@ -4,11 +4,12 @@ import (
 	"fmt"
 	"time"
 
-	"replicate.example/replicate/fetcher"
+	"replicate.example/replicate/internal/follower"
+	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/ui/output"
 	"replicate.example/replicate/internal/ui/progress"
 	"replicate.example/replicate/internal/ui/units"
-	"replicate.example/replicate/store"
 )
 
 type summaryRow struct {
@@ -25,7 +26,7 @@ func (r summaryRow) Cells() []string {
 	return r.Row(r.StartOffset, r.EndOffset, units.Size(r.Bytes), output.Cell(r.Error))
 }
 
-func (r *mirrorRun) summarise(s *store.Store, partitions []fetcher.Progress, took time.Duration, failure error) error {
+func (r *mirrorRun) summarise(s *logstore.Store, partitions []follower.Progress, took time.Duration, failure error) error {
 	var rows []summaryRow
 	for _, p := range partitions {
 		if p.Log.ID != 0 {
@@ -45,8 +46,8 @@ func (r *mirrorRun) summarise(s *store.Store, partitions []fetcher.Progress, too
 	if failure != nil {
 		return failure
 	}
-	var losses []store.Event
-	if err := s.ReportLosses(func(events []store.Event) error {
+	var losses []replica.Event
+	if err := s.ReportLosses(func(events []replica.Event) error {
 		losses = events
 		return nil
 	}); err != nil || len(losses) == 0 {

@@ -8,12 +8,14 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"replicate.example/replicate/internal/archive"
+	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/ui/output"
 	"replicate.example/replicate/internal/ui/units"
 	"replicate.example/replicate/internal/verify"
 	"replicate.example/replicate/internal/verify/source"
-	"replicate.example/replicate/store"
 )
 
 func verifyCommand() *cli.Command {
@@ -116,7 +118,7 @@ func (v *verification) connect(clusterID string) error {
 }
 
 func (v *verification) repair(usesCluster bool) (err error) {
-	s, err := store.Open(v.String("dir"), store.Options{MustExist: true, Repair: true, Logger: consoleOf(v.Context).Logger})
+	s, err := logstore.Open(v.String("dir"), logstore.Options{MustExist: true, Repair: true, Logger: consoleOf(v.Context).Logger})
 	if err != nil {
 		return err
 	}
@@ -134,7 +136,7 @@ func (v *verification) repair(usesCluster bool) (err error) {
 	return err
 }
 
-func (v *verification) check(view *store.View, logs []store.Log) error {
+func (v *verification) check(view logread.Reader, logs []replica.Log) error {
 	var compared *source.Cluster
 	if v.Bool("source") {
 		clusterID, err := view.ClusterID()
@@ -168,7 +170,7 @@ func verifyArchive(c *cli.Context) error {
 	})
 }
 
-func reportFindings(c *cli.Context, findings []verify.Finding, logs []store.Log, onDamage string) error {
+func reportFindings(c *cli.Context, findings []verify.Finding, logs []replica.Log, onDamage string) error {
 	var rows []verifyRow
 	for _, f := range findings {
 		rows = append(rows, newVerifyRow(f))

@@ -11,11 +11,11 @@ import (
 	"testing"
 	"time"
 
+	"replicate.example/replicate/internal/logstore"
 	"replicate.example/replicate/internal/testing/batchtest"
 	"replicate.example/replicate/internal/testing/clitest"
 	"replicate.example/replicate/internal/testing/excerpttest"
 	"replicate.example/replicate/internal/testing/kafkatest"
-	"replicate.example/replicate/store"
 )
 
 var bulkRecords = flag.Int("bulk-records", 2<<20, "how many records of 1 KiB BenchmarkBulk writes")
@@ -83,7 +83,7 @@ func BenchmarkBulk(b *testing.B) {
 func bulkStore(b *testing.B, perPartition int64) string {
 	dir := excerpttest.Store(b, kept("bulk"), make([]excerpttest.Log, bulkPartitions)...)
 	now := time.Now().UnixMilli()
-	excerpttest.Edit(b, dir, func(s *store.Store) {
+	excerpttest.Edit(b, dir, func(s *logstore.Store) {
 		for _, log := range s.Logs() {
 			var data []byte
 			for base := int64(0); base < perPartition; base += bulkPerBatch {
@@ -93,7 +93,7 @@ func bulkStore(b *testing.B, perPartition int64) string {
 					rand.Read(spec.Records[i].Value)
 				}
 				if data = append(data, spec.Bytes()...); len(data) >= 1<<20 || spec.Last+1 == perPartition {
-					_, err := s.Append(log.ID, store.Append{Batches: data, Backlog: true})
+					_, err := s.Append(log.ID, logstore.Append{Batches: data, Backlog: true})
 					must(b, err)
 					data = nil
 				}

@@ -14,15 +14,16 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/testing/batchtest"
 	"replicate.example/replicate/internal/testing/clitest"
 	"replicate.example/replicate/internal/testing/excerpttest"
 	"replicate.example/replicate/internal/testing/kafkatest"
-	"replicate.example/replicate/store"
 )
 
-func kept(name string) store.Topic {
-	return store.Topic{Name: name, CleanupPolicy: "delete", Config: map[string]string{"retention.ms": "-1"}}
+func kept(name string) replica.Topic {
+	return replica.Topic{Name: name, CleanupPolicy: "delete", Config: map[string]string{"retention.ms": "-1"}}
 }
 
 // TestCases restores stores that hold what is hard to get from a live source.
@@ -150,7 +151,7 @@ func (c cluster) abortedFiller(t *testing.T) {
 		}
 		want = append(want, spec.Records...)
 	}
-	dir := excerpttest.Store(t, store.Topic{Name: "sparse", CleanupPolicy: "compact"}, excerpttest.Of(0, specs...))
+	dir := excerpttest.Store(t, replica.Topic{Name: "sparse", CleanupPolicy: "compact"}, excerpttest.Of(0, specs...))
 	says(t, clitest.Run(t, 1, c.restore(dir)...), "--aborted-filler", "replicate export", "--renumber")
 	c.killAt(t, "sparse", 100_000, c.restore(dir, "--aborted-filler", "--rate-limit", "200KiB")...)
 	says(t, clitest.Run(t, 0, c.restore(dir, "--aborted-filler")...), "read_uncommitted")
@@ -164,15 +165,15 @@ func (c cluster) setAsideTail(t *testing.T) {
 	metadata, err := c.admin.BrokerMetadata(t.Context())
 	must(t, err)
 	dir, tail := t.TempDir(), batchtest.Data(0, 5, 8, "lost")
-	excerpttest.Edit(t, dir, func(s *store.Store) {
-		log, err := s.Create(store.LogSpec{Identity: checkpoint.Identity{Topic: "live", Generation: 1, TopicID: c.topicID(t, "live"), ClusterID: metadata.Cluster}})
+	excerpttest.Edit(t, dir, func(s *logstore.Store) {
+		log, err := s.Create(logstore.LogSpec{Identity: checkpoint.Identity{Topic: "live", Generation: 1, TopicID: c.topicID(t, "live"), ClusterID: metadata.Cluster}})
 		must(t, err)
-		_, err = s.Append(log.ID, store.Append{Batches: batchtest.Join(batchtest.Data(0, 0, 4, "kept"), tail)})
+		_, err = s.Append(log.ID, logstore.Append{Batches: batchtest.Join(batchtest.Data(0, 0, 4, "kept"), tail)})
 		must(t, err)
-		_, err = s.Truncate(log.ID, 5, store.ReasonEpochDiverged)
+		_, err = s.Truncate(log.ID, 5, replica.ReasonEpochDiverged)
 		must(t, err)
 	})
-	id := clitest.JSON[store.Event](t, "events", "-d", dir)[0].ID
+	id := clitest.JSON[replica.Event](t, "events", "-d", dir)[0].ID
 	says(t, clitest.Run(t, 1, c.restore(dir, "--append")...), "the very topic")
 	says(t, clitest.Run(t, 1, c.restore(dir, "--set-aside", id)...), "the very topic")
 	for range 2 {
@@ -188,7 +189,7 @@ func (c cluster) monthOld(t *testing.T) {
 	for i := range spec.Records {
 		spec.Records[i].Timestamp = month + int64(i)
 	}
-	dir := excerpttest.Store(t, store.Topic{Name: "old", CleanupPolicy: "delete"}, excerpttest.Of(spec.Base, spec))
+	dir := excerpttest.Store(t, replica.Topic{Name: "old", CleanupPolicy: "delete"}, excerpttest.Of(spec.Base, spec))
 	says(t, clitest.Run(t, 1, c.restore(dir)...), "would expire at once under retention.ms=604800000", "--topic-config retention.ms=-1")
 	if c.exists(t, "old") {
 		t.Fatal("it wrote before it refused")
@@ -217,7 +218,7 @@ func (c cluster) largeRecord(t *testing.T) {
 func (c cluster) groups(t *testing.T) {
 	log := excerpttest.Of(0, batchtest.Data(0, 0, 79, "a"))
 	for i, name := range []string{"active", "b", "c", "d", "e", "ahead"} {
-		log.Groups = append(log.Groups, store.GroupOffset{Group: name, Offset: 20 * int64(i)})
+		log.Groups = append(log.Groups, replica.GroupOffset{Group: name, Offset: 20 * int64(i)})
 	}
 	dir := excerpttest.Store(t, kept("read"), log)
 	must(t, c.CreateTopic(t.Context(), "other", 1, nil))
@@ -279,8 +280,8 @@ func TestPermissions(t *testing.T) {
 	c := adopt(t, s.Cluster)
 	specs := []batchtest.Spec{batchtest.Data(0, 5, 6, "a"), batchtest.Data(0, 10, 11, "b")}
 	log := excerpttest.Of(5, specs...)
-	log.Groups = []store.GroupOffset{{Group: "billing", Offset: 10}}
-	args := []string{"restore", "-d", excerpttest.Store(t, store.Topic{Name: "orders", CleanupPolicy: "compact"}, log), "--groups", "--yes",
+	log.Groups = []replica.GroupOffset{{Group: "billing", Offset: 10}}
+	args := []string{"restore", "-d", excerpttest.Store(t, replica.Topic{Name: "orders", CleanupPolicy: "compact"}, log), "--groups", "--yes",
 		"-b", s.ListenerAddr(kafkatest.SASLPlaintext), "-F", s.ReaderProperties(kafkatest.SASLPlaintext), "--journal", c.journal}
 	grant := func(acls *kadm.ACLBuilder, pattern kadm.ACLPattern, operation kadm.ACLOperation) {
 		acls = acls.Allow("User:" + kafkatest.ReaderName).AllowHosts("*").ResourcePatternType(pattern).Operations(operation)

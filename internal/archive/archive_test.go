@@ -11,7 +11,8 @@ import (
 	"filippo.io/age"
 
 	"replicate.example/replicate/internal/logread/selection"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/replica"
 )
 
 // written returns a writer that has archived so many offsets.
@@ -97,7 +98,7 @@ func TestRefusals(t *testing.T) {
 func TestRemovedLogDoesNotDescend(t *testing.T) {
 	r := newRig(t)
 	n := r.written(12)
-	r.must(n.Prune(t.Context(), []store.Removal{store.PlanWhole(n.current())}))
+	r.must(n.Prune(t.Context(), []logstore.Removal{logstore.PlanWhole(n.current())}))
 	r.must(n.restart()) // The source may no longer have the topic.
 	n.create(0)
 	n.produce(0, 5, "other")
@@ -111,8 +112,8 @@ func TestPruningWhileDetachedLeavesAGap(t *testing.T) {
 	r := newRig(t)
 	n := r.written(2)
 	n.produce(0, 4, "v")
-	removal := []store.Removal{{Log: n.current(), Before: 4, Reason: store.ReasonRequested}}
-	if err := n.Prune(t.Context(), removal); !errors.Is(err, store.ErrNotArchived) {
+	removal := []logstore.Removal{{Log: n.current(), Before: 4, Reason: replica.ReasonRequested}}
+	if err := n.Prune(t.Context(), removal); !errors.Is(err, logstore.ErrNotArchived) {
 		t.Fatal(err)
 	}
 	_, err := newArchiver(t.Context(), n.Store, Config{URL: Detach, Logger: quiet})
@@ -197,10 +198,10 @@ func TestExpiry(t *testing.T) {
 		n := r.newNode()
 		r.must(n.attach())
 		n.create(0)
-		r.must(n.SetTopic(store.Topic{Name: "t", ID: n.current().TopicID, Partitions: 1, CleanupPolicy: c.policy}))
+		r.must(n.SetTopic(replica.Topic{Name: "t", ID: n.current().TopicID, Partitions: 1, CleanupPolicy: c.policy}))
 		n.produce(0, 14, "v")
 		n.flush()
-		_, err := n.Truncate(n.current().ID, 12, store.ReasonEpochDiverged)
+		_, err := n.Truncate(n.current().ID, 12, replica.ReasonEpochDiverged)
 		r.must(err)
 		n.flush()
 		r.must(n.archiver.Expire(t.Context()))

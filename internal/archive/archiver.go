@@ -16,12 +16,13 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"replicate.example/replicate/internal/archive/bucket"
-	"replicate.example/replicate/internal/inside"
 	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/logstore"
 	"replicate.example/replicate/internal/logstore/landmark"
+	"replicate.example/replicate/internal/logstore/retention"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/task"
 	"replicate.example/replicate/internal/ui/units"
-	"replicate.example/replicate/store"
 )
 
 // Detach is the URL that parts a store from its archive.
@@ -52,17 +53,17 @@ type Config struct {
 // Archiver uploads a store's logs in the background.
 type Archiver struct {
 	*Archive
-	store        *store.Store
+	store        *logstore.Store
 	link         landmark.Link
 	recipients   []age.Recipient
-	retention    store.Retention
+	retention    retention.Policy
 	interval     time.Duration
 	selection    selection.Filter
 	group        *member
 	logger       *slog.Logger
 	fail         func(error)
 	segmentBytes int64
-	inherited    store.LogID // The last log that the store had at the start.
+	inherited    replica.LogID // The last log that the store had at the start.
 
 	catalog   catalog
 	memory    *semaphore.Weighted
@@ -86,7 +87,7 @@ const firstContact = 10 * time.Second
 
 // Start returns nil if the store has no archive. It fails on what it can tell at once will never work,
 // and leaves an object store that is only out of reach to be tried in the background.
-func Start(ctx context.Context, s *store.Store, config Config) (*Archiver, error) {
+func Start(ctx context.Context, s *logstore.Store, config Config) (*Archiver, error) {
 	a, err := newArchiver(ctx, s, config)
 	if a == nil {
 		return nil, err
@@ -99,7 +100,7 @@ func Start(ctx context.Context, s *store.Store, config Config) (*Archiver, error
 			return nil, errors.Join(cmp.Or(ctx.Err(), err), a.Close())
 		}
 	}
-	if err := s.Archiving(inside.Key{}).SetLink(a.link); err != nil {
+	if err := s.SetArchiveLink(a.link); err != nil {
 		return nil, errors.Join(err, a.Close())
 	}
 	a.logger.Info("archiving", "url", a.url, "encrypted", len(a.recipients) > 0, "interval", a.interval, "retain", a.retention.String())
@@ -111,14 +112,14 @@ func Start(ctx context.Context, s *store.Store, config Config) (*Archiver, error
 	return a, nil
 }
 
-func newArchiver(ctx context.Context, s *store.Store, config Config) (a *Archiver, err error) {
-	link := s.Archiving(inside.Key{}).Link()
+func newArchiver(ctx context.Context, s *logstore.Store, config Config) (a *Archiver, err error) {
+	link := s.ArchiveLink()
 	if config.URL == Detach {
 		if link.URL != "" {
 			config.Logger.Warn("the archive is detached: nothing more is uploaded, and retention no longer waits for it", "url", link.URL)
 		}
 		link.URL, link.Confirmed = "", false
-		return nil, s.Archiving(inside.Key{}).SetLink(link)
+		return nil, s.SetArchiveLink(link)
 	}
 	if config.URL != "" && config.URL != link.URL {
 		// A policy that was meant for one archive must not expire another.
@@ -152,7 +153,7 @@ func newArchiver(ctx context.Context, s *store.Store, config Config) (a *Archive
 	if a.recipients, err = recipientsOf(link.Recipients); err != nil {
 		return nil, err
 	}
-	if a.retention, err = store.ParseRetention(cmp.Or(link.Retain, "forever")); err != nil {
+	if a.retention, err = retention.Parse(cmp.Or(link.Retain, "forever")); err != nil {
 		return nil, err
 	}
 	if a.retention.PruneCompacted = link.PruneCompacted; a.bucket == nil {
@@ -171,7 +172,7 @@ func (a *Archiver) Flush(ctx context.Context, timeout time.Duration) error {
 	if err := a.store.Sync(); err != nil {
 		return err
 	}
-	keys := convert(a.store.Logs(), func(log store.Log) partitionKey { return partitionKey{log.Topic, log.Partition} })
+	keys := convert(a.store.Logs(), func(log replica.Log) partitionKey { return partitionKey{log.Topic, log.Partition} })
 	return a.flush(ctx, slices.Compact(keys), timeout)
 }
 

@@ -5,27 +5,27 @@ import (
 	"slices"
 	"sync"
 
-	"replicate.example/replicate/internal/inside"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/replica"
 )
 
 // catalog finds one partition's logs and events in a view, without reading every other's each time.
 type catalog struct {
 	mu        sync.Mutex
-	lastLog   store.LogID
+	lastLog   replica.LogID
 	lastEvent int64
-	logs      map[partitionKey][]store.LogID
+	logs      map[partitionKey][]replica.LogID
 	events    map[partitionKey][]int64
 }
 
 // holdings is what a store has of one partition.
 type holdings struct {
-	logs      []store.Log
+	logs      []replica.Log
 	events    []event // Without those of pruning, which are the store's own affair.
 	lastEvent int64   // The number of the store's latest event that has been seen, of any partition.
 }
 
-func (c *catalog) read(view *store.View, key partitionKey) (h holdings, err error) {
+func (c *catalog) read(view *logstore.View, key partitionKey) (h holdings, err error) {
 	ids, numbers, lastEvent, err := c.update(view, key)
 	if err != nil {
 		return h, err
@@ -35,12 +35,12 @@ func (c *catalog) read(view *store.View, key partitionKey) (h holdings, err erro
 	for _, id := range ids {
 		if log, err := view.Log(id); err == nil {
 			h.logs = append(h.logs, log)
-		} else if !errors.Is(err, store.ErrNoLog) {
+		} else if !errors.Is(err, replica.ErrNoLog) {
 			return h, err
 		}
 	}
 	for _, n := range numbers {
-		found, err := view.Archiving(inside.Key{}).EventsBetween(n, n+1)
+		found, err := view.EventsBetween(n, n+1)
 		if err != nil {
 			return h, err
 		}
@@ -51,20 +51,20 @@ func (c *catalog) read(view *store.View, key partitionKey) (h holdings, err erro
 	return h, nil
 }
 
-func (c *catalog) update(view *store.View, key partitionKey) (ids []store.LogID, events []int64, lastEvent int64, err error) {
+func (c *catalog) update(view *logstore.View, key partitionKey) (ids []replica.LogID, events []int64, lastEvent int64, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.logs == nil {
-		c.logs, c.events = map[partitionKey][]store.LogID{}, map[partitionKey][]int64{}
+		c.logs, c.events = map[partitionKey][]replica.LogID{}, map[partitionKey][]int64{}
 	}
-	logs, err := view.Archiving(inside.Key{}).LogsAfter(c.lastLog)
+	logs, err := view.LogsAfter(c.lastLog)
 	for _, log := range logs {
 		of := partitionKey{log.Topic, log.Partition}
 		c.logs[of], c.lastLog = append(c.logs[of], log.ID), max(c.lastLog, log.ID)
 	}
-	found, eventsErr := view.Archiving(inside.Key{}).EventsBetween(c.lastEvent+1, 1<<62)
+	found, eventsErr := view.EventsBetween(c.lastEvent+1, 1<<62)
 	for _, e := range found {
-		if c.lastEvent++; e.Kind != store.EventPrune {
+		if c.lastEvent++; e.Kind != replica.EventPrune {
 			of := partitionKey{e.Topic, e.Partition}
 			c.events[of] = append(c.events[of], c.lastEvent)
 		}
@@ -73,7 +73,7 @@ func (c *catalog) update(view *store.View, key partitionKey) (ids []store.LogID,
 }
 
 // load reads a partition's note and holdings as they are now.
-func (c *catalog) load(s *store.Store, key partitionKey, archive string) (n note, h holdings, err error) {
+func (c *catalog) load(s *logstore.Store, key partitionKey, archive string) (n note, h holdings, err error) {
 	view, err := s.View()
 	if err != nil {
 		return n, h, err

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"replicate.example/replicate/internal/archive/bucket"
-	"replicate.example/replicate/internal/inside"
 	"replicate.example/replicate/internal/task"
 )
 
@@ -35,7 +34,7 @@ func (a *Archiver) connect(ctx context.Context) error {
 		return err
 	}
 	a.link.ID, a.link.Confirmed = a.id, true
-	return a.store.Archiving(inside.Key{}).SetLink(a.link)
+	return a.store.SetArchiveLink(a.link)
 }
 
 func (a *Archiver) identify(ctx context.Context) error {

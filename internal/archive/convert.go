@@ -5,7 +5,7 @@ import (
 
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/epochcache"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/replica"
 )
 
 // The format has types of its own, so that the store's can change. These go between the two.
@@ -17,16 +17,16 @@ func convert[From, To any](values []From, one func(From) To) (converted []To) {
 	return converted
 }
 
-func (e epoch) entry() epochcache.Entry          { return epochcache.Entry(e) }
-func (g gap) inStore() store.Gap                 { return store.Gap(g) }
-func (g groupOffset) inStore() store.GroupOffset { return store.GroupOffset(g) }
+func (e epoch) entry() epochcache.Entry            { return epochcache.Entry(e) }
+func (g gap) inStore() replica.Gap                 { return replica.Gap(g) }
+func (g groupOffset) inStore() replica.GroupOffset { return replica.GroupOffset(g) }
 
 func (t transaction) open() checkpoint.Transaction {
 	return checkpoint.Transaction{ProducerID: t.ProducerID, FirstOffset: t.FirstOffset}
 }
 
-func (t transaction) undecided() store.Transaction {
-	return store.Transaction{ProducerID: t.ProducerID, FirstOffset: t.FirstOffset, EndOffset: t.EndOffset, Outcome: store.Undecided}
+func (t transaction) undecided() replica.Transaction {
+	return replica.Transaction{ProducerID: t.ProducerID, FirstOffset: t.FirstOffset, EndOffset: t.EndOffset, Outcome: replica.Undecided}
 }
 
 func (l *archivedLog) epochs() epochcache.Cache {
@@ -44,21 +44,21 @@ func (l *archivedLog) setOpen(open []checkpoint.Transaction) {
 	})
 }
 
-func settingsOf(t store.Topic) topicSettings {
+func settingsOf(t replica.Topic) topicSettings {
 	return topicSettings{t.Partitions, t.ReplicationFactor, t.CleanupPolicy, t.DeleteRetention.Milliseconds(), t.Config}
 }
 
-func (l *archivedLog) topic(name string) store.Topic {
+func (l *archivedLog) topic(name string) replica.Topic {
 	s := l.Settings
-	return store.Topic{
+	return replica.Topic{
 		Name: name, ID: l.TopicID, Partitions: s.Partitions, ReplicationFactor: s.ReplicationFactor,
 		CleanupPolicy: s.CleanupPolicy, DeleteRetention: time.Duration(s.DeleteRetentionMs) * time.Millisecond, Config: s.Config,
 	}
 }
 
 // describe returns the log as a store would show it, but without an id.
-func (m *manifest) describe(l *archivedLog) store.Log {
-	return store.Log{
+func (m *manifest) describe(l *archivedLog) replica.Log {
+	return replica.Log{
 		Identity: checkpoint.Identity{
 			Topic: m.Topic, Partition: m.Partition, Generation: l.Generation,
 			TopicID: l.TopicID, ClusterID: l.ClusterID, SetAside: l.SetAside,

@@ -5,14 +5,13 @@ import (
 	"slices"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/inside"
 	"replicate.example/replicate/internal/kafka/batch"
 	"replicate.example/replicate/internal/logstore/landmark"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/replica"
 )
 
 // cut repeats a truncation: what the archive has beyond it becomes the start of the tail.
-func (d *draft) cut(ctx context.Context, l *archivedLog, e store.Event) error {
+func (d *draft) cut(ctx context.Context, l *archivedLog, e replica.Event) error {
 	at := e.StartOffset
 	if max(at, l.Start) < l.BatchEnd {
 		if err := d.setAside(ctx, l, max(at, l.Start), e); err != nil {
@@ -38,7 +37,7 @@ func (d *draft) cut(ctx context.Context, l *archivedLog, e store.Event) error {
 }
 
 // setAside moves a log's spans from an offset on to a new log.
-func (d *draft) setAside(ctx context.Context, l *archivedLog, at int64, e store.Event) error {
+func (d *draft) setAside(ctx context.Context, l *archivedLog, at int64, e replica.Event) error {
 	tail := *l
 	tail.SetAside, tail.State, tail.Start, tail.Spans, tail.Landmarks, tail.Groups = e.ID, checkpoint.Superseded, at, nil, nil, nil
 	tail.setEpochs(l.epochs().TruncateFromStart(at))
@@ -60,7 +59,7 @@ func (d *draft) setAside(ctx context.Context, l *archivedLog, at int64, e store.
 }
 
 // bytesBeyond returns the bytes of a span from an offset on, and the first manifest that lists any of them.
-func (d *draft) bytesBeyond(ctx context.Context, l *archivedLog, s span, at int64, e store.Event) (size, first int64, err error) {
+func (d *draft) bytesBeyond(ctx context.Context, l *archivedLog, s span, at int64, e replica.Event) (size, first int64, err error) {
 	s.Start = at
 	for first = l.LastManifest; first >= l.FirstManifest; first-- {
 		m, err := d.archiver.manifest(ctx, d.key(), first)
@@ -81,7 +80,7 @@ func (d *draft) bytesBeyond(ctx context.Context, l *archivedLog, s span, at int6
 }
 
 // share returns the bytes of a segment's batches between two offsets. It has to estimate them if the store no longer has those.
-func (d *draft) share(s segment, from, to int64, e store.Event) (size int64) {
+func (d *draft) share(s segment, from, to int64, e replica.Event) (size int64) {
 	estimate := int64(float64(s.Bytes) * float64(to-from) / float64(s.End-s.Start))
 	tail, ok := findLog(d.local, e.Generation, e.ID)
 	if from == s.Start && to == s.End {
@@ -99,11 +98,11 @@ func (d *draft) share(s segment, from, to int64, e store.Event) (size int64) {
 }
 
 // resume finds again what describes the archive's end, if a cut has put that between two landmarks.
-func (d *draft) resume(l *archivedLog, log store.Log) error {
+func (d *draft) resume(l *archivedLog, log replica.Log) error {
 	if last, ok := l.Landmarks.Last(); ok && last.End == l.BatchEnd || len(l.Spans) == 0 || !log.Current() || log.LogStart >= l.BatchEnd {
 		return nil
 	}
-	open, err := d.view.Archiving(inside.Key{}).OpenAt(log, l.BatchEnd)
+	open, err := d.view.OpenTransactionsAt(log, l.BatchEnd)
 	l.setOpen(open)
 	for b, readErr := range d.view.Batches(log, l.BatchEnd-1, l.BatchEnd) {
 		if last := batch.Batch(b.Data); readErr == nil && last.End() == l.BatchEnd {

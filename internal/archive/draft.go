@@ -7,23 +7,23 @@ import (
 	"time"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/inside"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/replica"
 )
 
 // draft is the next manifest, on its way from the head to what a view of the store shows.
 type draft struct {
 	*manifest
 	archiver *Archiver
-	view     *store.View
-	local    []store.Log
+	view     *logstore.View
+	local    []replica.Log
 	more     bool // A log has batches beyond the segment that this manifest adds.
 }
 
-func findLog(logs []store.Log, generation int32, setAside string) (store.Log, bool) {
-	i := slices.IndexFunc(logs, func(log store.Log) bool { return log.Generation == generation && log.SetAside == setAside })
+func findLog(logs []replica.Log, generation int32, setAside string) (replica.Log, bool) {
+	i := slices.IndexFunc(logs, func(log replica.Log) bool { return log.Generation == generation && log.SetAside == setAside })
 	if i < 0 {
-		return store.Log{}, false
+		return replica.Log{}, false
 	}
 	return logs[i], true
 }
@@ -41,7 +41,7 @@ func (d *draft) catchUp(ctx context.Context, events []event, since int64) error 
 		}
 	}
 	// The current log goes last: it may never run dry, and would keep the others waiting.
-	if i := slices.IndexFunc(d.local, store.Log.Current); i >= 0 {
+	if i := slices.IndexFunc(d.local, replica.Log.Current); i >= 0 {
 		d.local = append(slices.Concat(d.local[:i], d.local[i+1:]), d.local[i])
 	}
 	var newest int32
@@ -81,11 +81,11 @@ func (d *draft) takeEvent(ctx context.Context, e event, sinceHead bool) error {
 	switch {
 	case !sinceHead && !hasTail:
 		return nil // It is about a stretch that another member has since mirrored.
-	case e.Reason == store.ReasonDamage && l != nil && e.EndOffset <= l.BatchEnd:
+	case e.Reason == replica.ReasonDamage && l != nil && e.EndOffset <= l.BatchEnd:
 		return nil // The archive has what the store lost.
 	}
 	var err error
-	if sinceHead && e.Kind == store.EventTruncation && l != nil {
+	if sinceHead && e.Kind == replica.EventTruncation && l != nil {
 		e.Cut = e.StartOffset < l.BatchEnd
 		err = d.cut(ctx, l, e.Event)
 	}
@@ -93,8 +93,8 @@ func (d *draft) takeEvent(ctx context.Context, e event, sinceHead bool) error {
 	return err
 }
 
-func (d *draft) addEvent(l *archivedLog, kind store.EventKind, reason store.Reason, start, end int64) {
-	d.Events = append(d.Events, event{Event: store.Event{
+func (d *draft) addEvent(l *archivedLog, kind replica.EventKind, reason replica.Reason, start, end int64) {
+	d.Events = append(d.Events, event{Event: replica.Event{
 		ID: newID(), At: now(), Kind: kind, Reason: reason,
 		Topic: d.Topic, Partition: d.Partition, Generation: l.Generation, StartOffset: start, EndOffset: end,
 	}})
@@ -102,7 +102,7 @@ func (d *draft) addEvent(l *archivedLog, kind store.EventKind, reason store.Reas
 
 func now() time.Time { return time.Now().UTC().Truncate(time.Millisecond) }
 
-func (d *draft) takeLog(ctx context.Context, l *archivedLog, log store.Log) error {
+func (d *draft) takeLog(ctx context.Context, l *archivedLog, log replica.Log) error {
 	if log.LogEnd < l.BatchEnd {
 		return nil // Only a part of it was pulled.
 	}
@@ -148,10 +148,10 @@ func (d *draft) takeLog(ctx context.Context, l *archivedLog, log store.Log) erro
 
 // skipPruned records what a store dropped while it was detached, and so can no longer upload.
 func (d *draft) skipPruned(l *archivedLog, start int64) {
-	d.addEvent(l, store.EventGap, store.ReasonNotArchived, l.End, start)
-	l.Gaps = append(l.Gaps, gap{l.End, start, store.ReasonNotArchived})
+	d.addEvent(l, replica.EventGap, replica.ReasonNotArchived, l.End, start)
+	l.Gaps = append(l.Gaps, gap{l.End, start, replica.ReasonNotArchived})
 	for _, t := range l.Open {
-		d.addEvent(l, store.EventUndecided, store.ReasonNotArchived, t.FirstOffset, l.End)
+		d.addEvent(l, replica.EventUndecided, replica.ReasonNotArchived, t.FirstOffset, l.End)
 		l.Undecided = append(l.Undecided, transaction{t.ProducerID, t.FirstOffset, l.End})
 		l.Landmarks.GiveUp(t.ProducerID, l.End)
 	}
@@ -159,7 +159,7 @@ func (d *draft) skipPruned(l *archivedLog, start int64) {
 }
 
 // takeLosses copies the gaps and the undecided transactions that lie beyond what was archived before.
-func (d *draft) takeLosses(l *archivedLog, log store.Log, from int64) error {
+func (d *draft) takeLosses(l *archivedLog, log replica.Log, from int64) error {
 	gaps, err := d.view.Gaps(log, from, l.End)
 	if err != nil {
 		return err
@@ -173,7 +173,7 @@ func (d *draft) takeLosses(l *archivedLog, log store.Log, from int64) error {
 	slices.SortFunc(l.Gaps, func(a, b gap) int {
 		return cmp.Or(cmp.Compare(a.StartOffset, b.StartOffset), cmp.Compare(a.Reason, b.Reason))
 	})
-	undecided, err := d.view.Archiving(inside.Key{}).Undecided(log, from, l.End)
+	undecided, err := d.view.UndecidedTransactions(log, from, l.End)
 	for _, t := range undecided {
 		if !slices.ContainsFunc(l.Undecided, func(u transaction) bool { return u.ProducerID == t.ProducerID && u.EndOffset == t.EndOffset }) {
 			l.Undecided = append(l.Undecided, transaction{t.ProducerID, t.FirstOffset, t.EndOffset})
@@ -184,7 +184,7 @@ func (d *draft) takeLosses(l *archivedLog, log store.Log, from int64) error {
 	return err
 }
 
-func (d *draft) takeGroups(l *archivedLog, log store.Log) error {
+func (d *draft) takeGroups(l *archivedLog, log replica.Log) error {
 	latest, err := d.view.GroupOffsets(log, time.Time{})
 	for _, g := range latest {
 		i, known := slices.BinarySearchFunc(l.Groups, g.Group, func(g groupOffset, name string) int { return cmp.Compare(g.Group, name) })
@@ -193,11 +193,11 @@ func (d *draft) takeGroups(l *archivedLog, log store.Log) error {
 		} else if !g.At.After(l.Groups[i].At) {
 			continue
 		}
-		passed, err := d.view.Archiving(inside.Key{}).GroupHistory(log, g, l.Groups[i].At)
+		passed, err := d.view.GroupHistory(log, g, l.Groups[i].At)
 		if err != nil {
 			return err
 		}
-		l.PassedGroups = append(l.PassedGroups, convert(passed, func(g store.GroupOffset) groupOffset { return groupOffset(g) })...)
+		l.PassedGroups = append(l.PassedGroups, convert(passed, func(g replica.GroupOffset) groupOffset { return groupOffset(g) })...)
 		l.Groups[i], l.LastManifest = groupOffset(g), d.Number
 	}
 	return err

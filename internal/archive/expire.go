@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"replicate.example/replicate/internal/logstore/landmark"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/task"
-	"replicate.example/replicate/store"
 )
 
 // expiredAtOnce bounds how many objects one manifest gives up.
@@ -90,7 +90,7 @@ func (a *Archiver) expirables(ctx context.Context) (logs []*expirable, own map[p
 		}
 		if own[p.key] = n.Head.bytes(); a.spares(n.Head) {
 			a.warnOnce("the archive's retention leaves topics alone that are compacted, or whose cleanup policy is unknown; --prune-compacted overrides this", "first", p.key.topic)
-		} else if i := slices.IndexFunc(h.logs, store.Log.Current); i >= 0 {
+		} else if i := slices.IndexFunc(h.logs, replica.Log.Current); i >= 0 {
 			logs = append(logs, &expirable{partition: p, head: n.Head, sourceStart: h.logs[i].Status.SourceLogStart})
 		}
 	}
@@ -234,9 +234,9 @@ func (a *Archiver) expireStep(ctx context.Context, e *expirable, expired func(se
 	if l.Start == start {
 		return false, nil
 	}
-	i := slices.IndexFunc(d.Events, func(e event) bool { return e.Reason == store.ReasonArchiveRetention && e.Generation == l.Generation })
+	i := slices.IndexFunc(d.Events, func(e event) bool { return e.Reason == replica.ReasonArchiveRetention && e.Generation == l.Generation })
 	if i < 0 {
-		d.addEvent(l, store.EventPrune, store.ReasonArchiveRetention, start, l.Start)
+		d.addEvent(l, replica.EventPrune, replica.ReasonArchiveRetention, start, l.Start)
 	} else {
 		d.Events[i].EndOffset = l.Start
 	}
@@ -247,7 +247,7 @@ func (a *Archiver) expireStep(ctx context.Context, e *expirable, expired func(se
 // it may take for the current log's what no policy may touch.
 func (m *manifest) knows(h holdings, since int64) bool {
 	return !slices.ContainsFunc(h.events, func(e event) bool {
-		return e.Sequence > since && (e.Kind == store.EventTruncation || e.Kind == store.EventGeneration) &&
+		return e.Sequence > since && (e.Kind == replica.EventTruncation || e.Kind == replica.EventGeneration) &&
 			!slices.ContainsFunc(m.Events, func(known event) bool { return known.ID == e.ID })
 	})
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/task"
-	"replicate.example/replicate/store"
 )
 
 const (
@@ -35,7 +35,7 @@ type Group struct {
 
 // Fetcher mirrors the partitions that it is given.
 type Fetcher interface {
-	Assign(topic string, partition int32, log store.Log)
+	Assign(topic string, partition int32, log replica.Log)
 	Unassign(topic string, partition int32)
 }
 

@@ -8,9 +8,9 @@ import (
 	"slices"
 
 	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/task"
 	"replicate.example/replicate/internal/ui/nearest"
-	"replicate.example/replicate/store"
 )
 
 // selected is a partition and its last manifest, or the damage that keeps that from being read.
@@ -50,7 +50,7 @@ func (a *Archive) selectHeads(ctx context.Context, filter selection.Filter) ([]s
 }
 
 // Logs returns the logs of the partitions that a filter takes, as a store would, but numbered afresh.
-func (a *Archive) Logs(ctx context.Context, filter selection.Filter) ([]store.Log, error) {
+func (a *Archive) Logs(ctx context.Context, filter selection.Filter) ([]replica.Log, error) {
 	all, err := a.selectHeads(ctx, filter)
 	for _, s := range all {
 		if err == nil {
@@ -76,14 +76,14 @@ func WarnOfUnlisted(logger *slog.Logger, keys []string) {
 }
 
 // logsOf gives later generations higher ids, as a store does.
-func logsOf(all []selected) (logs []store.Log) {
+func logsOf(all []selected) (logs []replica.Log) {
 	for _, s := range all {
 		if s.head != nil {
 			logs = append(logs, convert(s.head.Logs, s.head.describe)...)
 		}
 	}
 	for i := range logs {
-		logs[i].ID = store.LogID(logs[i].Generation)<<32 + store.LogID(i)
+		logs[i].ID = replica.LogID(logs[i].Generation)<<32 + replica.LogID(i)
 	}
 	return logs
 }

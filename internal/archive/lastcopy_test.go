@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"replicate.example/replicate/internal/inside"
 	"replicate.example/replicate/internal/logread/selection"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/replica"
 )
 
 // holds requires a store to have logs with these values, and no others.
@@ -35,7 +35,7 @@ func (n *node) expireBefore(offset int64) {
 }
 
 func (n *node) cut(offset int64) {
-	_, err := n.Truncate(n.current().ID, offset, store.ReasonEpochDiverged)
+	_, err := n.Truncate(n.current().ID, offset, replica.ReasonEpochDiverged)
 	n.must(err)
 }
 
@@ -46,7 +46,7 @@ func TestSegmentOfALostManifestIsKept(t *testing.T) {
 		delete(r.bucket.objects, t0.object(manifestName(1)))
 		segment := r.bucket.keys(".log")[0]
 		if sameWriter { // As in a snapshot from before the upload.
-			r.must(next.Archiving(inside.Key{}).SetLink(first.archiver.link))
+			r.must(next.SetArchiveLink(first.archiver.link))
 		}
 		next.create(5)
 		next.produce(0, 1, "v")
@@ -129,7 +129,7 @@ func TestPullMendsALogThatWasPrunedWhole(t *testing.T) {
 	for _, fetched := range []int64{0, 5} {
 		r := newRig(t)
 		n := r.written(3)
-		r.must(n.Prune(t.Context(), []store.Removal{store.PlanWhole(n.current())}))
+		r.must(n.Prune(t.Context(), []logstore.Removal{logstore.PlanWhole(n.current())}))
 		// Being attached again is no reason to refuse: the source may no longer have the topic.
 		_, err := newArchiver(t.Context(), n.Store, Config{URL: Detach, Logger: quiet})
 		r.must(errors.Join(err, n.restart()))
@@ -151,7 +151,7 @@ func TestPullKeepsANewerCluster(t *testing.T) {
 	r.must(n.attach())
 	for i, id := range []string{"old", "new"} {
 		r.must(n.SetClusterID(id))
-		spec := store.LogSpec{}
+		spec := logstore.LogSpec{}
 		spec.Topic, spec.Generation, spec.ClusterID = []string{"t", "u"}[i], 1, id
 		log, err := n.Create(spec)
 		log.Status.State, log.Status.ContactedAt = "stopped", time.UnixMilli(int64(1000+i))
@@ -212,7 +212,7 @@ func TestStrayStaysIfPartOfItWasPruned(t *testing.T) {
 		r.require(err, errOutage.Error())
 		_, err = newArchiver(t.Context(), n.Store, Config{URL: Detach, Logger: quiet})
 		r.bucket.fault = nil
-		r.must(errors.Join(err, n.Prune(t.Context(), []store.Removal{{Log: n.current(), Before: before, Reason: store.ReasonRequested}}), n.attach()))
+		r.must(errors.Join(err, n.Prune(t.Context(), []logstore.Removal{{Log: n.current(), Before: before, Reason: replica.ReasonRequested}}), n.attach()))
 		if got := n.archiver.partition(t0).strays; len(got) != want {
 			t.Errorf("pruned before %d, it would delete %v", before, got)
 		}

@@ -12,7 +12,7 @@ import (
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/epochcache"
 	"replicate.example/replicate/internal/logstore/landmark"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/replica"
 )
 
 // The types here are the archive's format. docs/archive-format.md describes it.
@@ -114,9 +114,9 @@ type transaction struct {
 }
 
 type gap struct {
-	StartOffset int64        `json:"start_offset"`
-	EndOffset   int64        `json:"end_offset"`
-	Reason      store.Reason `json:"reason"`
+	StartOffset int64          `json:"start_offset"`
+	EndOffset   int64          `json:"end_offset"`
+	Reason      replica.Reason `json:"reason"`
 }
 
 type groupOffset struct {
@@ -143,7 +143,7 @@ type source struct {
 }
 
 type event struct {
-	store.Event
+	replica.Event
 	Sequence int64 `json:"sequence"`      // Orders the events of one millisecond.
 	Cut      bool  `json:"cut,omitempty"` // This truncation took batches that were already in the archive.
 }

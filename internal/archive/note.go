@@ -4,9 +4,9 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"replicate.example/replicate/internal/inside"
+	"replicate.example/replicate/internal/logstore"
 	"replicate.example/replicate/internal/logstore/landmark"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/replica"
 )
 
 // note is a store's own record of a partition in the archive. The store descends from the archive
@@ -18,8 +18,8 @@ type note struct {
 	Since   int64     `json:"since"`             // The store's events up to this number were before it took the head on.
 }
 
-func readNote(view *store.View, key partitionKey, archive string) (n note, err error) {
-	data, err := view.Archiving(inside.Key{}).Note(key.topic, key.partition, archive)
+func readNote(view *logstore.View, key partitionKey, archive string) (n note, err error) {
+	data, err := view.UploadState(key.topic, key.partition, archive)
 	if err == nil && data != nil {
 		if err = json.Unmarshal(data, &n); err != nil {
 			err = fmt.Errorf("the store's note of %s in the archive is damaged: %w", key, err)
@@ -28,12 +28,12 @@ func readNote(view *store.View, key partitionKey, archive string) (n note, err e
 	return n, err
 }
 
-func (n note) save(s *store.Store, key partitionKey, cuts int64, reached []landmark.Reach) error {
-	return s.Archiving(inside.Key{}).SaveNote(key.topic, key.partition, toJSON(n), cuts, reached)
+func (n note) save(s *logstore.Store, key partitionKey, cuts int64, reached []landmark.Reach) error {
+	return s.SaveUploadState(key.topic, key.partition, toJSON(n), cuts, reached)
 }
 
 // reach says how far a manifest has a store's logs. It holds only for logs that descend from it.
-func (m *manifest) reach(logs []store.Log) (reached []landmark.Reach) {
+func (m *manifest) reach(logs []replica.Log) (reached []landmark.Reach) {
 	for _, log := range logs {
 		if l := m.log(log.Generation, log.SetAside); l != nil {
 			reached = append(reached, landmark.Reach{Log: int64(log.ID), End: min(l.End, log.LogEnd), Landmarks: l.Landmarks})

@@ -7,9 +7,8 @@ import (
 	"slices"
 
 	"replicate.example/replicate/internal/archive/bucket"
-	"replicate.example/replicate/internal/inside"
 	"replicate.example/replicate/internal/logstore/landmark"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/replica"
 )
 
 // errOvertaken means that another writer has created the manifest that was to be ours.
@@ -18,7 +17,7 @@ var errOvertaken = errors.New("another mirror has written to it")
 // step uploads at most one segment of a partition, and then the manifest that lists it.
 // It sends nothing if nothing has changed. The caller holds the partition.
 func (a *Archiver) step(ctx context.Context, p *partition) (more bool, err error) {
-	cuts := a.store.Archiving(inside.Key{}).Cuts()
+	cuts := a.store.TruncationCount()
 	n, d, changed, err := a.prepare(ctx, p)
 	switch {
 	case err != nil:
@@ -30,7 +29,7 @@ func (a *Archiver) step(ctx context.Context, p *partition) (more bool, err error
 		return d.more, a.propose(ctx, p, n, d.manifest, cuts, d.reach(d.local))
 	}
 	reached := d.reach(d.local)
-	if !slices.EqualFunc(reached, d.local, func(r landmark.Reach, log store.Log) bool { return r.End == log.ArchivedOffset }) {
+	if !slices.EqualFunc(reached, d.local, func(r landmark.Reach, log replica.Log) bool { return r.End == log.ArchivedOffset }) {
 		err = n.save(a.store, p.key, cuts, reached)
 	}
 	return false, err

@@ -10,12 +10,12 @@ import (
 	"sync/atomic"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/inside"
 	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/task"
 	"replicate.example/replicate/internal/ui/progress"
 	"replicate.example/replicate/internal/ui/units"
-	"replicate.example/replicate/store"
 )
 
 // PullMemory is what a pull needs: its segments, and a store.
@@ -31,7 +31,7 @@ type Pull struct {
 	newestSettings map[topicKey]*archivedLog
 	turns          chan struct{}
 
-	store              *store.Store
+	store              *logstore.Store
 	catalog            catalog
 	done, total, bytes atomic.Int64
 }
@@ -66,7 +66,7 @@ func (p *Pull) Progress() progress.Sample {
 }
 
 // Run pulls into a store that is empty, or has been filled from this archive. Damage stops only its own log.
-func (p *Pull) Run(ctx context.Context, s *store.Store) ([]Pulled, error) {
+func (p *Pull) Run(ctx context.Context, s *logstore.Store) ([]Pulled, error) {
 	p.store = s
 	var failures []error
 	var jobs []*rebuild
@@ -116,13 +116,13 @@ func eachJob(ctx context.Context, jobs []*rebuild, atOnce int, stage func(*rebui
 // adopt makes the store one that descends from this archive. It does not attach it: a copy that was
 // pulled to look at must not start to write there.
 func (p *Pull) adopt(jobs []*rebuild) error {
-	link := p.store.Archiving(inside.Key{}).Link()
+	link := p.store.ArchiveLink()
 	if link.ID != p.id {
 		if len(p.store.Logs()) > 0 {
 			return fmt.Errorf("the store in %s has logs that are not from this archive: pull into a new or empty directory", p.store.Dir())
 		}
 		link.URL, link.ID, link.Confirmed = "", p.id, false
-		if err := p.store.Archiving(inside.Key{}).SetLink(link); err != nil {
+		if err := p.store.SetArchiveLink(link); err != nil {
 			return err
 		}
 	}
@@ -152,14 +152,14 @@ func (p *Pull) addEvents(jobs []*rebuild) error {
 	}
 	slices.SortStableFunc(events, func(a, b event) int { return cmp.Or(a.At.Compare(b.At), cmp.Compare(a.Sequence, b.Sequence)) })
 	for _, e := range events {
-		if e.Kind != store.EventPrune {
+		if e.Kind != replica.EventPrune {
 			losses++
 		}
 	}
 	if losses > 0 {
 		p.logger.Warn("the archive has loss events; see replicate events", "count", losses)
 	}
-	return p.store.Archiving(inside.Key{}).AddEvents(convert(events, func(e event) store.Event { return e.Event }))
+	return p.store.ImportEvents(convert(events, func(e event) replica.Event { return e.Event }))
 }
 
 var errUnfinished = errors.New("its pull has not finished: run it again")

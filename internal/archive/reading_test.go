@@ -15,7 +15,7 @@ import (
 	"filippo.io/age"
 
 	"replicate.example/replicate/internal/logread/selection"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/replica"
 )
 
 // Every object is damaged in turn. Nothing wrong may be pulled, and a pull goes on once it is mended.
@@ -138,7 +138,7 @@ func TestKeyFilesAsPeopleSaveThem(t *testing.T) {
 func FuzzManifest(f *testing.F) {
 	r := newRig(f)
 	n := r.written(3)
-	_, err := n.Truncate(n.current().ID, 2, store.ReasonEpochDiverged)
+	_, err := n.Truncate(n.current().ID, 2, replica.ReasonEpochDiverged)
 	r.must(err)
 	n.flush()
 	key := t0.object(manifestName(2))

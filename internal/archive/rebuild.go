@@ -6,14 +6,14 @@ import (
 	"fmt"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/inside"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/replica"
 )
 
 // rebuild puts one partition into a store.
 type rebuild struct {
 	*Archive
-	store   *store.Store
+	store   *logstore.Store
 	catalog *catalog
 	head    *manifest
 	pull    *Pull
@@ -52,7 +52,7 @@ func (r *rebuild) run(ctx context.Context) error {
 
 // takeHead notes that the store descends from the head.
 func (r *rebuild) takeHead(wrote bool) error {
-	cuts := r.store.Archiving(inside.Key{}).Cuts()
+	cuts := r.store.TruncationCount()
 	if err := r.store.Sync(); err != nil {
 		return err
 	}
@@ -64,7 +64,7 @@ func (r *rebuild) takeHead(wrote bool) error {
 }
 
 // pullLog goes on with a log, or begins it if its id is 0. It returns no result for one that the range leaves out.
-func (r *rebuild) pullLog(ctx context.Context, l *archivedLog, log store.Log) (result Pulled, err error) {
+func (r *rebuild) pullLog(ctx context.Context, l *archivedLog, log replica.Log) (result Pulled, err error) {
 	archived := r.head.describe(l)
 	from, to, err := r.pull.offsets.ResolveOffsets(archived, func(timestamp int64) (int64, error) {
 		defer r.pull.takeTurn()()
@@ -98,7 +98,7 @@ func (r *rebuild) pullLog(ctx context.Context, l *archivedLog, log store.Log) (r
 }
 
 // fill extends a log up to an offset. Damage is the result's error, and not its own.
-func (r *rebuild) fill(ctx context.Context, l *archivedLog, log store.Log, to int64, result *Pulled) (err error) {
+func (r *rebuild) fill(ctx context.Context, l *archivedLog, log replica.Log, to int64, result *Pulled) (err error) {
 	var c contents
 	if result.Err = errUnfinished; !r.pull.offsets.AtEnd() || log.LogEnd < l.BatchEnd {
 		if c, err = r.contents(ctx, r.head, l, highest{Offset: log.LogEnd}); err != nil {
@@ -130,14 +130,14 @@ func (r *rebuild) fill(ctx context.Context, l *archivedLog, log store.Log, to in
 	return err
 }
 
-func (r *rebuild) pullPiece(ctx context.Context, l *archivedLog, id store.LogID, c contents, p piece, result *Pulled) error {
+func (r *rebuild) pullPiece(ctx context.Context, l *archivedLog, id replica.LogID, c contents, p piece, result *Pulled) error {
 	defer r.pull.takeTurn()()
 	data, err := r.batches(ctx, r.head.key(), c, p)
 	if err != nil || len(data) == 0 {
 		return err
 	}
-	log, err := r.store.Archiving(inside.Key{}).Extend(id, data, p.StoredAt, convert(l.Gaps, gap.inStore), convert(l.Undecided, transaction.undecided))
-	if errors.Is(err, store.ErrBadBatch) {
+	log, err := r.store.ImportBatches(id, data, p.StoredAt, convert(l.Gaps, gap.inStore), convert(l.Undecided, transaction.undecided))
+	if errors.Is(err, logstore.ErrBadBatch) {
 		return damageError{r.head.key().object(p.Name), err}
 	} else if err != nil {
 		return err
@@ -154,26 +154,26 @@ func (p *Pull) takeTurn() (end func()) {
 	return func() { <-p.turns }
 }
 
-func (r *rebuild) begin(l *archivedLog, start int64) (store.Log, error) {
+func (r *rebuild) begin(l *archivedLog, start int64) (replica.Log, error) {
 	like := r.head.describe(l)
 	like.LogStart, like.Status.Error = start, errUnfinished.Error()
-	return r.store.Archiving(inside.Key{}).Begin(like)
+	return r.store.BeginImport(like)
 }
 
-func (r *rebuild) setGroups(id store.LogID, groups []groupOffset) error {
-	return r.store.Archiving(inside.Key{}).SetGroups(id, convert(groups, groupOffset.inStore))
+func (r *rebuild) setGroups(id replica.LogID, groups []groupOffset) error {
+	return r.store.ImportGroupOffsets(id, convert(groups, groupOffset.inStore))
 }
 
 // finish gives a log the state and the settings that the archive has for it.
-func (r *rebuild) finish(l *archivedLog, id store.LogID, failure error) error {
-	archived, archiving := r.head.describe(l), r.store.Archiving(inside.Key{})
+func (r *rebuild) finish(l *archivedLog, id replica.LogID, failure error) error {
+	archived, archiving := r.head.describe(l), r.store
 	if failure != nil {
 		archived.Status.Error = "its pull stopped at damage: " + failure.Error()
 	}
 	if err := r.addTopic(l); err != nil {
 		return err
 	}
-	return archiving.Finish(id, archived, convert(l.Gaps, gap.inStore), convert(l.Undecided, transaction.undecided))
+	return archiving.FinishImport(id, archived, convert(l.Gaps, gap.inStore), convert(l.Undecided, transaction.undecided))
 }
 
 // addTopic saves a log's topic settings. A member reads them from the cluster, and keeps those.

@@ -5,8 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"replicate.example/replicate/internal/inside"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/replica"
 )
 
 // The stages here ready a store that already has logs of a partition for a pull. None may cost it a record.
@@ -50,12 +49,12 @@ func (r *rebuild) descendsFrom(ctx context.Context, earlier *manifest) (bool, er
 
 // begunApart reports whether the store's mirror began a log without knowing that its archive had the
 // partition, as it does after the log before was pruned whole.
-func (r *rebuild) begunApart(n note, log store.Log) bool {
-	link := r.store.Archiving(inside.Key{}).Link()
+func (r *rebuild) begunApart(n note, log replica.Log) bool {
+	link := r.store.ArchiveLink()
 	return link.URL != "" && link.Confirmed && n.Head == nil && n.Pending == nil && log.ArchivedOffset == 0
 }
 
-func (r *rebuild) checkLog(log store.Log, h holdings) error {
+func (r *rebuild) checkLog(log replica.Log, h holdings) error {
 	own := fmt.Errorf("the store has its own records of %s, which the archive may lack: %s", log.Identity, pullAfresh)
 	expired := fmt.Errorf("the archive has expired what follows the store's %s: %s", log.Identity, pullAfresh)
 	l := r.head.log(log.Generation, log.SetAside)
@@ -86,15 +85,15 @@ func (r *rebuild) checkLog(log store.Log, h holdings) error {
 // makeWay sets aside the logs that were begun apart from the archive, whose own then take their place.
 func (r *rebuild) makeWay(ctx context.Context) error {
 	n, h, err := r.catalog.load(r.store, r.head.key(), r.id)
-	archiving := r.store.Archiving(inside.Key{})
+	archiving := r.store
 	for _, log := range h.logs {
 		switch {
 		case err != nil || log.SetAside != "" || !r.begunApart(n, log):
 		case log.Bytes == 0:
-			err = archiving.Drop(ctx, log.ID, store.ReasonHandedOver)
+			err = archiving.DropArchived(ctx, log.ID, replica.ReasonHandedOver)
 		default:
 			r.pull.logger.Warn("a log that does not descend from the archive's is set aside; see replicate events", "log", log.String())
-			err = archiving.Strand(ctx, log)
+			err = archiving.SetAsideUnarchived(ctx, log)
 		}
 	}
 	if err != nil {
@@ -104,7 +103,7 @@ func (r *rebuild) makeWay(ctx context.Context) error {
 }
 
 // cutsSince returns, in order, the archive's truncations that are new to a log and shorten it.
-func (r *rebuild) cutsSince(log store.Log, h holdings) (cuts []store.Event) {
+func (r *rebuild) cutsSince(log replica.Log, h holdings) (cuts []replica.Event) {
 	end := log.BatchEnd
 	for _, e := range r.head.Events {
 		if log.Current() && e.Cut && e.Generation == log.Generation && e.StartOffset < end &&
@@ -118,22 +117,22 @@ func (r *rebuild) cutsSince(log store.Log, h holdings) (cuts []store.Event) {
 // repeatCuts brings logs that an earlier pull left into line with the truncations since.
 func (r *rebuild) repeatCuts(ctx context.Context) error {
 	_, h, err := r.catalog.load(r.store, r.head.key(), r.id)
-	i := slices.IndexFunc(h.logs, store.Log.Current)
+	i := slices.IndexFunc(h.logs, replica.Log.Current)
 	if err != nil || r.upToDate || i < 0 {
 		return err
 	}
-	log, archiving := h.logs[i], r.store.Archiving(inside.Key{})
+	log, archiving := h.logs[i], r.store
 	// The archive may have batches where it had a gap at the end.
 	if log, err = r.store.Truncate(log.ID, log.BatchEnd, ""); err != nil {
 		return err
 	}
 	for _, e := range r.cutsSince(log, h) {
-		if log, err = archiving.Cut(log, e); err != nil {
+		if log, err = archiving.ImportTruncation(log, e); err != nil {
 			return err
 		}
 		if e.StartOffset <= log.LogStart {
 			// Its batches are in the tail now, and the log is to begin again.
-			return archiving.Drop(context.WithoutCancel(ctx), log.ID, store.ReasonHandedOver)
+			return archiving.DropArchived(context.WithoutCancel(ctx), log.ID, replica.ReasonHandedOver)
 		}
 	}
 	return nil

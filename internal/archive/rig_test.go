@@ -20,10 +20,12 @@ import (
 
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/internal/archive/bucket"
+	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/logstore"
 	"replicate.example/replicate/internal/logstore/disk"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/testing/batchtest"
-	"replicate.example/replicate/store"
 )
 
 // memory is a bucket that can fail a write before or after it takes effect.
@@ -135,7 +137,7 @@ func (r *rig) encrypt() {
 // node is a store, and its archiver once it has been attached.
 type node struct {
 	*rig
-	*store.Store
+	*logstore.Store
 	dir      string
 	files    vfs.FS
 	archiver *Archiver
@@ -151,7 +153,7 @@ func (r *rig) newNode() *node {
 func (n *node) open() {
 	defer disk.Mount(n.dir, disk.Volume{FS: n.files, Now: time.Now, Miniature: true})()
 	var err error
-	n.Store, err = store.Open(n.dir, store.Options{Compression: store.CompressionNone})
+	n.Store, err = logstore.Open(n.dir, logstore.Options{Compression: logstore.CompressionNone})
 	n.must(err)
 }
 
@@ -181,11 +183,11 @@ func (n *node) flush() {
 	}
 }
 
-func (n *node) current() store.Log {
+func (n *node) current() replica.Log {
 	n.Helper()
 	n.must(n.Sync())
 	logs := n.Logs()
-	i := slices.IndexFunc(logs, store.Log.Current)
+	i := slices.IndexFunc(logs, replica.Log.Current)
 	if i < 0 {
 		n.Fatal("the store has no current log")
 	}
@@ -194,17 +196,17 @@ func (n *node) current() store.Log {
 
 // create starts the partition's next generation.
 func (n *node) create(start int64) {
-	var old store.Log
-	if n.must(n.Sync()); slices.ContainsFunc(n.Logs(), store.Log.Current) {
+	var old replica.Log
+	if n.must(n.Sync()); slices.ContainsFunc(n.Logs(), replica.Log.Current) {
 		old = n.current()
 	}
 	id := checkpoint.Identity{Topic: "t", Generation: old.Generation + 1, TopicID: checkpoint.TopicID{byte(old.Generation + 1)}}
-	_, err := n.Create(store.LogSpec{Identity: id, Start: start, Supersedes: old.ID, Reason: store.ReasonTopicRecreated})
+	_, err := n.Create(logstore.LogSpec{Identity: id, Start: start, Supersedes: old.ID, Reason: replica.ReasonTopicRecreated})
 	n.must(err)
-	n.must(n.SetTopic(store.Topic{Name: "t", ID: id.TopicID, Partitions: 1, CleanupPolicy: "delete"}))
+	n.must(n.SetTopic(replica.Topic{Name: "t", ID: id.TopicID, Partitions: 1, CleanupPolicy: "delete"}))
 }
 
-func (n *node) append(a store.Append) {
+func (n *node) append(a logstore.Append) {
 	n.Helper()
 	a.Status = checkpoint.Status{State: checkpoint.Stopped}
 	_, err := n.Append(n.current().ID, a)
@@ -215,7 +217,7 @@ func (n *node) append(a store.Append) {
 func (n *node) produce(epoch int32, count int64, tag string) {
 	end := n.current().LogEnd
 	for offset := end; offset < end+count; offset++ {
-		n.append(store.Append{Batches: batchtest.Data(epoch, offset, offset, tag).Bytes()})
+		n.append(logstore.Append{Batches: batchtest.Data(epoch, offset, offset, tag).Bytes()})
 	}
 }
 
@@ -240,9 +242,9 @@ func (n *node) pull(offsets string) error {
 }
 
 // given is a Fetcher that only remembers.
-type given map[partitionKey]store.Log
+type given map[partitionKey]replica.Log
 
-func (g given) Assign(topic string, partition int32, log store.Log) {
+func (g given) Assign(topic string, partition int32, log replica.Log) {
 	g[partitionKey{topic, partition}] = log
 }
 func (g given) Unassign(topic string, partition int32) { delete(g, partitionKey{topic, partition}) }
@@ -254,7 +256,7 @@ func (n *node) claim() error {
 }
 
 // describe says all that a reader can learn of a log from an offset on, having verified it.
-func (n *node) describe(log store.Log, from int64) string {
+func (n *node) describe(log replica.Log, from int64) string {
 	n.Helper()
 	view, err := n.View()
 	n.must(err)
@@ -276,8 +278,8 @@ func (n *node) describe(log store.Log, from int64) string {
 	for b, err := range view.Batches(log, from, log.LogEnd) {
 		n.must(err)
 		fmt.Fprintf(&text, "%d-%d %x", b.StartOffset, b.EndOffset, b.Data[12:21])
-		if tail && b.Transaction.Outcome >= store.Undecided {
-			b.Transaction = store.Transaction{Outcome: store.Undecided}
+		if tail && b.Transaction.Outcome >= replica.Undecided {
+			b.Transaction = replica.Transaction{Outcome: replica.Undecided}
 		}
 		if records, _ := b.Records(); len(records) > 0 {
 			fmt.Fprintf(&text, " %s outcome %d at %d, epoch %d", records[0].Value, b.Transaction.Outcome, b.Transaction.EndOffset,
@@ -288,7 +290,7 @@ func (n *node) describe(log store.Log, from int64) string {
 	return text.String()
 }
 
-func (n *node) events() (events []store.Event) {
+func (n *node) events() (events []replica.Event) {
 	view, err := n.View()
 	n.must(err)
 	defer view.Close()
@@ -298,12 +300,12 @@ func (n *node) events() (events []store.Event) {
 }
 
 // values returns the values of a log's records, separated by spaces.
-func (n *node) values(log store.Log) string {
+func (n *node) values(log replica.Log) string {
 	view, err := n.View()
 	n.must(err)
 	defer view.Close()
 	var values []string
-	for record, err := range view.Records(log, 0, log.LogEnd, store.ReadUncommitted) {
+	for record, err := range logread.Records(view, log, 0, log.LogEnd, replica.ReadUncommitted) {
 		n.must(err)
 		values = append(values, string(record.Value))
 	}

@@ -5,10 +5,9 @@ import (
 	"errors"
 	"time"
 
-	"replicate.example/replicate/internal/inside"
 	"replicate.example/replicate/internal/logstore/landmark"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/task"
-	"replicate.example/replicate/store"
 )
 
 // Memory is what the uploads in flight share. An object store's SDK holds up to 32 MiB of each.
@@ -42,7 +41,7 @@ type partition struct {
 
 // backlog counts the current log's bytes that are not archived, without going over any twice.
 type backlog struct {
-	log              store.LogID
+	log              replica.LogID
 	from, end, bytes int64
 }
 
@@ -121,7 +120,7 @@ func (a *Archiver) survey(round, first bool) (held int64) {
 			*b = backlog{log.ID, from, from, 0}
 		}
 		if b.end < log.BatchEnd && b.bytes < a.segmentBytes {
-			end, size, _, err := view.Archiving(inside.Key{}).Weigh(log, b.end, a.segmentBytes-b.bytes)
+			end, size, _, err := view.SizeFromOffset(log, b.end, a.segmentBytes-b.bytes)
 			if err == nil {
 				b.end, b.bytes = end, b.bytes+size
 			}

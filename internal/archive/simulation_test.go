@@ -14,10 +14,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"replicate.example/replicate/internal/inside"
 	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/testing/batchtest"
-	"replicate.example/replicate/store"
 )
 
 var (
@@ -135,14 +135,14 @@ func (s *simulation) step() {
 		s.both(func(n *node) { n.create(0) })
 	case n < 78:
 		s.serial++
-		offsets := []store.GroupOffset{{Group: fmt.Sprint("g", s.serial%2), Offset: s.serial, At: time.UnixMilli(epochOfGroups + s.serial)}}
+		offsets := []replica.GroupOffset{{Group: fmt.Sprint("g", s.serial%2), Offset: s.serial, At: time.UnixMilli(epochOfGroups + s.serial)}}
 		s.both(func(n *node) {
-			s.must(n.SaveGroupOffsets(map[store.LogID][]store.GroupOffset{n.current().ID: offsets}))
+			s.must(n.SaveGroupOffsets(map[replica.LogID][]replica.GroupOffset{n.current().ID: offsets}))
 		})
 	case n < 86:
 		before := log.LogStart + s.random.Int64N(log.LogEnd-log.LogStart+3)
 		s.tell("prune before %d", before)
-		s.must(s.writer.Prune(s.Context(), []store.Removal{{Log: log, Before: before, Reason: store.ReasonRetention}}))
+		s.must(s.writer.Prune(s.Context(), []logstore.Removal{{Log: log, Before: before, Reason: replica.ReasonRetention}}))
 	case n < 89:
 		s.tell("restart")
 		s.must(s.writer.restart())
@@ -179,7 +179,7 @@ var epochOfGroups = time.Now().UnixMilli()
 
 func (s *simulation) produce() {
 	log := s.plain.current()
-	a, next := store.Append{CompactionGap: s.random.IntN(8) == 0}, log.LogEnd
+	a, next := logstore.Append{CompactionGap: s.random.IntN(8) == 0}, log.LogEnd
 	if len(log.Open) > 0 && s.random.IntN(8) == 0 {
 		a.Undecided = []int64{log.Open[0].ProducerID}
 	}
@@ -200,7 +200,7 @@ func (s *simulation) produce() {
 	s.tell("produce until %d, undecided %v, gap %t", next, a.Undecided, a.CompactionGap)
 	s.both(func(n *node) {
 		// A gap grows only within one run, so each append is given its own.
-		n.must(n.ReportLosses(func([]store.Event) error { return nil }))
+		n.must(n.ReportLosses(func([]replica.Event) error { return nil }))
 		n.append(a)
 	})
 }
@@ -220,9 +220,9 @@ func (s *simulation) upload() {
 	s.tell("upload: %v, archived %d", err, s.writer.current().ArchivedOffset)
 }
 
-func (s *simulation) truncate(log store.Log) {
+func (s *simulation) truncate(log replica.Log) {
 	offset := max(s.plain.current().LogStart, log.LogEnd-1-s.random.Int64N(25))
-	landmarks, err := s.writer.Archiving(inside.Key{}).Landmarks(log)
+	landmarks, err := s.writer.Landmarks(log)
 	s.must(err)
 	if offset <= log.LogStart || s.writer.values(log) == "" {
 		last, ok := landmarks.UpTo(min(offset, log.LogStart)).Last()
@@ -231,7 +231,7 @@ func (s *simulation) truncate(log store.Log) {
 		}
 		offset = last.End
 	}
-	cut, err := s.writer.Truncate(log.ID, offset, store.ReasonEpochDiverged)
+	cut, err := s.writer.Truncate(log.ID, offset, replica.ReasonEpochDiverged)
 	s.must(err)
 	if cut.LogStart < log.LogStart {
 		s.reached["cut below the store's start"]++
@@ -239,7 +239,7 @@ func (s *simulation) truncate(log store.Log) {
 		s.reached["cut in the archive"]++
 	}
 	s.tell("truncate to %d: %d", offset, cut.LogEnd)
-	_, err = s.plain.Truncate(s.plain.current().ID, cut.LogEnd, store.ReasonEpochDiverged)
+	_, err = s.plain.Truncate(s.plain.current().ID, cut.LogEnd, replica.ReasonEpochDiverged)
 	s.must(err)
 	s.epoch++
 	if plainEnd := s.plain.current().LogEnd; plainEnd != cut.LogEnd {
@@ -292,14 +292,14 @@ func (s *simulation) expire(before int64) {
 func (s *simulation) compare(pulled *node) {
 	s.Helper()
 	s.must(s.plain.Sync())
-	losses := func(n *node) []store.Event {
-		return slices.DeleteFunc(n.events(), func(e store.Event) bool { return e.Kind == store.EventPrune })
+	losses := func(n *node) []replica.Event {
+		return slices.DeleteFunc(n.events(), func(e replica.Event) bool { return e.Kind == replica.EventPrune })
 	}
 	want, got := losses(s.plain), losses(pulled)
-	same := func(a, b store.Event) bool { a.ID, a.At = b.ID, b.At; return a == b }
+	same := func(a, b replica.Event) bool { a.ID, a.At = b.ID, b.At; return a == b }
 	tails := map[string]string{"": ""}
 	for _, e := range want {
-		i := slices.IndexFunc(got, func(other store.Event) bool { return same(e, other) })
+		i := slices.IndexFunc(got, func(other replica.Event) bool { return same(e, other) })
 		if i < 0 {
 			s.Fatalf("%+v is not among the pulled events %+v", e, got)
 		}
@@ -307,12 +307,12 @@ func (s *simulation) compare(pulled *node) {
 		got = slices.Delete(got, i, i+1)
 	}
 	// Where only a gap was cut, a store that does not hold the batches before it cannot tell.
-	if got = slices.DeleteFunc(got, func(e store.Event) bool { return e.Kind == store.EventTruncation }); len(got) > 0 {
+	if got = slices.DeleteFunc(got, func(e replica.Event) bool { return e.Kind == replica.EventTruncation }); len(got) > 0 {
 		s.Fatalf("these events were made up: %+v", got)
 	}
 	for _, plain := range s.plain.Logs() {
 		logs := pulled.Logs()
-		i := slices.IndexFunc(logs, func(log store.Log) bool {
+		i := slices.IndexFunc(logs, func(log replica.Log) bool {
 			return log.Generation == plain.Generation && log.SetAside == tails[plain.SetAside]
 		})
 		if i < 0 && s.expires && plain.SetAside != "" {
@@ -346,7 +346,7 @@ func firstDifference(got, want string) string {
 	return fmt.Sprintf("got %q, want %q", a[0], b[0])
 }
 
-func (n *node) groups(log store.Log, at time.Time) string {
+func (n *node) groups(log replica.Log, at time.Time) string {
 	view, err := n.View()
 	n.must(err)
 	defer view.Close()

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"replicate.example/replicate/internal/inside"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/replica"
 )
 
 // mark stands in a segment's name for the store that uploads it, and for the pack with which it ends.
@@ -28,22 +28,22 @@ func (a *Archiver) held(key partitionKey, strays []string) []string {
 	defer view.Close()
 	h, _ := a.catalog.read(view, key)
 	return slices.DeleteFunc(strays, func(name string) bool {
-		return !slices.ContainsFunc(h.logs, func(log store.Log) bool { return a.holdsEnd(view, log, name) && holdsStart(h, log, name) })
+		return !slices.ContainsFunc(h.logs, func(log replica.Log) bool { return a.holdsEnd(view, log, name) && holdsStart(h, log, name) })
 	})
 }
 
 // holdsStart allows for a truncation, which may have left the start in one log and the end in another.
-func holdsStart(h holdings, end store.Log, name string) bool {
+func holdsStart(h holdings, end replica.Log, name string) bool {
 	from, _ := describeSegment(name)
-	return slices.ContainsFunc(h.logs, func(log store.Log) bool {
+	return slices.ContainsFunc(h.logs, func(log replica.Log) bool {
 		return log.Generation == end.Generation && log.LogStart <= max(from, log.ArchivedOffset)
 	})
 }
 
-func (a *Archiver) holdsEnd(view *store.View, log store.Log, name string) bool {
+func (a *Archiver) holdsEnd(view *logstore.View, log replica.Log, name string) bool {
 	from, mark := describeSegment(name)
 	for from, total := max(from, log.LogStart), int64(0); total < a.segmentBytes; {
-		end, size, storedAt, err := view.Archiving(inside.Key{}).Weigh(log, from, 1)
+		end, size, storedAt, err := view.SizeFromOffset(log, from, 1)
 		if err != nil || size == 0 {
 			break
 		} else if a.mark(end, storedAt) == mark {

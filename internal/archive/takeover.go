@@ -7,11 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"replicate.example/replicate/fetcher"
-	"replicate.example/replicate/internal/inside"
 	"replicate.example/replicate/internal/logstore/landmark"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/task"
-	"replicate.example/replicate/store"
 )
 
 // assignment is a partition's standing in the group. It is guarded by the archiver's mu.
@@ -136,7 +134,7 @@ func (m *member) claim(life context.Context, p *partition) error {
 
 // fetchOnTrust goes on with a partition whose last writer, as far as is known, is this member.
 func (m *member) fetchOnTrust(life context.Context, p *partition, cause error) error {
-	n, h, err := m.catalog.load(m.store, p.key, m.store.Archiving(inside.Key{}).Link().ID)
+	n, h, err := m.catalog.load(m.store, p.key, m.store.ArchiveLink().ID)
 	m.mu.Lock()
 	if err == nil && n.Wrote && !p.fenced {
 		m.assign(life, p, h)
@@ -154,8 +152,8 @@ func (m *member) assign(life context.Context, p *partition, h holdings) {
 	if life.Err() != nil || p.mirrored {
 		return
 	}
-	var log store.Log
-	if i := slices.IndexFunc(h.logs, store.Log.Current); i >= 0 {
+	var log replica.Log
+	if i := slices.IndexFunc(h.logs, replica.Log.Current); i >= 0 {
 		log, _ = m.store.Log(h.logs[i].ID)
 	}
 	p.mirrored = true
@@ -168,7 +166,7 @@ func (m *member) takeOver(ctx context.Context, p *partition, head *manifest) (h 
 		return h, err
 	}
 	if l, ours := head.current(), m.store.ClusterID(); l != nil && l.ClusterID != "" && ours != "" && l.ClusterID != ours && !m.AcceptNewCluster {
-		return h, refusal{&fetcher.ClusterMismatchError{Stored: l.ClusterID, Found: ours}}
+		return h, refusal{&replica.ClusterMismatchError{Stored: l.ClusterID, Found: ours}}
 	}
 	m.mu.Lock()
 	p.fenced = true
@@ -206,7 +204,7 @@ func (m *member) clear(ctx context.Context, head *manifest) error {
 		return err
 	}
 	n, h, err := m.catalog.load(m.store, head.key(), m.id)
-	archiving := m.store.Archiving(inside.Key{})
+	archiving := m.store
 	for _, log := range h.logs {
 		unarchived := log.Bytes > 0 && log.ArchivedOffset < log.BatchEnd
 		switch {
@@ -216,22 +214,22 @@ func (m *member) clear(ctx context.Context, head *manifest) error {
 				m.logger.Warn("dropping a stretch that the archive has expired", "log", log.String(), "start_offset", log.LogStart, "end_offset", min(l.Start, log.LogEnd))
 			}
 			m.logger.Debug("dropping a stretch that the archive has", "log", log.String(), "start_offset", log.LogStart, "end_offset", log.LogEnd)
-			err = archiving.Drop(ctx, log.ID, store.ReasonHandedOver)
+			err = archiving.DropArchived(ctx, log.ID, replica.ReasonHandedOver)
 		case log.SetAside == "":
-			err = archiving.Strand(ctx, log)
+			err = archiving.SetAsideUnarchived(ctx, log)
 		}
 	}
 	return err
 }
 
 // covers reports whether another member has archived the batches that the store had not yet uploaded.
-func (m *manifest) covers(log store.Log) bool {
+func (m *manifest) covers(log replica.Log) bool {
 	l, from := m.log(log.Generation, log.SetAside), landmark.Unarchived(log.Checkpoint)
 	if l == nil || l.TopicID != log.TopicID || l.ClusterID != log.ClusterID || l.BatchEnd < log.BatchEnd {
 		return false
 	}
 	expired := func(e event) bool {
-		return e.Reason == store.ReasonArchiveRetention && e.Generation == log.Generation && e.StartOffset <= from
+		return e.Reason == replica.ReasonArchiveRetention && e.Generation == log.Generation && e.StartOffset <= from
 	}
 	if l.Start > from && !slices.ContainsFunc(m.Events, expired) {
 		return false

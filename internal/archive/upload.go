@@ -11,23 +11,22 @@ import (
 
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/internal/archive/bucket"
-	"replicate.example/replicate/internal/inside"
 	"replicate.example/replicate/internal/kafka/batch"
 	"replicate.example/replicate/internal/logstore/landmark"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/replica"
 )
 
 // segmentBytes is the size at which a log's batches are uploaded without waiting for the interval.
 const segmentBytes = 64 << 20
 
 // upload adds the log's next segment, if it has batches that the archive lacks.
-func (d *draft) upload(ctx context.Context, l *archivedLog, log store.Log) error {
+func (d *draft) upload(ctx context.Context, l *archivedLog, log replica.Log) error {
 	if len(d.Segments) > 0 {
 		return nil // One at a time, so that a failure never wastes an upload that has worked.
 	}
 	a := d.archiver
 	from := max(l.BatchEnd, log.LogStart)
-	end, size, storedAt, err := d.view.Archiving(inside.Key{}).Weigh(log, from, a.segmentBytes)
+	end, size, storedAt, err := d.view.SizeFromOffset(log, from, a.segmentBytes)
 	if err != nil || size == 0 {
 		return err
 	}
@@ -66,8 +65,8 @@ func (d *draft) upload(ctx context.Context, l *archivedLog, log store.Log) error
 }
 
 // copyBatches writes a segment's batches, and moves what describes the log's end past them.
-func (d *draft) copyBatches(w io.Writer, l *archivedLog, log store.Log, s *segment) error {
-	undecided, err := d.view.Archiving(inside.Key{}).Undecided(log, s.Start, s.End)
+func (d *draft) copyBatches(w io.Writer, l *archivedLog, log replica.Log, s *segment) error {
+	undecided, err := d.view.UndecidedTransactions(log, s.Start, s.End)
 	if err != nil {
 		return err
 	}
@@ -76,7 +75,7 @@ func (d *draft) copyBatches(w io.Writer, l *archivedLog, log store.Log, s *segme
 	find := func(producer int64) int {
 		return slices.IndexFunc(open, func(t checkpoint.Transaction) bool { return t.ProducerID == producer })
 	}
-	end := func(t store.Transaction) {
+	end := func(t replica.Transaction) {
 		if i := find(t.ProducerID); i >= 0 {
 			open = slices.Concat(open[:i], open[i+1:])
 		}
@@ -92,7 +91,7 @@ func (d *draft) copyBatches(w io.Writer, l *archivedLog, log store.Log, s *segme
 		for ; len(undecided) > 0 && undecided[0].EndOffset < b.End(); undecided = undecided[1:] {
 			end(undecided[0])
 		}
-		if b.Control() && t.EndOffset == b.End() && t.Outcome != store.Unfinished {
+		if b.Control() && t.EndOffset == b.End() && t.Outcome != replica.Unfinished {
 			end(t)
 		} else if b.Transactional() && !b.Control() && find(t.ProducerID) < 0 {
 			open = append(slices.Clip(open), checkpoint.Transaction{ProducerID: t.ProducerID, FirstOffset: t.FirstOffset})

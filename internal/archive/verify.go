@@ -7,9 +7,9 @@ import (
 
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/task"
 	"replicate.example/replicate/internal/verify"
-	"replicate.example/replicate/store"
 )
 
 // segmentsAtOnce is how many are read at a time. Each is held in memory until it has been checked.
@@ -17,7 +17,7 @@ const segmentsAtOnce = 3
 
 // Verification is what reading an archive has found.
 type Verification struct {
-	Logs     []store.Log
+	Logs     []replica.Log
 	Findings []verify.Finding
 	Unlisted []string // Segments that follow their partition's last manifest.
 	Unopened int64    // Encrypted segments that were held only against their checksums, for want of an identity.
@@ -42,7 +42,7 @@ func (a *Archive) Verify(ctx context.Context, filter selection.Filter) (v Verifi
 	}
 	var unopened atomic.Int64
 	found := make([][]verify.Finding, len(v.Logs))
-	err = task.EachIndexed(ctx, v.Logs, segmentsAtOnce, func(ctx context.Context, i int, log store.Log) (err error) {
+	err = task.EachIndexed(ctx, v.Logs, segmentsAtOnce, func(ctx context.Context, i int, log replica.Log) (err error) {
 		found[i], err = a.verifyLog(ctx, heads[partitionKey{log.Topic, log.Partition}], log, &unopened)
 		return err
 	})
@@ -50,7 +50,7 @@ func (a *Archive) Verify(ctx context.Context, filter selection.Filter) (v Verifi
 	return v, err
 }
 
-func (a *Archive) verifyLog(ctx context.Context, head *manifest, log store.Log, unopened *atomic.Int64) (found []verify.Finding, err error) {
+func (a *Archive) verifyLog(ctx context.Context, head *manifest, log replica.Log, unopened *atomic.Int64) (found []verify.Finding, err error) {
 	report := func(result verify.Result, from, to int64, problem string) {
 		found = append(found, verify.Finding{Log: &log.Identity, Result: result, StartOffset: from, EndOffset: to, Problem: problem})
 	}

@@ -104,10 +104,7 @@ func (a *api) fields(name string, outer types.Type, s *types.Struct) {
 
 func (a *api) methods(name, kind string, receiver types.Type) {
 	for m := range types.NewMethodSet(receiver).Methods() {
-		takesKey := slices.ContainsFunc(slices.Collect(m.Type().(*types.Signature).Params().Variables()), func(v *types.Var) bool {
-			return v.Type().String() == module+"/internal/inside.Key"
-		})
-		if m.Obj().Exported() && !takesKey {
+		if m.Obj().Exported() {
 			a.add("%s.%s %s %s", name, m.Obj().Name(), kind, spell(m.Type()))
 		}
 	}

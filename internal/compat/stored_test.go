@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"replicate.example/replicate/internal/archive"
+	"replicate.example/replicate/internal/logstore"
 	"replicate.example/replicate/internal/testing/clitest"
 	"replicate.example/replicate/store"
 )
@@ -63,7 +64,7 @@ func openStore(t *testing.T, dir string, compression store.Compression) *store.S
 func upload(t *testing.T, s *store.Store, config archive.Config) {
 	t.Helper()
 	config.Interval, config.Logger, config.Fail = time.Hour, slog.New(slog.DiscardHandler), func(err error) { t.Error(err) }
-	archiver := try(archive.Start(t.Context(), s, config)).in(t)
+	archiver := try(archive.Start(t.Context(), (*logstore.Store)(s), config)).in(t)
 	defer archiver.Stop()
 	check(t, archiver.Flush(t.Context(), 30*time.Second))
 }

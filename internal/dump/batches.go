@@ -6,8 +6,8 @@ import (
 	"strconv"
 
 	"replicate.example/replicate/internal/kafka/batch"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/ui/output"
-	"replicate.example/replicate/store"
 )
 
 type batchHeader struct {
@@ -32,12 +32,12 @@ type batchHeader struct {
 
 var (
 	codecs   = []string{"none", "gzip", "snappy", "lz4", "zstd"}
-	outcomes = map[store.Outcome]*string{
-		store.Committed: new("committed"), store.Aborted: new("aborted"), store.Undecided: new("undecided"), store.Unfinished: new("open"),
+	outcomes = map[replica.Outcome]*string{
+		replica.Committed: new("committed"), replica.Aborted: new("aborted"), replica.Undecided: new("undecided"), replica.Unfinished: new("open"),
 	}
 )
 
-func describe(log store.Log, stored store.Batch) batchHeader {
+func describe(log replica.Log, stored replica.Batch) batchHeader {
 	b := batch.Batch(stored.Data)
 	h := batchHeader{
 		Where: output.At(log.Identity), LastOffset: b.LastOffset(), Count: output.Known(b.Count()), LeaderEpoch: output.Known(b.Epoch()),
@@ -47,12 +47,12 @@ func describe(log store.Log, stored store.Batch) batchHeader {
 	if base, err := b.FirstOffset(); err == nil {
 		h.BaseOffset = &base
 	}
-	if stored.Transaction != (store.Transaction{}) {
+	if stored.Transaction != (replica.Transaction{}) {
 		h.Outcome = outcomes[stored.Transaction.Outcome]
 	}
 	if b.Magic() > 0 {
-		if h.MaxTimestamp, h.TimestampType = new(b.MaxTimestamp()), timestampTypes[store.CreateTime]; b.LogAppendTime() {
-			h.TimestampType = timestampTypes[store.LogAppendTime]
+		if h.MaxTimestamp, h.TimestampType = new(b.MaxTimestamp()), timestampTypes[replica.CreateTime]; b.LogAppendTime() {
+			h.TimestampType = timestampTypes[replica.LogAppendTime]
 		}
 	}
 	if int(b.Codec()) < len(codecs) {
@@ -62,9 +62,9 @@ func describe(log store.Log, stored store.Batch) batchHeader {
 }
 
 // batchHeaders uses the field names of kafka-dump-log, so that the two can be read side by side.
-func batchHeaders(out *bufio.Writer, asJSON, terminal bool) func(store.Log, store.Batch) error {
+func batchHeaders(out *bufio.Writer, asJSON, terminal bool) func(replica.Log, replica.Batch) error {
 	lines := output.NewLines[batchHeader](out, terminal)
-	return func(log store.Log, stored store.Batch) error {
+	return func(log replica.Log, stored replica.Batch) error {
 		h, b := describe(log, stored), batch.Batch(stored.Data)
 		if asJSON {
 			return lines.Write(h)

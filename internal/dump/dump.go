@@ -11,15 +11,16 @@ import (
 	"iter"
 
 	"replicate.example/replicate/internal/kafka/batch"
+	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/ui/output"
-	"replicate.example/replicate/store"
 )
 
 // Options say what to write, and how. With no format chosen, each value is written on a line.
 type Options struct {
 	Range     selection.Range
-	Isolation store.Isolation
+	Isolation replica.Isolation
 	Limit     int64 // Records, or with Batches or Raw batches, over all logs. 0 for no limit.
 
 	Format  string // For franz-go's record formatter.
@@ -34,8 +35,8 @@ type Dumper struct {
 	out              *bufio.Writer
 	behind           writeBehind
 	notes            io.Writer
-	record           func(store.Log, store.Record) error
-	batch            func(store.Log, store.Batch) error
+	record           func(replica.Log, replica.Record) error
+	batch            func(replica.Log, replica.Batch) error
 	written          int64
 	damaged, refused int
 }
@@ -53,7 +54,7 @@ func New(out, notes io.Writer, options Options) (d *Dumper, err error) {
 	case options.Raw && terminal:
 		return nil, errors.New("--raw writes binary data: send it to a file or a pipe")
 	case options.Raw:
-		d.batch = func(_ store.Log, b store.Batch) error {
+		d.batch = func(_ replica.Log, b replica.Batch) error {
 			_, err := d.out.Write(b.Data)
 			return err
 		}
@@ -67,13 +68,13 @@ func New(out, notes io.Writer, options Options) (d *Dumper, err error) {
 		d.record = values(d.out, terminal)
 	}
 	if d.batch != nil {
-		d.options.Isolation = store.ReadUncommitted
+		d.options.Isolation = replica.ReadUncommitted
 	}
 	return d, err
 }
 
 // Write dumps the logs. It writes all that is readable before it fails for what is damaged.
-func (d *Dumper) Write(ctx context.Context, view *store.View, logs []store.Log) error {
+func (d *Dumper) Write(ctx context.Context, view logread.Reader, logs []replica.Log) error {
 	for _, log := range logs {
 		if d.full() {
 			break
@@ -103,7 +104,7 @@ func (d *Dumper) note(text string) {
 	fmt.Fprintf(d.notes, "replicate: %s\n", output.Escape(text))
 }
 
-func (d *Dumper) writeLog(ctx context.Context, view *store.View, log store.Log) error {
+func (d *Dumper) writeLog(ctx context.Context, view logread.Reader, log replica.Log) error {
 	from, to, err := d.options.Range.Resolve(view, log, d.options.Isolation)
 	if err != nil {
 		return err
@@ -112,7 +113,7 @@ func (d *Dumper) writeLog(ctx context.Context, view *store.View, log store.Log) 
 		d.note(fmt.Sprintf("%s starts at offset %d and ends before %d", log.Identity, log.LogStart, log.LogEnd))
 	}
 	end := to
-	if d.options.Isolation == store.ReadCommitted {
+	if d.options.Isolation == replica.ReadCommitted {
 		end = min(to, log.LastStableOffset())
 	}
 	gaps, err := view.Gaps(log, from, end)
@@ -126,12 +127,12 @@ func (d *Dumper) writeLog(ctx context.Context, view *store.View, log store.Log) 
 		}
 	}
 	if d.batch != nil {
-		err = each(ctx, d, view.Batches(log, from, to), func(b store.Batch) error {
+		err = each(ctx, d, view.Batches(log, from, to), func(b replica.Batch) error {
 			reach(b.StartOffset)
 			return d.batch(log, b)
 		})
 	} else {
-		err = each(ctx, d, view.Records(log, from, to, d.options.Isolation), func(r store.Record) error {
+		err = each(ctx, d, logread.Records(view, log, from, to, d.options.Isolation), func(r replica.Record) error {
 			reach(r.Offset)
 			return d.record(log, r)
 		})
@@ -147,7 +148,7 @@ func (d *Dumper) writeLog(ctx context.Context, view *store.View, log store.Log) 
 }
 
 func each[T any](ctx context.Context, d *Dumper, items iter.Seq2[T, error], write func(T) error) error {
-	var damage *store.DamageError
+	var damage *replica.DamageError
 	report := func() {
 		if damage != nil {
 			d.note(damage.Error())
@@ -156,7 +157,7 @@ func each[T any](ctx context.Context, d *Dumper, items iter.Seq2[T, error], writ
 	}
 	defer report()
 	for item, err := range items {
-		if next, ok := errors.AsType[*store.DamageError](err); ok {
+		if next, ok := errors.AsType[*replica.DamageError](err); ok {
 			if damage != nil && damage.Cause.Error() == next.Cause.Error() {
 				damage.EndOffset = next.EndOffset
 			} else {

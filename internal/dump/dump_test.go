@@ -10,20 +10,20 @@ import (
 
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/internal/kafka/batch"
+	"replicate.example/replicate/internal/logstore"
 	"replicate.example/replicate/internal/testing/batchtest"
-	"replicate.example/replicate/store"
 )
 
 func TestARefusedBatchCostsOnlyItself(t *testing.T) {
-	s, err := store.Open(t.TempDir(), store.Options{})
+	s, err := logstore.Open(t.TempDir(), logstore.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer s.Close()
-	log, _ := s.Create(store.LogSpec{Identity: checkpoint.Identity{Topic: "t", Generation: 1}})
+	log, _ := s.Create(logstore.LogSpec{Identity: checkpoint.Identity{Topic: "t", Generation: 1}})
 	huge := batchtest.Seal(kmsg.RecordBatch{FirstOffset: 1, Magic: 2, NumRecords: batch.MaxRecords + 1})
 	batches := slices.Concat(batchtest.Data(0, 0, 0, "v").Bytes(), huge, batchtest.Data(0, 2, 2, "v").Bytes())
-	if _, err := s.Append(log.ID, store.Append{Batches: batches}); err != nil || s.Sync() != nil {
+	if _, err := s.Append(log.ID, logstore.Append{Batches: batches}); err != nil || s.Sync() != nil {
 		t.Fatal(err)
 	}
 	view, _ := s.View()

@@ -9,12 +9,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/ui/output"
-	"replicate.example/replicate/store"
 )
 
-func values(out *bufio.Writer, terminal bool) func(store.Log, store.Record) error {
-	return func(_ store.Log, r store.Record) error {
+func values(out *bufio.Writer, terminal bool) func(replica.Log, replica.Record) error {
+	return func(_ replica.Log, r replica.Record) error {
 		if terminal {
 			r.Value = output.AppendEscaped(out.AvailableBuffer(), r.Value, "")
 		}
@@ -23,13 +23,13 @@ func values(out *bufio.Writer, terminal bool) func(store.Log, store.Record) erro
 	}
 }
 
-func formattedRecords(out *bufio.Writer, layout string, terminal bool) (func(store.Log, store.Record) error, error) {
+func formattedRecords(out *bufio.Writer, layout string, terminal bool) (func(replica.Log, replica.Record) error, error) {
 	formatter, err := kgo.NewRecordFormatter(layout)
 	if err != nil {
 		return nil, fmt.Errorf("-f %q: %w", layout, err)
 	}
 	var line []byte
-	return func(log store.Log, r store.Record) error {
+	return func(log replica.Log, r replica.Record) error {
 		record := kgo.Record{
 			Topic: log.Topic, Partition: log.Partition, Offset: r.Offset, Timestamp: time.UnixMilli(r.Timestamp), Key: r.Key, Value: r.Value,
 			LeaderEpoch: r.LeaderEpoch, ProducerID: r.ProducerID, ProducerEpoch: r.ProducerEpoch,
@@ -83,16 +83,16 @@ func encode(data []byte) (text, encoding *string) {
 	return new(base64.StdEncoding.EncodeToString(data)), asBase64
 }
 
-var timestampTypes = map[store.TimestampType]*string{store.CreateTime: new("create_time"), store.LogAppendTime: new("log_append_time")}
+var timestampTypes = map[replica.TimestampType]*string{replica.CreateTime: new("create_time"), replica.LogAppendTime: new("log_append_time")}
 
-func jsonRecords(out *bufio.Writer, terminal bool) func(store.Log, store.Record) error {
+func jsonRecords(out *bufio.Writer, terminal bool) func(replica.Log, replica.Record) error {
 	lines := output.NewLines[*jsonRecord](out, terminal)
-	return func(log store.Log, r store.Record) error {
+	return func(log replica.Log, r replica.Record) error {
 		line := jsonRecord{
 			Where: output.At(log.Identity), Offset: r.Offset, TimestampType: timestampTypes[r.TimestampType],
 			LeaderEpoch: output.Known(r.LeaderEpoch), Headers: make([]jsonHeader, len(r.Headers)),
 		}
-		if r.TimestampType != store.NoTimestamp {
+		if r.TimestampType != replica.NoTimestamp {
 			line.Timestamp = &r.Timestamp
 		}
 		line.Key, line.KeyEncoding = encode(r.Key)

@@ -16,12 +16,13 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/logread/excerpt"
 	"replicate.example/replicate/internal/logread/selection"
 	"replicate.example/replicate/internal/logstore/disk"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/ui/progress"
 	"replicate.example/replicate/internal/ui/units"
-	"replicate.example/replicate/store"
 )
 
 // Options say what to export, and where to.
@@ -61,15 +62,15 @@ type Partition struct {
 type Export struct {
 	Partitions []*Partition
 	Notes      []string // Complete once Write has returned.
-	Saved      store.Topic
+	Saved      replica.Topic
 
-	view           *store.View
+	view           logread.Reader
 	options        Options
 	bytes, offsets atomic.Int64
 }
 
 // Prepare checks that the logs can be exported. It writes nothing.
-func Prepare(view *store.View, logs []store.Log, options Options) (*Export, error) {
+func Prepare(view logread.Reader, logs []replica.Log, options Options) (*Export, error) {
 	if topics := excerpt.ByTopic(logs); len(topics) > 1 {
 		return nil, fmt.Errorf("%d topics are selected, and --topic-id belongs to one: export each with its own -t", len(topics))
 	}

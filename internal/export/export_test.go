@@ -17,19 +17,20 @@ import (
 
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/internal/kafka/batch"
+	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/logread/excerpt"
 	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/testing/batchtest"
 	"replicate.example/replicate/internal/testing/excerpttest"
-	"replicate.example/replicate/store"
 )
 
 var (
 	must   = excerpttest.Must
-	orders = store.Topic{Name: "orders"}
+	orders = replica.Topic{Name: "orders"}
 )
 
-func write(t *testing.T, view *store.View, logs []store.Log, options Options) *Export {
+func write(t *testing.T, view logread.Reader, logs []replica.Log, options Options) *Export {
 	t.Helper()
 	options.LogDir, options.TopicID = cmp.Or(options.LogDir, t.TempDir()), checkpoint.TopicID{9}
 	x, err := Prepare(view, logs, options)
@@ -142,9 +143,9 @@ func TestLostMarkersAreWrittenAgain(t *testing.T) {
 	for _, b := range []struct {
 		spec    batchtest.Spec
 		end     int64
-		outcome store.Outcome
-	}{{batchtest.Data(0, 0, 0, "a").In(1), 2, store.Aborted}, {batchtest.Data(0, 2, 2, "b").In(1), 4, store.Committed}} {
-		transaction := store.Transaction{ProducerID: 1, FirstOffset: b.spec.Base, EndOffset: b.end, Outcome: b.outcome}
+		outcome replica.Outcome
+	}{{batchtest.Data(0, 0, 0, "a").In(1), 2, replica.Aborted}, {batchtest.Data(0, 2, 2, "b").In(1), 4, replica.Committed}} {
+		transaction := replica.Transaction{ProducerID: 1, FirstOffset: b.spec.Base, EndOffset: b.end, Outcome: b.outcome}
 		must(t, s.copy(excerpt.Batch{Batch: b.spec.Bytes(), StartOffset: b.spec.Base, EndOffset: b.spec.Last + 1, Transaction: transaction}))
 	}
 	must(t, errors.Join(s.replaceLostMarkers(4), s.close()))
@@ -173,7 +174,7 @@ func TestFailureLeavesNothing(t *testing.T) {
 }
 
 func TestStoredNameCannotLeaveTheDirectory(t *testing.T) {
-	view, logs := excerpttest.Open(t, excerpttest.Store(t, store.Topic{Name: "../orders"}, excerpttest.Log{}))
+	view, logs := excerpttest.Open(t, excerpttest.Store(t, replica.Topic{Name: "../orders"}, excerpttest.Log{}))
 	if _, err := Prepare(view, logs, Options{LogDir: t.TempDir()}); err == nil || !strings.Contains(err.Error(), "--rename") {
 		t.Errorf("got %v", err)
 	}
@@ -181,7 +182,7 @@ func TestStoredNameCannotLeaveTheDirectory(t *testing.T) {
 
 func TestSettingsAreHandedOn(t *testing.T) {
 	const alter = "kafka-configs.sh --bootstrap-server HOST:PORT --alter --topic copy --add-config "
-	for want, topic := range map[string]store.Topic{
+	for want, topic := range map[string]replica.Topic{
 		alter + "'cleanup.policy=[compact,delete]'": {CleanupPolicy: "compact,delete"},
 		alter + "'cleanup.policy=[],retention.ms=5'": {CleanupPolicy: "none",
 			Config: map[string]string{"cleanup.policy": "", "retention.ms": "5", "leader.replication.throttled.replicas": "0:1"}},

@@ -14,7 +14,7 @@ import (
 
 	"replicate.example/replicate/internal/kafka/batch"
 	"replicate.example/replicate/internal/logread/excerpt"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/replica"
 )
 
 const defaultSegmentBytes = 1 << 30
@@ -57,7 +57,7 @@ func (x *Export) writeSegments(ctx context.Context, p *Partition) (err error) {
 
 // openTransaction is one whose data has been written, and whose marker has not.
 type openTransaction struct {
-	store.Transaction
+	replica.Transaction
 	epoch int16
 }
 
@@ -67,7 +67,7 @@ func (s *segments) copy(b excerpt.Batch) (err error) {
 		s.partition.Observe(b.Transaction)
 	}
 	switch {
-	case b.Transaction.Outcome == store.Undecided:
+	case b.Transaction.Outcome == replica.Undecided:
 		return nil // No offset is free for a marker, and without one the producer's next marker would decide it.
 	case b.Control() && b.Count() == 0:
 		return nil // The log cleaner has emptied it, so it ends nothing.
@@ -96,7 +96,7 @@ func (s *segments) copy(b excerpt.Batch) (err error) {
 func (s *segments) replaceLostMarkers(before int64) error {
 	var lost []openTransaction
 	for producer, t := range s.open {
-		if t.Outcome != store.Unfinished && t.EndOffset <= before {
+		if t.Outcome != replica.Unfinished && t.EndOffset <= before {
 			lost = append(lost, t)
 			delete(s.open, producer)
 		}
@@ -104,7 +104,7 @@ func (s *segments) replaceLostMarkers(before int64) error {
 	slices.SortFunc(lost, func(a, b openTransaction) int { return cmp.Compare(a.EndOffset, b.EndOffset) })
 	for _, t := range lost {
 		marker := batch.AbortMarker
-		if t.Outcome == store.Committed {
+		if t.Outcome == replica.Committed {
 			marker = batch.CommitMarker
 		}
 		if t.EndOffset <= s.partition.LogEnd {

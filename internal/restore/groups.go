@@ -13,9 +13,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/task"
 	"replicate.example/replicate/internal/ui/nearest"
-	"replicate.example/replicate/store"
 )
 
 // Group is one consumer group's position in one partition.
@@ -52,7 +52,7 @@ func (r *Restore) planGroups(p *Partition) error {
 			continue
 		}
 		// A group that was first seen after the point in time has only its latest offset to go by.
-		if i, ok := slices.BinarySearchFunc(earlier, s.Group, func(g store.GroupOffset, name string) int { return cmp.Compare(g.Group, name) }); ok {
+		if i, ok := slices.BinarySearchFunc(earlier, s.Group, func(g replica.GroupOffset, name string) int { return cmp.Compare(g.Group, name) }); ok {
 			s = earlier[i]
 		}
 		g := &Group{Name: s.Group, Saved: s.Offset, Found: -1, State: Planned, metadata: s.Metadata}

@@ -16,8 +16,8 @@ import (
 
 	"replicate.example/replicate/internal/logread/excerpt"
 	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/testing/excerpttest"
-	"replicate.example/replicate/store"
 )
 
 func TestMain(m *testing.M) {
@@ -27,7 +27,7 @@ func TestMain(m *testing.M) {
 
 var (
 	must   = excerpttest.Must
-	orders = store.Topic{Name: "orders", CleanupPolicy: "delete", Config: map[string]string{"retention.ms": "-1"}}
+	orders = replica.Topic{Name: "orders", CleanupPolicy: "delete", Config: map[string]string{"retention.ms": "-1"}}
 )
 
 // rig is a store and a fake cluster to restore it into.
@@ -41,7 +41,7 @@ type rig struct {
 	filter       selection.Filter
 }
 
-func newRig(t *testing.T, topic store.Topic, logs ...excerpttest.Log) *rig {
+func newRig(t *testing.T, topic replica.Topic, logs ...excerpttest.Log) *rig {
 	cluster, err := kfake.NewCluster(kfake.NumBrokers(2))
 	must(t, err)
 	t.Cleanup(cluster.Close)

@@ -13,9 +13,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/testing/batchtest"
 	"replicate.example/replicate/internal/testing/excerpttest"
-	"replicate.example/replicate/store"
 )
 
 var ten = excerpttest.Of(0, batchtest.Data(0, 0, 9, "a"))
@@ -24,7 +25,7 @@ func TestRefusalsWriteNothing(t *testing.T) {
 	big := batchtest.Data(0, 0, 0, "")
 	big.Records[0].Value = make([]byte, 2<<20)
 	for name, c := range map[string]struct {
-		topic store.Topic
+		topic replica.Topic
 		log   excerpttest.Log
 		says  []string
 	}{
@@ -32,9 +33,9 @@ func TestRefusalsWriteNothing(t *testing.T) {
 			[]string{"10000001 offsets without a record", "--aborted-filler", "replicate export", "--renumber"}},
 		"too much filler":   {orders, excerpttest.Log{Start: MaxFiller + 1}, []string{"records of filler", "replicate export"}},
 		"a large record":    {orders, excerpttest.Of(0, big), []string{"offset 0 of orders-0 takes", "--topic-config max.message.bytes="}},
-		"all would expire":  {store.Topic{Name: "orders"}, ten, []string{"would expire at once", "--topic-config retention.ms=-1"}},
-		"too many replicas": {store.Topic{Name: "orders", ReplicationFactor: 3}, ten, []string{"--replication-factor 2"}},
-		"Kafka's own topic": {store.Topic{Name: "__consumer_offsets"}, ten, []string{"only Kafka itself", "--rename"}},
+		"all would expire":  {replica.Topic{Name: "orders"}, ten, []string{"would expire at once", "--topic-config retention.ms=-1"}},
+		"too many replicas": {replica.Topic{Name: "orders", ReplicationFactor: 3}, ten, []string{"--replication-factor 2"}},
+		"Kafka's own topic": {replica.Topic{Name: "__consumer_offsets"}, ten, []string{"only Kafka itself", "--rename"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := newRig(t, c.topic, c.log)
@@ -49,20 +50,20 @@ func TestRefusalsWriteNothing(t *testing.T) {
 
 func TestGapsAndGenerations(t *testing.T) {
 	g := newRig(t, orders, ten)
-	var log store.Log
-	excerpttest.Edit(t, g.dir, func(s *store.Store) {
+	var log replica.Log
+	excerpttest.Edit(t, g.dir, func(s *logstore.Store) {
 		log = s.Logs()[0]
 		_, err := s.RestartAt(log.ID, 15)
 		must(t, err)
-		_, err = s.Append(log.ID, store.Append{Batches: batchtest.Data(0, 13, 16, "b").Bytes()})
+		_, err = s.Append(log.ID, logstore.Append{Batches: batchtest.Data(0, 13, 16, "b").Bytes()})
 		must(t, err)
 	})
 	g.refused(Options{}, "gap from offset 10 to 14", "--allow-gaps")
 	g.notes(g.restore(Options{AllowGaps: true}), "gap from offset 10 to 14")
 	excerpttest.Same(t, "across a gap", g.consume()[0].Plain(), append(batchtest.Data(0, 0, 9, "a").Records, batchtest.Data(0, 15, 16, "b").Records...))
 
-	excerpttest.Edit(t, g.dir, func(s *store.Store) {
-		_, err := s.Create(store.LogSpec{Identity: checkpoint.Identity{Topic: "orders", Generation: 2}, Supersedes: log.ID, Reason: store.ReasonTopicRecreated})
+	excerpttest.Edit(t, g.dir, func(s *logstore.Store) {
+		_, err := s.Create(logstore.LogSpec{Identity: checkpoint.Identity{Topic: "orders", Generation: 2}, Supersedes: log.ID, Reason: replica.ReasonTopicRecreated})
 		must(t, err)
 	})
 	g.refused(Options{}, "several generations", "--generation")
@@ -99,7 +100,7 @@ func TestBatchesAreSplitToFitTheLimit(t *testing.T) {
 
 func TestFarFirstRecordBecomesTheStart(t *testing.T) {
 	log := excerpttest.Of(0, batchtest.Data(0, 250_000, 250_001, "a"))
-	log.Groups = []store.GroupOffset{{Group: "early", Offset: 3}}
+	log.Groups = []replica.GroupOffset{{Group: "early", Offset: 3}}
 	g := newRig(t, orders, log)
 	p := g.restore(Options{Groups: true}).Partitions()[0]
 	if got := g.consume()[0]; got.Start != 250_000 || len(got.Records) != 2 || p.Markers != 0 {
@@ -121,13 +122,13 @@ func TestGroups(t *testing.T) {
 	then := time.Now().Add(-time.Minute)
 	log := excerpttest.Of(10, batchtest.Data(0, 10, 14, "a"), batchtest.Data(0, 70, 79, "a"))
 	for name, offset := range map[string]int64{"behind": 2, "in-hole": 40, "inside": 72, "ahead": 100} {
-		log.Groups = append(log.Groups, store.GroupOffset{Group: name, Offset: offset, At: then})
+		log.Groups = append(log.Groups, replica.GroupOffset{Group: name, Offset: offset, At: then})
 	}
 	for mode, want := range map[Mode][4]int64{Original: {10, 40, 72, 80}, Renumber: {0, 5, 7, 15}, Append: {0, 5, 7, 15}} {
 		t.Run(string(mode), func(t *testing.T) {
 			g := newRig(t, orders, log)
-			excerpttest.Edit(t, g.dir, func(s *store.Store) {
-				must(t, s.SaveGroupOffsets(map[store.LogID][]store.GroupOffset{s.Logs()[0].ID: {{Group: "inside", Offset: 78}}}))
+			excerpttest.Edit(t, g.dir, func(s *logstore.Store) {
+				must(t, s.SaveGroupOffsets(map[replica.LogID][]replica.GroupOffset{s.Logs()[0].ID: {{Group: "inside", Offset: 78}}}))
 			})
 			g.restore(Options{Mode: mode})
 			o := Options{Mode: mode, Groups: true, GroupsAt: then.Add(time.Second)}

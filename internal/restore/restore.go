@@ -20,10 +20,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/time/rate"
 
+	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/logread/excerpt"
 	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/task"
-	"replicate.example/replicate/store"
 )
 
 // Mode says which offsets the records get.
@@ -64,7 +65,7 @@ type Options struct {
 type Restore struct {
 	Topics []*Topic
 
-	view    *store.View
+	view    logread.Reader
 	options Options
 	cluster *cluster
 	limiter *rate.Limiter
@@ -80,7 +81,7 @@ const (
 
 // Prepare reads all of the selection, checks the target and makes a plan. It writes nothing.
 // See Obstacle before Run, and call Close.
-func Prepare(ctx context.Context, view *store.View, logs []store.Log, options Options) (*Restore, error) {
+func Prepare(ctx context.Context, view logread.Reader, logs []replica.Log, options Options) (*Restore, error) {
 	if err := options.Renames.Check(logs); err != nil {
 		return nil, err
 	}

@@ -9,8 +9,9 @@ import (
 	"sync/atomic"
 
 	"replicate.example/replicate/internal/kafka/batch"
+	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/logread/excerpt"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/replica"
 )
 
 // Partition is one log on its way into the target.
@@ -55,14 +56,14 @@ type run struct {
 func (r run) end() int64 { return r.offset + r.count }
 
 // runs yields an excerpt's committed records. Batches larger than the limit are decoded, to be split.
-func runs(ctx context.Context, view *store.View, e excerpt.Excerpt, limit int, hidden *excerpt.Unsettled) iter.Seq2[run, error] {
+func runs(ctx context.Context, view logread.Reader, e excerpt.Excerpt, limit int, hidden *excerpt.Unsettled) iter.Seq2[run, error] {
 	return func(yield func(run, error) bool) {
 		for b, err := range e.Batches(ctx, view) {
 			switch {
 			case err != nil:
 				yield(run{}, err)
 			case b.Control() || b.Count() == 0:
-			case b.Transaction.Outcome != store.Committed:
+			case b.Transaction.Outcome != replica.Committed:
 				hidden.Observe(b.Transaction)
 			case b.Whole() && !b.Thinned() && !b.LogAppendTime() && len(b.Batch) <= limit:
 				if !yield(run{offset: b.StartOffset, count: b.EndOffset - b.StartOffset, stored: b.Batch}, nil) {

@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/testing/excerpttest"
-	"replicate.example/replicate/store"
 )
 
 // These tests are about what a restore does to a target that has a life of its own.
@@ -31,7 +31,7 @@ func TestEmptyCleanupPolicyIsNotTheDefault(t *testing.T) {
 	}
 	for name, own := range map[string]config{"own": {"cleanup.policy": "", "retention.ms": "5"}, "the source's default": {"retention.ms": "5"}} {
 		t.Run(name, func(t *testing.T) {
-			g := newRig(t, store.Topic{Name: "orders", CleanupPolicy: "none", Config: own}, ten)
+			g := newRig(t, replica.Topic{Name: "orders", CleanupPolicy: "none", Config: own}, ten)
 			g.notes(g.restore(Options{}), "settings cleanup.policy=[] retention.ms=5")
 			wantEmpty(g)
 		})
@@ -66,7 +66,7 @@ func TestTopicInUseKeepsItsSettings(t *testing.T) {
 }
 
 func TestPartitionsMayComeBackOneByOneUntilTheTopicIsUsed(t *testing.T) {
-	g := newRig(t, store.Topic{Name: "orders", CleanupPolicy: "delete", Config: config{"retention.ms": "9999999999999"}}, ten, ten, ten)
+	g := newRig(t, replica.Topic{Name: "orders", CleanupPolicy: "delete", Config: config{"retention.ms": "9999999999999"}}, ten, ten, ten)
 	g.filter.Partitions = []int32{0}
 	g.notes(g.restore(Options{}), "nothing goes into 1-2")
 	g.filter.Partitions = []int32{1}
@@ -116,7 +116,7 @@ func TestInterruptionKeepsWhatIsFinished(t *testing.T) {
 
 func TestGroupThatHasMovedOnStays(t *testing.T) {
 	log := ten
-	log.Groups = []store.GroupOffset{{Group: "moved", Offset: 2}, {Group: "new", Offset: 3}, {Group: "late", Offset: 4}}
+	log.Groups = []replica.GroupOffset{{Group: "moved", Offset: 2}, {Group: "new", Offset: 3}, {Group: "late", Offset: 4}}
 	g := newRig(t, orders, log)
 	commit := func(group string, offset int64) {
 		offsets := kadm.Offsets{}

@@ -11,7 +11,7 @@ import (
 
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/internal/logread/excerpt"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/replica"
 )
 
 // Topic is a topic of the target, and what goes into it.
@@ -23,7 +23,7 @@ type Topic struct {
 	ReplicationFactor int16 // -1 for the cluster's default.
 
 	id         checkpoint.TopicID
-	saved      store.Topic
+	saved      replica.Topic
 	shared     bool // It has records that the journal does not account for.
 	operations operations
 	settings   settings

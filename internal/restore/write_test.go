@@ -14,9 +14,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/testing/batchtest"
 	"replicate.example/replicate/internal/testing/excerpttest"
-	"replicate.example/replicate/store"
 )
 
 func randomLogs(n, steps int) (logs []excerpttest.Log) {
@@ -67,7 +68,7 @@ func (g *rig) onWrite(before func(n int64) error) {
 }
 
 func TestInterruptedAtEveryFewWrites(t *testing.T) {
-	compacted := store.Topic{Name: "orders", CleanupPolicy: "compact", Config: map[string]string{"retention.ms": "-1", "min.compaction.lag.ms": "9999999999999"}}
+	compacted := replica.Topic{Name: "orders", CleanupPolicy: "compact", Config: map[string]string{"retention.ms": "-1", "min.compaction.lag.ms": "9999999999999"}}
 	for _, mode := range []Mode{Original, Renumber, Append} {
 		t.Run(string(mode), func(t *testing.T) {
 			models := randomLogs(3, 40)
@@ -127,7 +128,7 @@ func compressed() (log excerpttest.Log, records []batchtest.Record) {
 	for i := range int64(5) {
 		spec := batchtest.Data(0, 2*i, 2*i+1, "a")
 		data, _ := excerpttest.Encode(spec, 1, false)
-		log.Appends, records = append(log.Appends, store.Append{Batches: data}), append(records, spec.Records...)
+		log.Appends, records = append(log.Appends, logstore.Append{Batches: data}), append(records, spec.Records...)
 	}
 	return log, records
 }
@@ -181,7 +182,7 @@ func TestStopsAtTheFirstWrongOffset(t *testing.T) {
 
 func TestAppendGoesOnAmongOtherProducers(t *testing.T) {
 	log, records := compressed()
-	log.Groups = []store.GroupOffset{{Group: "new", Offset: 5}}
+	log.Groups = []replica.GroupOffset{{Group: "new", Offset: 5}}
 	g := newRig(t, orders, log)
 	must(t, g.CreateTopic("orders", 1, nil))
 	o := Options{Mode: Append, Groups: true}
@@ -197,7 +198,7 @@ func TestAppendGoesOnAmongOtherProducers(t *testing.T) {
 
 func TestDenseBatchesAreNotDecompressed(t *testing.T) {
 	payload := []byte("not gzip at all")
-	log := excerpttest.Log{Appends: []store.Append{{Batches: batchtest.Seal(kmsg.RecordBatch{
+	log := excerpttest.Log{Appends: []logstore.Append{{Batches: batchtest.Seal(kmsg.RecordBatch{
 		Magic: 2, Attributes: 1, NumRecords: 1, ProducerID: -1, Records: payload,
 	})}}}
 	g := newRig(t, orders, log)
@@ -215,8 +216,8 @@ func TestSecondRunKeepsTheFirstSelection(t *testing.T) {
 	log, records := compressed()
 	g := newRig(t, orders, log)
 	g.stopAfterTwo(Options{})
-	excerpttest.Edit(t, g.dir, func(s *store.Store) {
-		_, err := s.Append(s.Logs()[0].ID, store.Append{Batches: batchtest.Data(0, 10, 12, "later").Bytes()})
+	excerpttest.Edit(t, g.dir, func(s *logstore.Store) {
+		_, err := s.Append(s.Logs()[0].ID, logstore.Append{Batches: batchtest.Data(0, 10, 12, "later").Bytes()})
 		must(t, err)
 	})
 	g.refused(Options{Mode: Append}, "has a part of offsets 0 to 9", "mode original")

@@ -3,7 +3,7 @@ package serve
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/replica"
 )
 
 // A broker sends straight from its files, while we must read and check every batch first. So that a
@@ -44,7 +44,7 @@ func (c *connection) readAhead(last *fetching) *fetching {
 }
 
 // guessed returns what was read ahead from an offset, if it is what this fetch asks for and fits.
-func (f *fetching) guessed(log store.LogID, offset int64, maxBytes int) (part, bool) {
+func (f *fetching) guessed(log replica.LogID, offset int64, maxBytes int) (part, bool) {
 	guess := f.guess
 	if guess == nil || guess.request.Version != f.request.Version || guess.request.IsolationLevel != f.request.IsolationLevel {
 		return part{}, false

@@ -9,7 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/logread"
+	"replicate.example/replicate/internal/replica"
 )
 
 type topicPartition struct {
@@ -17,7 +18,7 @@ type topicPartition struct {
 	partition int32
 }
 
-func keyOf(log store.Log) topicPartition { return topicPartition{log.Topic, log.Partition} }
+func keyOf(log replica.Log) topicPartition { return topicPartition{log.Topic, log.Partition} }
 
 // catalog is the topics and partitions on show. It never changes once made.
 type catalog struct {
@@ -31,8 +32,8 @@ type catalog struct {
 
 type topic struct {
 	id     checkpoint.TopicID
-	newest *store.Log // The one made last, which tells the topic's incarnation.
-	held   int32      // One more than the highest partition.
+	newest *replica.Log // The one made last, which tells the topic's incarnation.
+	held   int32        // One more than the highest partition.
 }
 
 func newCatalog(clusterID string, partitions []partition) *catalog {
@@ -69,7 +70,7 @@ func topicID(log checkpoint.Identity) checkpoint.TopicID {
 // snapshot is a source at one instant, for one request.
 type snapshot struct {
 	*catalog
-	view     *store.View
+	view     logread.Reader
 	groupsAt time.Time
 	changed  <-chan struct{} // Closed at the next commit. Nil for a fixed source.
 	counts   map[*topic]int32
@@ -114,7 +115,7 @@ func (c *connection) locate(s *snapshot, key topicPartition, leaderEpoch int32) 
 	if s.live() && p.held() {
 		log, err := s.view.Log(p.log.ID)
 		switch {
-		case errors.Is(err, store.ErrNoLog), err == nil && log.LogEnd < p.log.LogEnd:
+		case errors.Is(err, replica.ErrNoLog), err == nil && log.LogEnd < p.log.LogEnd:
 			return p, kerr.NotLeaderForPartition // Changed this instant. The next catalog will know how.
 		case err != nil:
 			return p, c.unreadable(p, err)

@@ -21,8 +21,8 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/testing/kafkatest"
-	"replicate.example/replicate/store"
 )
 
 func file[T string | []byte](tb testing.TB, content T) string {
@@ -172,7 +172,7 @@ func TestCloseEndsWaitingRequests(t *testing.T) {
 // FuzzRequests sends two requests down one connection. Each must get a well-formed reply or end it.
 func FuzzRequests(f *testing.F) {
 	r := newRig(f, data(0, 0, 4, "a"), data(1, 5, 6, "b").In(1), marker(1, 7, 1, false), data(2, 10, 14, "c").In(2))
-	r.save(store.GroupOffset{Group: "g", Offset: 3})
+	r.save(replica.GroupOffset{Group: "g", Offset: 3})
 	sources := []*Source{Live(r.store, &r.commits), r.fixedSource("2:12", time.Time{})}
 	open, err := Load(r.options)
 	must(f, err)

@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/replica"
 )
 
 const (
@@ -81,7 +81,7 @@ func (c *coordinator) open(name string) (*group, *kerr.Error) {
 	case !c.reserve(4*entrySize + len(name)):
 		return nil, kerr.GroupMaxSizeReached
 	default:
-		c.groups[name] = &group{coordinator: c, name: name, state: empty, commits: map[store.LogID]store.GroupOffset{}}
+		c.groups[name] = &group{coordinator: c, name: name, state: empty, commits: map[replica.LogID]replica.GroupOffset{}}
 	}
 	return c.groups[name], nil
 }

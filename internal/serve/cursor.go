@@ -3,7 +3,7 @@ package serve
 import (
 	"iter"
 
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/replica"
 )
 
 const (
@@ -16,11 +16,11 @@ const (
 // cursor is a read that is kept open from one reply to the next. The store loads and checks batches a
 // pack at a time, and a new read would do so again for the pack in which the last reply ended.
 type cursor struct {
-	pull          func() (store.Batch, error, bool)
+	pull          func() (replica.Batch, error, bool)
 	stop          func()
-	offset, limit int64       // Of the read that it can go on with. The offset is -1 if there is none.
-	untaken       store.Batch // The batch that did not fit.
-	size          int         // Of the batches taken.
+	offset, limit int64         // Of the read that it can go on with. The offset is -1 if there is none.
+	untaken       replica.Batch // The batch that did not fit.
+	size          int           // Of the batches taken.
 }
 
 // resume gives a read ahead its cursor for a partition, which is the last one's if that ended in the right place.
@@ -30,7 +30,7 @@ func (f *fetching) resume(last *fetching, sent part) {
 	}
 	id, limit := sent.log.ID, sent.limit(f.request.IsolationLevel)
 	if f.cursors == nil {
-		f.cursors = map[store.LogID]*cursor{}
+		f.cursors = map[replica.LogID]*cursor{}
 	}
 	if last != nil {
 		if c := last.cursors[id]; c != nil && c.offset == sent.next && c.limit == limit && c.size+len(sent.records) <= cursorLife {
@@ -44,7 +44,7 @@ func (f *fetching) resume(last *fetching, sent part) {
 	f.cursors[id] = c
 }
 
-func (f *fetching) batches(p partition, offset, limit int64) iter.Seq2[store.Batch, error] {
+func (f *fetching) batches(p partition, offset, limit int64) iter.Seq2[replica.Batch, error] {
 	if c := f.cursors[p.log.ID]; c != nil {
 		return c.batches
 	}
@@ -52,7 +52,7 @@ func (f *fetching) batches(p partition, offset, limit int64) iter.Seq2[store.Bat
 }
 
 // batches begins with the batch at which the last iteration stopped.
-func (c *cursor) batches(yield func(store.Batch, error) bool) {
+func (c *cursor) batches(yield func(replica.Batch, error) bool) {
 	b, err, ok := c.untaken, error(nil), true
 	if b.Data == nil {
 		b, err, ok = c.pull()
@@ -62,6 +62,6 @@ func (c *cursor) batches(yield func(store.Batch, error) bool) {
 	}
 	if c.untaken = b; !ok || err != nil || len(b.Data) > cursorMemory/2 || c.size > cursorLife {
 		c.stop()
-		c.offset, c.untaken = -1, store.Batch{}
+		c.offset, c.untaken = -1, replica.Batch{}
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/replica"
 )
 
 const (
@@ -61,8 +61,8 @@ type fetching struct {
 	now     *snapshot
 	guess   *fetching // What was read ahead for it, if anything.
 	records []accumulator
-	parts   map[store.LogID]part
-	cursors map[store.LogID]*cursor
+	parts   map[replica.LogID]part
+	cursors map[replica.LogID]*cursor
 	size    int   // Of all the records.
 	room    int   // For more of them.
 	charged int64 // To the server's replyBytes.

@@ -18,8 +18,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/testing/batchtest"
-	"replicate.example/replicate/store"
 )
 
 const plenty = 1 << 20
@@ -56,7 +57,7 @@ func TestFetchRefusals(t *testing.T) {
 
 func TestOnlyTheFirstBatchExceedsTheLimits(t *testing.T) {
 	r := newRig(t, data(0, 0, 0, "a"), data(0, 1, 1, "a"), data(0, 2, 2, "a"))
-	r.log = r.create(store.LogSpec{Identity: checkpoint.Identity{Topic: orders, Partition: 1, Generation: 1, TopicID: ordersID}})
+	r.log = r.create(logstore.LogSpec{Identity: checkpoint.Identity{Topic: orders, Partition: 1, Generation: 1, TopicID: ordersID}})
 	r.append(data(0, 0, 0, "b"))
 	w, size := r.live().dial(), int32(len(data(0, 0, 0, "a").Bytes()))
 	for _, c := range []struct {
@@ -143,7 +144,7 @@ func TestReadsAgreeWithAModel(t *testing.T) {
 		random, r := rand.New(rand.NewPCG(seed, 0)), newRig(t)
 		var records []*record
 		open, next := map[int64][]*record{}, int64(0)
-		stage := func(a store.Append) {
+		stage := func(a logstore.Append) {
 			_, err := r.store.Append(r.log.ID, a)
 			must(t, err)
 		}
@@ -164,7 +165,7 @@ func TestReadsAgreeWithAModel(t *testing.T) {
 						records, open[producer] = append(records, added), append(open[producer], added)
 					}
 				}
-				stage(store.Append{Batches: spec.Bytes()})
+				stage(logstore.Append{Batches: spec.Bytes()})
 				next = spec.Last + 1 + random.Int64N(2)
 			case producer == 0:
 			case step < 18:
@@ -174,11 +175,11 @@ func TestReadsAgreeWithAModel(t *testing.T) {
 						each.visibleFrom = next + 1
 					}
 				}
-				stage(store.Append{Batches: marker(1, next, producer, commit).Bytes()})
+				stage(logstore.Append{Batches: marker(1, next, producer, commit).Bytes()})
 				delete(open, producer)
 				next++
 			default:
-				stage(store.Append{Undecided: []int64{producer}})
+				stage(logstore.Append{Undecided: []int64{producer}})
 				delete(open, producer)
 			}
 		}
@@ -222,7 +223,7 @@ func TestOldMessageFormats(t *testing.T) {
 	must(t, errors.Join(err, zip.Close()))
 	stored := slices.Concat(message(0, 0, 0), message(1, 1, 1), batchtest.Message(1, 1, batchtest.Record{Offset: 4, Timestamp: 4, Value: inner.Bytes()}))
 	r := newRig(t)
-	r.durable(r.store.Append(r.log.ID, store.Append{Batches: stored}))
+	r.durable(r.store.Append(r.log.ID, logstore.Append{Batches: stored}))
 	if !bytes.Equal(r.fixed("").dial().fetch(fetchRequest(0)).RecordBatches, stored) {
 		t.Error("the bytes differ")
 	}
@@ -245,7 +246,7 @@ func TestAConsumerFollowsATruncation(t *testing.T) {
 		}
 	}
 	readUntil("cut3")
-	r.durable(r.store.Truncate(r.log.ID, 2, store.ReasonEpochDiverged))
+	r.durable(r.store.Truncate(r.log.ID, 2, replica.ReasonEpochDiverged))
 	equal(t, "leader epoch", r.dial().metadata().Topics[0].Partitions[0].LeaderEpoch, 2)
 	request := fetchRequest(4)
 	request.Topics[0].Partitions[0].LastFetchedEpoch = 1
@@ -260,11 +261,11 @@ func TestAConsumerFollowsATruncation(t *testing.T) {
 
 func TestANewGenerationTakesOver(t *testing.T) {
 	r := newRig(t, data(4, 0, 9, "old")).live()
-	r.save(store.GroupOffset{Group: "g", Offset: 5})
+	r.save(replica.GroupOffset{Group: "g", Offset: 5})
 	w, byID := r.dial(), fetchRequest(10)
 	byID.Version, byID.MaxWaitMillis = 16, int32(2*patience.Milliseconds())
 	w.send(byID)
-	r.log = r.create(store.LogSpec{Identity: checkpoint.Identity{Topic: orders, Generation: 2, TopicID: checkpoint.TopicID{2}}, Supersedes: r.log.ID})
+	r.log = r.create(logstore.LogSpec{Identity: checkpoint.Identity{Topic: orders, Generation: 2, TopicID: checkpoint.TopicID{2}}, Supersedes: r.log.ID})
 	wantCode(t, "the waiting fetch", receive[*kmsg.FetchResponse](w, byID).Topics[0].Partitions[0].ErrorCode, kerr.UnknownTopicID)
 	r.append(data(0, 0, 1, "new"))
 	equal(t, "values", r.consume(0, 0, plenty), "new0 new1")
@@ -276,7 +277,7 @@ func TestDamageIsAnError(t *testing.T) {
 	r := newRig(t)
 	for i, tag := range []string{"sound", "doomed", "sound"} {
 		spec := data(0, int64(i), int64(i), strings.Repeat(tag, 60_000))
-		r.durable(r.store.Append(r.log.ID, store.Append{Batches: spec.Bytes(), Backlog: true}))
+		r.durable(r.store.Append(r.log.ID, logstore.Append{Batches: spec.Bytes(), Backlog: true}))
 	}
 	must(t, r.store.Close())
 	damaged := 0
@@ -288,7 +289,7 @@ func TestDamageIsAnError(t *testing.T) {
 		return err
 	}))
 	equal(t, "files damaged", damaged, 1)
-	view, err := store.OpenView(r.store.Dir())
+	view, err := logstore.OpenView(r.store.Dir())
 	must(t, err)
 	t.Cleanup(func() { _ = view.Close() })
 	w := r.start(r.sourceOf(view, "", time.Time{})).dial()
@@ -310,7 +311,7 @@ func TestLargeAndSmallRecordsKeepTheirPlaces(t *testing.T) {
 	wanted := request.Topics[0].Partitions[0]
 	for _, spec := range specs[1:] {
 		wanted.Partition++
-		r.log = r.create(store.LogSpec{Identity: checkpoint.Identity{Topic: orders, Partition: wanted.Partition, Generation: 1, TopicID: ordersID}})
+		r.log = r.create(logstore.LogSpec{Identity: checkpoint.Identity{Topic: orders, Partition: wanted.Partition, Generation: 1, TopicID: ordersID}})
 		r.append(spec)
 		request.Topics[0].Partitions = append(request.Topics[0].Partitions, wanted)
 	}

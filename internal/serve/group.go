@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/replica"
 )
 
 // groupState is named as Kafka's tools show it.
@@ -29,7 +29,7 @@ type group struct {
 	protocolType, protocol string
 	members                []*member // The first is the leader.
 	phase                  alarm     // Ends preparing or assigning, without those who are late.
-	commits                map[store.LogID]store.GroupOffset
+	commits                map[replica.LogID]replica.GroupOffset
 }
 
 type member struct {

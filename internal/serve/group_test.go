@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/replica"
 )
 
 func (w wire) committed(group string) int64 {
@@ -63,7 +63,7 @@ func (r *rig) groupMemory() int {
 
 func TestAGroupStartsFromItsSavedOffsetAndNeverChangesIt(t *testing.T) {
 	r := newRig(t, data(0, 0, 9, "a"))
-	r.save(store.GroupOffset{Group: "g", Offset: 7})
+	r.save(replica.GroupOffset{Group: "g", Offset: 7})
 	client := r.live().client(kgo.ConsumerGroup("g"), kgo.ConsumeTopics(orders))
 	fetches := client.PollFetches(r.context())
 	must(t, fetches.Err())
@@ -76,8 +76,8 @@ func TestAGroupStartsFromItsSavedOffsetAndNeverChangesIt(t *testing.T) {
 func TestSavedOffsetsFitTheSelection(t *testing.T) {
 	r := newRig(t, data(0, 0, 79, "a"))
 	noon := time.Date(2024, 1, 1, 12, 0, 0, 0, time.UTC)
-	r.save(store.GroupOffset{Group: "ahead", Offset: 30, At: noon}, store.GroupOffset{Group: "behind", Offset: 2, At: noon.Add(time.Hour)})
-	r.save(store.GroupOffset{Group: "ahead", Offset: 100, At: noon.Add(time.Hour)})
+	r.save(replica.GroupOffset{Group: "ahead", Offset: 30, At: noon}, replica.GroupOffset{Group: "behind", Offset: 2, At: noon.Add(time.Hour)})
+	r.save(replica.GroupOffset{Group: "ahead", Offset: 100, At: noon.Add(time.Hour)})
 	w := r.fixed("10").dial()
 	equal(t, "latest", [3]int64{w.committed("ahead"), w.committed("behind"), w.committed("new")}, [3]int64{80, 10, -1})
 	w = r.start(r.fixedSource("", noon)).dial()

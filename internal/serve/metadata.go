@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/replica"
 )
 
 func (c *connection) metadata(now *snapshot, request *kmsg.MetadataRequest, response *kmsg.MetadataResponse) error {
@@ -79,7 +79,7 @@ func (c *connection) describeConfigs(now *snapshot, request *kmsg.DescribeConfig
 	return nil
 }
 
-func topicConfigs(saved store.Topic, wanted []string) (configs []kmsg.DescribeConfigsResponseResourceConfig) {
+func topicConfigs(saved replica.Topic, wanted []string) (configs []kmsg.DescribeConfigsResponseResourceConfig) {
 	values := map[string]string{}
 	if saved.CleanupPolicy != "" {
 		values["cleanup.policy"], values["delete.retention.ms"] = saved.CleanupPolicy, strconv.FormatInt(saved.DeleteRetention.Milliseconds(), 10)

@@ -11,13 +11,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/replica"
 )
 
 func TestMetadata(t *testing.T) {
 	r := newRig(t, data(3, 0, 0, "a"))
-	r.create(store.LogSpec{Identity: checkpoint.Identity{Topic: "ancient", Partition: 1, Generation: 1}})
-	must(t, errors.Join(r.store.SetTopic(store.Topic{Name: orders, ID: ordersID, Partitions: 3}), r.store.Sync()))
+	r.create(logstore.LogSpec{Identity: checkpoint.Identity{Topic: "ancient", Partition: 1, Generation: 1}})
+	must(t, errors.Join(r.store.SetTopic(replica.Topic{Name: orders, ID: ordersID, Partitions: 3}), r.store.Sync()))
 	first := r.live().dial().metadata()
 	equal(t, "address", fmt.Sprintf("%s:%d", first.Brokers[0].Host, first.Brokers[0].Port), r.server.Addr())
 	equal(t, "cluster id", text(first.ClusterID), "source")
@@ -47,7 +48,7 @@ func TestEmptyCleanupPolicyIsServedAsKafkaHadIt(t *testing.T) {
 	for source, own := range map[kmsg.ConfigSource]map[string]string{
 		kmsg.ConfigSourceDefaultConfig: nil, kmsg.ConfigSourceDynamicTopicConfig: {"cleanup.policy": ""},
 	} {
-		got := topicConfigs(store.Topic{CleanupPolicy: "none", Config: own}, []string{"cleanup.policy"})[0]
+		got := topicConfigs(replica.Topic{CleanupPolicy: "none", Config: own}, []string{"cleanup.policy"})[0]
 		equal(t, "value", *got.Value, "")
 		equal(t, "source", got.Source, source)
 	}

@@ -5,7 +5,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/logread"
 )
 
 // The timestamps of ListOffsets that are not times.
@@ -41,7 +41,7 @@ func (c *connection) listOffsets(now *snapshot, request *kmsg.ListOffsetsRequest
 }
 
 // find returns the offset that ListOffsets asks for and its timestamp. Either may be -1.
-func (p partition) find(view *store.View, timestamp, limit int64) (offset, found int64, err error) {
+func (p partition) find(view logread.Reader, timestamp, limit int64) (offset, found int64, err error) {
 	switch timestamp {
 	case latestOffset:
 		return limit, checkpoint.Unknown, nil
@@ -53,7 +53,7 @@ func (p partition) find(view *store.View, timestamp, limit int64) (offset, found
 	return p.firstAt(view, timestamp, limit)
 }
 
-func (p partition) firstAt(view *store.View, timestamp, limit int64) (offset, found int64, err error) {
+func (p partition) firstAt(view logread.Reader, timestamp, limit int64) (offset, found int64, err error) {
 	if p.start < limit {
 		log := p.log
 		log.LogStart, log.BatchEnd, log.LogEnd = p.start, limit, limit
@@ -65,7 +65,7 @@ func (p partition) firstAt(view *store.View, timestamp, limit int64) (offset, fo
 }
 
 // newest tries the log's highest timestamp, and bisects if the record that has it is not on show.
-func (p partition) newest(view *store.View, limit int64) (offset, found int64, err error) {
+func (p partition) newest(view logread.Reader, limit int64) (offset, found int64, err error) {
 	offset, found = checkpoint.Unknown, checkpoint.Unknown
 	for high, guess := p.log.MaxTimestamp, p.log.MaxTimestamp; found < high; guess = found + 1 + (high-found-1)/2 {
 		at, stamp, err := p.firstAt(view, guess, limit)

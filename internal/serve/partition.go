@@ -2,20 +2,20 @@ package serve
 
 import (
 	"replicate.example/replicate/epochcache"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/replica"
 )
 
 const readCommitted = 1 // The isolation level, as requests give it.
 
 // partition is a log as clients see it. The zero value is an empty one.
 type partition struct {
-	log                store.Log
+	log                replica.Log
 	start, stable, end int64 // Never decreasing left to right.
 	epoch              int32 // The leader epoch given out: no batch has a higher one.
 }
 
 // fixedPartition has no source to wait for, so all of it is stable.
-func fixedPartition(log store.Log, from, to int64) partition {
+func fixedPartition(log replica.Log, from, to int64) partition {
 	end := min(to, log.BatchEnd)
 	return partition{log, min(from, end), end, end, max(0, log.Epochs.LatestEpoch())}
 }
@@ -23,7 +23,7 @@ func fixedPartition(log store.Log, from, to int64) partition {
 // livePartition ends at its last batch, because no fetch could take a client across a gap beyond that.
 // The floor is above the epochs of what was cut from the log: as after an election, clients then check
 // their position.
-func livePartition(log store.Log, floor int32) partition {
+func livePartition(log replica.Log, floor int32) partition {
 	return partition{log, log.LogStart, min(log.LastStableOffset(), log.BatchEnd), log.BatchEnd, max(floor, log.Epochs.LatestEpoch())}
 }
 

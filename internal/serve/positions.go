@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/replica"
 )
 
 const (
@@ -19,7 +19,7 @@ const (
 )
 
 // positions is one group's offsets. They go by log, so that a new generation starts without them.
-type positions = map[store.LogID]store.GroupOffset
+type positions = map[replica.LogID]replica.GroupOffset
 
 // savedPositions returns the saved offsets by group, each moved to the nearer end if it is not on show.
 // Outside those ends it would have the client reset itself, and perhaps skip everything.
@@ -138,7 +138,7 @@ func (c *connection) offsetCommit(now *snapshot, request *kmsg.OffsetCommitReque
 			if refused != nil {
 				problem = refused
 			} else if p.held() {
-				problem = g.commit(p.log.ID, store.GroupOffset{Offset: commit.Offset, Metadata: text(commit.Metadata)})
+				problem = g.commit(p.log.ID, replica.GroupOffset{Offset: commit.Offset, Metadata: text(commit.Metadata)})
 			}
 			out.Partitions = append(out.Partitions, kmsg.OffsetCommitResponseTopicPartition{Partition: commit.Partition, ErrorCode: code(problem)})
 		}
@@ -158,7 +158,7 @@ func (g *group) mayCommit(request *kmsg.OffsetCommitRequest) *kerr.Error {
 	return problem
 }
 
-func (g *group) commit(log store.LogID, offset store.GroupOffset) *kerr.Error {
+func (g *group) commit(log replica.LogID, offset replica.GroupOffset) *kerr.Error {
 	old, again := g.commits[log]
 	growth := len(offset.Metadata) - len(old.Metadata)
 	if !again {

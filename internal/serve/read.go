@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"replicate.example/replicate/internal/kafka/batch"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/replica"
 )
 
 const zstd = 4
@@ -73,7 +73,7 @@ func (f *fetching) send(p part, answer *kmsg.FetchResponseTopicPartition) {
 		return
 	}
 	if f.parts == nil {
-		f.parts = map[store.LogID]part{}
+		f.parts = map[replica.LogID]part{}
 	}
 	f.parts[p.log.ID] = p
 }
@@ -93,12 +93,12 @@ func (f *fetching) reportGaps(p partition, from, to int64) {
 type abortList struct {
 	end        int64 // Of the partition. A marker beyond it does not count.
 	list       []kmsg.FetchResponseTopicPartitionAbortedTransaction
-	hiding     map[int64]store.Transaction // By producer.
-	unfinished []store.Transaction
+	hiding     map[int64]replica.Transaction // By producer.
+	unfinished []replica.Transaction
 }
 
 // admit takes the next batch, or returns false if the reply must end before it.
-func (a *abortList) admit(b batch.Batch, t store.Transaction) bool {
+func (a *abortList) admit(b batch.Batch, t replica.Transaction) bool {
 	if !b.Transactional() {
 		return true
 	}
@@ -106,10 +106,10 @@ func (a *abortList) admit(b batch.Batch, t store.Transaction) bool {
 	if hiding && current != t {
 		return false
 	}
-	unfinished := t.Outcome == store.Unfinished || t.EndOffset > a.end
-	if !hiding && (unfinished || t.Outcome != store.Committed) {
+	unfinished := t.Outcome == replica.Unfinished || t.EndOffset > a.end
+	if !hiding && (unfinished || t.Outcome != replica.Committed) {
 		if a.hiding == nil {
-			a.hiding = map[int64]store.Transaction{}
+			a.hiding = map[int64]replica.Transaction{}
 		}
 		a.hiding[t.ProducerID] = t
 		a.list = append(a.list, kmsg.FetchResponseTopicPartitionAbortedTransaction{ProducerID: t.ProducerID, FirstOffset: t.FirstOffset})
@@ -117,7 +117,7 @@ func (a *abortList) admit(b batch.Batch, t store.Transaction) bool {
 			a.unfinished = append(a.unfinished, t)
 		}
 	}
-	if t.Outcome == store.Aborted && b.Control() && b.End() == t.EndOffset {
+	if t.Outcome == replica.Aborted && b.Control() && b.End() == t.EndOffset {
 		delete(a.hiding, t.ProducerID)
 	}
 	return true

@@ -20,9 +20,11 @@ import (
 
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/internal/kafka/batch"
+	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/testing/batchtest"
-	"replicate.example/replicate/store"
 )
 
 const (
@@ -68,8 +70,8 @@ func await(tb testing.TB, what string, condition func() bool) {
 // rig is a store with the log orders-0, and the latest server over it.
 type rig struct {
 	tb      testing.TB
-	store   *store.Store
-	log     store.Log
+	store   *logstore.Store
+	log     replica.Log
 	commits Commits
 	options Options
 	server  *Server
@@ -82,13 +84,13 @@ func newRig(tb testing.TB, specs ...batchtest.Spec) *rig {
 	tb.Helper()
 	r := &rig{tb: tb, options: Options{Listen: "127.0.0.1:0"}}
 	var err error
-	r.store, err = store.Open(tb.TempDir(), store.Options{
-		Compression: store.CompressionNone, Memory: 16 << 20, MinFree: 1, OnCommit: func(time.Duration) { r.commits.Notify() },
+	r.store, err = logstore.Open(tb.TempDir(), logstore.Options{
+		Compression: logstore.CompressionNone, Memory: 16 << 20, MinFree: 1, OnCommit: func(time.Duration) { r.commits.Notify() },
 	})
 	must(tb, err)
 	tb.Cleanup(func() { must(tb, r.store.Close()) })
 	must(tb, r.store.SetClusterID("source"))
-	r.log = r.create(store.LogSpec{Identity: checkpoint.Identity{Topic: orders, Generation: 1, TopicID: ordersID}})
+	r.log = r.create(logstore.LogSpec{Identity: checkpoint.Identity{Topic: orders, Generation: 1, TopicID: ordersID}})
 	r.append(specs...)
 	return r
 }
@@ -111,20 +113,20 @@ func (r *rig) awaitLog(phrase string) {
 func (r *rig) logger() *slog.Logger { return slog.New(slog.NewTextHandler(r, nil)) }
 
 // durable takes the result of a change to the store.
-func (r *rig) durable(log store.Log, err error) store.Log {
+func (r *rig) durable(log replica.Log, err error) replica.Log {
 	r.tb.Helper()
 	must(r.tb, errors.Join(err, r.store.Sync()))
 	return log
 }
 
-func (r *rig) create(n store.LogSpec) store.Log { return r.durable(r.store.Create(n)) }
+func (r *rig) create(n logstore.LogSpec) replica.Log { return r.durable(r.store.Create(n)) }
 
 func (r *rig) append(specs ...batchtest.Spec) {
-	r.durable(r.store.Append(r.log.ID, store.Append{Batches: batchtest.Join(specs...)}))
+	r.durable(r.store.Append(r.log.ID, logstore.Append{Batches: batchtest.Join(specs...)}))
 }
 
-func (r *rig) save(offsets ...store.GroupOffset) {
-	must(r.tb, r.store.SaveGroupOffsets(map[store.LogID][]store.GroupOffset{r.log.ID: offsets}))
+func (r *rig) save(offsets ...replica.GroupOffset) {
+	must(r.tb, r.store.SaveGroupOffsets(map[replica.LogID][]replica.GroupOffset{r.log.ID: offsets}))
 }
 
 func (r *rig) start(source *Source) *rig {
@@ -150,7 +152,7 @@ func (r *rig) fixedSource(offsets string, groupsAt time.Time) *Source {
 	return r.sourceOf(view, offsets, groupsAt)
 }
 
-func (r *rig) sourceOf(view *store.View, offsets string, groupsAt time.Time) *Source {
+func (r *rig) sourceOf(view logread.Reader, offsets string, groupsAt time.Time) *Source {
 	r.tb.Helper()
 	logs, err := view.Logs()
 	must(r.tb, err)

@@ -6,16 +6,18 @@ import (
 	"sync"
 	"time"
 
+	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/logread/selection"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/replica"
 )
 
 // Source is what a server shows: a store as it stood once, or one that is being written.
 type Source struct {
-	view     *store.View // Of a fixed source.
+	view     logread.Reader // Of a fixed source.
 	groupsAt time.Time
 
-	store   *store.Store // Of a live one.
+	store   *logstore.Store // Of a live one.
 	commits *Commits
 
 	mu      sync.Mutex
@@ -25,13 +27,13 @@ type Source struct {
 
 // Selection is the part of a store that a fixed source shows.
 type Selection struct {
-	Logs     []store.Log // At most one for each partition.
+	Logs     []replica.Log // At most one for each partition.
 	Range    selection.Range
 	GroupsAt time.Time // If set, groups start from the offsets that they had then.
 }
 
 // Fixed shows a view, which must stay open as long as the server. It warns of what is missing or hidden.
-func Fixed(view *store.View, selected Selection, logger *slog.Logger) (*Source, error) {
+func Fixed(view logread.Reader, selected Selection, logger *slog.Logger) (*Source, error) {
 	if len(selected.Logs) == 0 {
 		return nil, errors.New("the store holds no partitions yet: run replicate mirror first")
 	}
@@ -41,7 +43,7 @@ func Fixed(view *store.View, selected Selection, logger *slog.Logger) (*Source, 
 	}
 	var partitions []partition
 	for _, log := range selected.Logs {
-		from, to, err := selected.Range.Resolve(view, log, store.ReadCommitted)
+		from, to, err := selected.Range.Resolve(view, log, replica.ReadCommitted)
 		if err != nil {
 			return nil, err
 		}
@@ -71,16 +73,16 @@ const (
 	unfinishedMessage = "a transaction is unfinished at the end of the selection, and counts as aborted"
 )
 
-func gapAttributes(log store.Log, gap store.Gap) []any {
+func gapAttributes(log replica.Log, gap replica.Gap) []any {
 	return []any{"topic", log.Topic, "partition", log.Partition, "start_offset", gap.StartOffset, "end_offset", gap.EndOffset, "reason", gap.Reason}
 }
 
-func unfinishedAttributes(log store.Log, producerID, firstOffset int64) []any {
+func unfinishedAttributes(log replica.Log, producerID, firstOffset int64) []any {
 	return []any{"topic", log.Topic, "partition", log.Partition, "producer_id", producerID, "first_offset", firstOffset}
 }
 
 // Live shows the newest generation of everything in a store, whose OnCommit must call commits.Notify.
-func Live(s *store.Store, commits *Commits) *Source { return &Source{store: s, commits: commits} }
+func Live(s *logstore.Store, commits *Commits) *Source { return &Source{store: s, commits: commits} }
 
 // Commits wakes the fetches that wait for a live store. The zero value is ready.
 type Commits struct {

@@ -5,13 +5,13 @@ import (
 
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/internal/kafka/batch"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/replica"
 )
 
 // shown returns the bytes to send for a batch, or nil if there are none. A client passes over the
 // records before the offset that it asked for, but over no others. So a batch in which the selection
 // or a gap ends is written anew without them.
-func shown(b store.Batch, fetchOffset int64) (batch.Batch, error) {
+func shown(b replica.Batch, fetchOffset int64) (batch.Batch, error) {
 	raw := batch.Batch(b.Data)
 	if b.EndOffset == raw.End() {
 		if base, known := raw.BaseOffset(); b.StartOffset <= fetchOffset || b.StartOffset <= base && known {

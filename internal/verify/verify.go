@@ -8,9 +8,11 @@ import (
 	"slices"
 
 	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/logread"
+	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/ui/units"
 	"replicate.example/replicate/internal/verify/source"
-	"replicate.example/replicate/store"
 )
 
 // Result says what a finding is.
@@ -34,8 +36,8 @@ type Finding struct {
 }
 
 // Repair mends a store from its source. Without one it gives damaged ranges up, but only if the source is gone.
-func Repair(ctx context.Context, s *store.Store, cluster *source.Cluster, sourceGone bool) (findings []Finding, err error) {
-	var refetch store.RefetchFunc = func(context.Context, store.Log, int64, int64) ([]byte, bool, error) {
+func Repair(ctx context.Context, s *logstore.Store, cluster *source.Cluster, sourceGone bool) (findings []Finding, err error) {
+	var refetch logstore.RefetchFunc = func(context.Context, replica.Log, int64, int64) ([]byte, bool, error) {
 		if sourceGone {
 			return nil, false, nil
 		}
@@ -56,7 +58,7 @@ func Repair(ctx context.Context, s *store.Store, cluster *source.Cluster, source
 }
 
 // Check reads the index and the logs, and compares them with the cluster unless that is nil.
-func Check(ctx context.Context, view *store.View, logs []store.Log, cluster *source.Cluster) (findings []Finding, err error) {
+func Check(ctx context.Context, view logread.Reader, logs []replica.Log, cluster *source.Cluster) (findings []Finding, err error) {
 	if err := view.VerifyIndex(); err != nil {
 		findings = append(findings, Finding{Result: Damaged, Problem: err.Error()})
 	}

@@ -9,13 +9,13 @@ import (
 	"time"
 
 	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/ui/units"
-	"replicate.example/replicate/store"
 )
 
 // OneGeneration picks logs as Filter.Select does, but will not choose between generations, nor pass
 // over a partition that the user may be counting on.
-func OneGeneration(f selection.Filter, all []store.Log) ([]store.Log, error) {
+func OneGeneration(f selection.Filter, all []replica.Log) ([]replica.Log, error) {
 	logs, err := f.Select(all)
 	if err != nil {
 		return nil, err
@@ -40,21 +40,21 @@ func OneGeneration(f selection.Filter, all []store.Log) ([]store.Log, error) {
 }
 
 // checkGeneration fails if a generation's number drops a partition, as each counts its own generations.
-func checkGeneration(f selection.Filter, chosen, all []store.Log) error {
+func checkGeneration(f selection.Filter, chosen, all []replica.Log) error {
 	if f.Generation <= 0 || f.SetAside != "" {
 		return nil
 	}
 	number := f.Generation
 	f.Generation = 0
 	candidates, err := f.Select(all)
-	byTopic := map[string][]store.Log{}
+	byTopic := map[string][]replica.Log{}
 	for _, logs := range ByTopic(chosen) {
 		byTopic[logs[0].Topic] = logs
 	}
 	for _, log := range candidates {
 		kept := byTopic[log.Topic]
 		otherIncarnation := len(kept) > 0 && (kept[0].TopicID != log.TopicID || kept[0].ClusterID != log.ClusterID)
-		if !otherIncarnation && !slices.ContainsFunc(kept, func(k store.Log) bool { return k.Partition == log.Partition }) {
+		if !otherIncarnation && !slices.ContainsFunc(kept, func(k replica.Log) bool { return k.Partition == log.Partition }) {
 			return fmt.Errorf("%s-%d has no generation %d, and would be left out: use --generation newest, or narrow -t and -p", log.Topic, log.Partition, number)
 		}
 	}
@@ -62,7 +62,7 @@ func checkGeneration(f selection.Filter, chosen, all []store.Log) error {
 }
 
 // lacking returns the partitions of which there is no log.
-func lacking(partitions []int32, logs []store.Log) []int32 {
+func lacking(partitions []int32, logs []replica.Log) []int32 {
 	held := map[int32]bool{}
 	for _, log := range logs {
 		held[log.Partition] = true
@@ -71,8 +71,8 @@ func lacking(partitions []int32, logs []store.Log) []int32 {
 }
 
 // Shortfalls says where one topic's excerpts hold less than the source did, or than the range asks for.
-func Shortfalls(saved store.Topic, excerpts []Excerpt, r selection.Range) (notes []string) {
-	var logs []store.Log
+func Shortfalls(saved replica.Topic, excerpts []Excerpt, r selection.Range) (notes []string) {
+	var logs []replica.Log
 	for _, e := range excerpts {
 		log := e.Log
 		if logs = append(logs, log); r.Outside(log) {

@@ -9,17 +9,17 @@ import (
 
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/internal/logread/selection"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/replica"
 )
 
 func TestOneGenerationDropsNothingUnasked(t *testing.T) {
-	var all []store.Log
+	var all []replica.Log
 	for i, id := range []checkpoint.Identity{
 		{Topic: "once", Generation: 1},
 		{Topic: "recreated", Generation: 1}, {Topic: "recreated", Generation: 2, TopicID: checkpoint.TopicID{2}}, {Topic: "recreated", Partition: 1, Generation: 1},
 		{Topic: "replaced", Generation: 1}, {Topic: "replaced", Generation: 2}, {Topic: "replaced", Partition: 1, Generation: 1},
 	} {
-		all = append(all, store.Log{ID: store.LogID(int(id.Generation)*10 + i), Identity: id})
+		all = append(all, replica.Log{ID: replica.LogID(int(id.Generation)*10 + i), Identity: id})
 	}
 	for _, c := range []struct {
 		filter selection.Filter
@@ -36,7 +36,7 @@ func TestOneGenerationDropsNothingUnasked(t *testing.T) {
 		{selection.Filter{Topics: []string{"once"}, Partitions: []int32{0, 7}}, "-p names 7,"},
 	} {
 		logs, err := OneGeneration(c.filter, all)
-		var ids []store.LogID
+		var ids []replica.LogID
 		for _, log := range logs {
 			ids = append(ids, log.ID)
 		}
@@ -51,7 +51,7 @@ func TestOneGenerationDropsNothingUnasked(t *testing.T) {
 }
 
 func TestShortfalls(t *testing.T) {
-	log := store.Log{Identity: checkpoint.Identity{Topic: "t", Partition: 1, Generation: 1}, Checkpoint: checkpoint.Checkpoint{
+	log := replica.Log{Identity: checkpoint.Identity{Topic: "t", Partition: 1, Generation: 1}, Checkpoint: checkpoint.Checkpoint{
 		LogStart: 5, LogEnd: 10, Status: checkpoint.Status{SourceHighWatermark: 30, ContactedAt: time.Unix(0, 0)},
 	}}
 	const behind = "t-1 is incomplete: at 1970-01-01T00:00:00Z the source had 20 more offsets from 10 on, which new producers will use again"
@@ -68,7 +68,7 @@ func TestShortfalls(t *testing.T) {
 		{"6:8", 6, 8, 4, []string{"t had 4 partitions, and nothing goes into 0,2-3: not selected, or not in the store"}},
 	} {
 		r, err := selection.ParseRange(c.offsets, "", time.Now())
-		got := Shortfalls(store.Topic{Name: "t", Partitions: c.partitions}, []Excerpt{{log, c.from, c.to}}, r)
+		got := Shortfalls(replica.Topic{Name: "t", Partitions: c.partitions}, []Excerpt{{log, c.from, c.to}}, r)
 		if !slices.Equal(got, c.want) || err != nil {
 			t.Errorf("-o %q gives %q, %v; want %q", c.offsets, got, err, c.want)
 		}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/replica"
 )
 
 // EmptyList stands for a setting whose value is empty, as in kafka-configs.sh. That is not the same as
@@ -26,7 +26,7 @@ func ToKafka(value string) string {
 }
 
 // Overrides returns the saved settings that a new topic should have.
-func Overrides(saved store.Topic) map[string]string {
+func Overrides(saved replica.Topic) map[string]string {
 	own := map[string]string{}
 	for key, value := range saved.Config {
 		if !strings.HasSuffix(key, ".replication.throttled.replicas") { // These name brokers of the old cluster.
@@ -37,7 +37,7 @@ func Overrides(saved store.Topic) map[string]string {
 }
 
 // CleanupPolicy returns the policy that was in force, perhaps as the cluster's default, or "" if it was never saved.
-func CleanupPolicy(saved store.Topic) string {
+func CleanupPolicy(saved replica.Topic) string {
 	if saved.CleanupPolicy == "none" {
 		return EmptyList
 	}

@@ -9,24 +9,25 @@ import (
 	"slices"
 
 	"replicate.example/replicate/internal/kafka/batch"
+	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/logread/selection"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/replica"
 )
 
 // Excerpt is the offsets of one log from From up to To.
 type Excerpt struct {
-	Log      store.Log
+	Log      replica.Log
 	From, To int64
 }
 
 // Of resolves a range in a log.
-func Of(view *store.View, log store.Log, r selection.Range) (Excerpt, error) {
-	from, to, err := r.Resolve(view, log, store.ReadCommitted)
+func Of(view logread.Reader, log replica.Log, r selection.Range) (Excerpt, error) {
+	from, to, err := r.Resolve(view, log, replica.ReadCommitted)
 	return Excerpt{log, from, to}, advise(err)
 }
 
 // Gaps describes the gaps in the excerpt. Unless they are allowed, the first is an error.
-func (e Excerpt) Gaps(view *store.View, allowed bool) (notes []string, err error) {
+func (e Excerpt) Gaps(view logread.Reader, allowed bool) (notes []string, err error) {
 	if e.From == e.To {
 		return nil, nil
 	}
@@ -46,7 +47,7 @@ type Batch struct {
 	StartOffset, EndOffset int64 // As in store.Batch.
 
 	// Transaction is Unfinished if it ends after the excerpt, whatever came of it then.
-	Transaction store.Transaction
+	Transaction replica.Transaction
 }
 
 // Whole reports whether the batch is of format 2 and lies wholly in the excerpt.
@@ -56,7 +57,7 @@ func (b Batch) Whole() bool {
 }
 
 // Batches yields the excerpt's batches, each valid until the next. Any error ends it, damage included.
-func (e Excerpt) Batches(ctx context.Context, view *store.View) iter.Seq2[Batch, error] {
+func (e Excerpt) Batches(ctx context.Context, view logread.Reader) iter.Seq2[Batch, error] {
 	return func(yield func(Batch, error) bool) {
 		for b, err := range view.Batches(e.Log, e.From, e.To) {
 			if err == nil {
@@ -66,8 +67,8 @@ func (e Excerpt) Batches(ctx context.Context, view *store.View) iter.Seq2[Batch,
 				yield(Batch{}, advise(err))
 				return
 			}
-			if b.Transaction.EndOffset > e.To && b.Transaction.Outcome != store.Undecided {
-				b.Transaction.Outcome = store.Unfinished
+			if b.Transaction.EndOffset > e.To && b.Transaction.Outcome != replica.Undecided {
+				b.Transaction.Outcome = replica.Unfinished
 			}
 			if !yield(Batch{b.Data, b.StartOffset, b.EndOffset, b.Transaction}, nil) {
 				return
@@ -82,7 +83,7 @@ func (e Excerpt) Undecodable(b Batch, err error) error {
 }
 
 func advise(err error) error {
-	if errors.As(err, new(*store.DamageError)) {
+	if errors.As(err, new(*replica.DamageError)) {
 		return fmt.Errorf("%w\nSelect around it with -o, or copy the store's directory and run replicate verify --repair on the copy", err)
 	}
 	return err
@@ -96,8 +97,8 @@ type Unsettled struct {
 }
 
 // Observe notes a batch of data.
-func (u *Unsettled) Observe(t store.Transaction) {
-	if t.Outcome != store.Unfinished && t.Outcome != store.Undecided {
+func (u *Unsettled) Observe(t replica.Transaction) {
+	if t.Outcome != replica.Unfinished && t.Outcome != replica.Undecided {
 		return
 	}
 	if first, seen := u.last[t.ProducerID]; seen && first == t.FirstOffset {
@@ -106,7 +107,7 @@ func (u *Unsettled) Observe(t store.Transaction) {
 	if u.last == nil {
 		u.last = map[int64]int64{}
 	}
-	if u.last[t.ProducerID] = t.FirstOffset; t.Outcome == store.Unfinished {
+	if u.last[t.ProducerID] = t.FirstOffset; t.Outcome == replica.Unfinished {
 		u.Unfinished++
 	} else {
 		u.Undecided++
@@ -114,7 +115,7 @@ func (u *Unsettled) Observe(t store.Transaction) {
 }
 
 // Notes tells the user about them.
-func (u Unsettled) Notes(log store.Log) (notes []string) {
+func (u Unsettled) Notes(log replica.Log) (notes []string) {
 	if u.Unfinished > 0 {
 		notes = append(notes, fmt.Sprintf("%s: transactions still open at the end of the selection count as aborted (%d)", log.Identity, u.Unfinished))
 	}
@@ -125,9 +126,9 @@ func (u Unsettled) Notes(log store.Log) (notes []string) {
 }
 
 // ByTopic divides logs, which are in a view's order, by topic.
-func ByTopic(logs []store.Log) (topics [][]store.Log) {
+func ByTopic(logs []replica.Log) (topics [][]replica.Log) {
 	for len(logs) > 0 {
-		n := slices.IndexFunc(logs, func(l store.Log) bool { return l.Topic != logs[0].Topic })
+		n := slices.IndexFunc(logs, func(l replica.Log) bool { return l.Topic != logs[0].Topic })
 		if n < 0 {
 			n = len(logs)
 		}

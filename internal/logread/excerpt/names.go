@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/replica"
 )
 
 // Renames maps stored topics to their new names.
@@ -38,7 +38,7 @@ func ParseRenames(values []string) (Renames, error) {
 func (r Renames) Of(topic string) string { return cmp.Or(r[topic], topic) }
 
 // Check makes sure that every rename applies, and that each topic gets a legal name of its own.
-func (r Renames) Check(logs []store.Log) error {
+func (r Renames) Check(logs []replica.Log) error {
 	sources := map[string]string{}
 	for _, log := range logs {
 		name := r.Of(log.Topic)

@@ -4,12 +4,13 @@ import (
 	"fmt"
 
 	"replicate.example/replicate/internal/kafka/batch"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/logread"
+	"replicate.example/replicate/internal/replica"
 )
 
 // lastRecords finds the nth record before an offset. Markers and holes take offsets too, so it
 // counts through ever wider windows.
-func lastRecords(view *store.View, log store.Log, end, n int64, isolation store.Isolation) (int64, error) {
+func lastRecords(view logread.Reader, log replica.Log, end, n int64, isolation replica.Isolation) (int64, error) {
 	for width := n; n > 0 && end > log.LogStart; width = min(2*width, 1<<61) {
 		start := end - min(width, end-log.LogStart)
 		count, err := countRecords(view, log, start, end, isolation)
@@ -17,7 +18,7 @@ func lastRecords(view *store.View, log store.Log, end, n int64, isolation store.
 			return 0, err
 		}
 		if count > n {
-			for record, err := range view.Records(log, start, end, isolation) {
+			for record, err := range logread.Records(view, log, start, end, isolation) {
 				if count--; err != nil || count < n {
 					return record.Offset, err
 				}
@@ -29,8 +30,8 @@ func lastRecords(view *store.View, log store.Log, end, n int64, isolation store.
 }
 
 // countRecords counts what View.Records yields. It decodes only the batches whose headers do not tell.
-func countRecords(view *store.View, log store.Log, from, to int64, isolation store.Isolation) (count int64, err error) {
-	if isolation == store.ReadCommitted {
+func countRecords(view logread.Reader, log replica.Log, from, to int64, isolation replica.Isolation) (count int64, err error) {
+	if isolation == replica.ReadCommitted {
 		to = min(to, log.LastStableOffset())
 	}
 	for b, err := range view.Batches(log, from, to) {
@@ -39,7 +40,7 @@ func countRecords(view *store.View, log store.Log, from, to int64, isolation sto
 		}
 		raw := batch.Batch(b.Data)
 		switch base, _ := raw.BaseOffset(); {
-		case raw.Control() || isolation == store.ReadCommitted && b.Transaction.Outcome != store.Committed:
+		case raw.Control() || isolation == replica.ReadCommitted && b.Transaction.Outcome != replica.Committed:
 		case raw.Count() >= 0 && b.StartOffset == base && b.EndOffset == raw.End():
 			count += int64(raw.Count())
 		default:

@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/ui/nearest"
-	"replicate.example/replicate/store"
 )
 
 // Filter picks logs by topic, partition and generation. The zero value picks all but set-aside tails.
@@ -144,13 +144,15 @@ func (f Filter) Narrows() bool {
 }
 
 // Select returns the logs that the filter takes, in every generation. Naming what is not there is an error.
-func (f Filter) Select(all []store.Log) ([]store.Log, error) { return f.pick(all, false) }
+func (f Filter) Select(all []replica.Log) ([]replica.Log, error) { return f.pick(all, false) }
 
 // WithTails is Select, but also takes the tails that were set aside from those logs.
-func (f Filter) WithTails(all []store.Log) ([]store.Log, error) { return f.pick(all, f.SetAside == "") }
+func (f Filter) WithTails(all []replica.Log) ([]replica.Log, error) {
+	return f.pick(all, f.SetAside == "")
+}
 
-func (f Filter) pick(all []store.Log, withTails bool) ([]store.Log, error) {
-	var logs []store.Log
+func (f Filter) pick(all []replica.Log, withTails bool) ([]replica.Log, error) {
+	var logs []replica.Log
 	var topics []string
 	for _, log := range all {
 		topics = append(topics, log.Topic)
@@ -174,7 +176,7 @@ func (f Filter) pick(all []store.Log, withTails bool) ([]store.Log, error) {
 		return nil, errors.New("no log in the store matches this selection: replicate offsets lists them")
 	}
 	for _, topic := range f.Topics {
-		if !slices.ContainsFunc(logs, func(log store.Log) bool { return log.Topic == topic }) {
+		if !slices.ContainsFunc(logs, func(log replica.Log) bool { return log.Topic == topic }) {
 			return nil, fmt.Errorf("-t names %q, and -p, --generation or --set-aside leaves out all its logs: replicate offsets lists them", topic)
 		}
 	}
@@ -182,7 +184,7 @@ func (f Filter) pick(all []store.Log, withTails bool) ([]store.Log, error) {
 }
 
 // Newest is Select, but takes only each partition's newest generation unless the filter names one.
-func (f Filter) Newest(all []store.Log) ([]store.Log, error) {
+func (f Filter) Newest(all []replica.Log) ([]replica.Log, error) {
 	f.Generation = cmp.Or(f.Generation, NewestGeneration)
 	return f.Select(all)
 }
@@ -194,8 +196,8 @@ type topicPartition struct {
 
 // keepNewest drops the logs of earlier generations, and their tails. A partition that only an
 // earlier incarnation of its topic had is dropped too, unless it is named.
-func (f Filter) keepNewest(logs, all []store.Log) []store.Log {
-	latest, newest := map[string]store.Log{}, map[topicPartition]int32{}
+func (f Filter) keepNewest(logs, all []replica.Log) []replica.Log {
+	latest, newest := map[string]replica.Log{}, map[topicPartition]int32{}
 	for _, log := range all {
 		if log.SetAside != "" {
 			continue
@@ -205,7 +207,7 @@ func (f Filter) keepNewest(logs, all []store.Log) []store.Log {
 			latest[log.Topic] = log
 		}
 	}
-	return slices.DeleteFunc(logs, func(log store.Log) bool {
+	return slices.DeleteFunc(logs, func(log replica.Log) bool {
 		last := latest[log.Topic]
 		outlived := log.Generation < last.Generation && (log.TopicID != last.TopicID || log.ClusterID != last.ClusterID)
 		return log.Generation != newest[topicPartition{log.Topic, log.Partition}] || outlived && len(f.Partitions) == 0
@@ -214,10 +216,10 @@ func (f Filter) keepNewest(logs, all []store.Log) []store.Log {
 
 // Events returns the events that the filter takes. They outlive their logs, so a name is a mistake
 // only if it finds neither.
-func (f Filter) Events(all []store.Event, logs []store.Log) (events []store.Event, err error) {
+func (f Filter) Events(all []replica.Event, logs []replica.Log) (events []replica.Event, err error) {
 	logs, err = f.Select(logs)
 	for _, e := range all {
-		ofLog := func(l store.Log) bool {
+		ofLog := func(l replica.Log) bool {
 			return l.Topic == e.Topic && l.Partition == e.Partition && l.Generation == e.Generation
 		}
 		if f.matches(e.Topic, e.Partition, e.Generation) && (f.Generation != NewestGeneration || slices.ContainsFunc(logs, ofLog)) {

@@ -8,9 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"replicate.example/replicate/fetcher"
+	"replicate.example/replicate/internal/follower"
+	"replicate.example/replicate/internal/logread"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/ui/units"
-	"replicate.example/replicate/store"
 )
 
 type boundKind int8
@@ -136,14 +137,14 @@ func parseTime(text string, now, since time.Time) (time.Time, bool) {
 }
 
 // Start returns the range as the place where a new log starts.
-func (r Range) Start() (fetcher.Start, error) {
+func (r Range) Start() (follower.Start, error) {
 	switch {
 	case r.to.kind != unbounded:
-		return fetcher.Start{}, fmt.Errorf("-o gives a mirror its start, not an end: use --once to stop at the present end")
+		return follower.Start{}, fmt.Errorf("-o gives a mirror its start, not an end: use --once to stop at the present end")
 	case r.from.kind == atTime:
-		return fetcher.Start{Time: time.UnixMilli(r.from.value)}, nil
+		return follower.Start{Time: time.UnixMilli(r.from.value)}, nil
 	}
-	return fetcher.Start{Offset: r.from.value, FromEnd: r.from.kind == fromEnd}, nil
+	return follower.Start{Offset: r.from.value, FromEnd: r.from.kind == fromEnd}, nil
 }
 
 // Until returns the time of --until, or else the zero time.
@@ -161,13 +162,13 @@ func (r Range) AtEnd() bool { return r == Range{from: bound{fromEnd, 0}} }
 func (r Range) Relative() bool { return r.from.kind == fromEnd }
 
 // Outside reports whether the range starts at an offset that the log does not have.
-func (r Range) Outside(log store.Log) bool {
+func (r Range) Outside(log replica.Log) bool {
 	return r.from.kind == atOffset && (r.from.value < log.LogStart || r.from.value > log.LogEnd)
 }
 
 // Resolve returns the range's first offset in a log, and the offset after its last.
 // The isolation level says which records count towards -N.
-func (r Range) Resolve(view *store.View, log store.Log, isolation store.Isolation) (from, to int64, err error) {
+func (r Range) Resolve(view logread.Reader, log replica.Log, isolation replica.Isolation) (from, to int64, err error) {
 	byTime := func(timestamp int64) (int64, error) {
 		offset, _, err := view.OffsetForTime(log, timestamp)
 		return offset, err
@@ -176,11 +177,11 @@ func (r Range) Resolve(view *store.View, log store.Log, isolation store.Isolatio
 }
 
 // ResolveOffsets is Resolve for a log that is not in a store. There -N counts offsets, not records.
-func (r Range) ResolveOffsets(log store.Log, byTime func(timestamp int64) (int64, error)) (from, to int64, err error) {
+func (r Range) ResolveOffsets(log replica.Log, byTime func(timestamp int64) (int64, error)) (from, to int64, err error) {
 	return r.resolve(log, byTime, func(end, n int64) (int64, error) { return max(end-n, log.LogStart), nil })
 }
 
-func (r Range) resolve(log store.Log, byTime func(int64) (int64, error), back func(end, n int64) (int64, error)) (from, to int64, err error) {
+func (r Range) resolve(log replica.Log, byTime func(int64) (int64, error), back func(end, n int64) (int64, error)) (from, to int64, err error) {
 	from, to = log.LogStart, log.LogEnd
 	for _, b := range []bound{r.to, r.until} {
 		if b.kind != unbounded {
@@ -200,7 +201,7 @@ func (r Range) resolve(log store.Log, byTime func(int64) (int64, error), back fu
 	return min(from, to), to, err
 }
 
-func (b bound) resolve(log store.Log, byTime func(int64) (int64, error)) (int64, error) {
+func (b bound) resolve(log replica.Log, byTime func(int64) (int64, error)) (int64, error) {
 	if b.kind == atTime {
 		return byTime(b.value)
 	}

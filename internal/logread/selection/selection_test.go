@@ -8,8 +8,10 @@ import (
 	"time"
 
 	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/logread"
+	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/testing/batchtest"
-	"replicate.example/replicate/store"
 )
 
 var now = time.Date(2026, 1, 31, 12, 0, 0, 0, time.UTC)
@@ -78,14 +80,14 @@ func FuzzParse(f *testing.F) {
 }
 
 func TestResolve(t *testing.T) {
-	s, err := store.Open(t.TempDir(), store.Options{})
+	s, err := logstore.Open(t.TempDir(), logstore.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer s.Close()
-	log, _ := s.Create(store.LogSpec{Identity: checkpoint.Identity{Topic: "t", Generation: 1}, Start: 2})
+	log, _ := s.Create(logstore.LogSpec{Identity: checkpoint.Identity{Topic: "t", Generation: 1}, Start: 2})
 	// Each timestamp is its offset. The records at 500 and 501 are aborted.
-	log, err = s.Append(log.ID, store.Append{Batches: batchtest.Join(
+	log, err = s.Append(log.ID, logstore.Append{Batches: batchtest.Join(
 		batchtest.Data(0, 2, 5, ""), batchtest.Data(0, 100, 100, ""), batchtest.Data(0, 500, 501, "").In(7), batchtest.Marker(0, 502, 7, false),
 	)})
 	if err != nil || s.Sync() != nil {
@@ -95,17 +97,17 @@ func TestResolve(t *testing.T) {
 	defer view.Close()
 	for _, c := range []struct {
 		offsets, until string
-		isolation      store.Isolation
+		isolation      replica.Isolation
 		want           string
 	}{
 		{"", "", 0, "2 503"}, {"end", "", 0, "503 503"}, {"0:2", "", 0, "2 2"}, {"900", "", 0, "503 503"}, {"@6:501", "", 0, "100 501"},
-		{"-3", "", store.ReadCommitted, "4 503"}, {"-3", "", store.ReadUncommitted, "100 503"}, {"-99", "", 0, "2 503"},
+		{"-3", "", replica.ReadCommitted, "4 503"}, {"-3", "", replica.ReadUncommitted, "100 503"}, {"-99", "", 0, "2 503"},
 		{"-2", "50", 0, "4 100"}, {"-9223372036854775807", "", 0, "2 503"},
 	} {
 		r, _ := ParseRange(c.offsets, c.until, now)
 		from, to, err := r.Resolve(view, log, c.isolation)
 		// A start within a hole is as good as one at the record after it.
-		for record, readErr := range view.Records(log, from, to, store.ReadUncommitted) {
+		for record, readErr := range logread.Records(view, log, from, to, replica.ReadUncommitted) {
 			from, err = record.Offset, cmp.Or(err, readErr)
 			break
 		}
@@ -116,17 +118,17 @@ func TestResolve(t *testing.T) {
 }
 
 func TestFilters(t *testing.T) {
-	var logs []store.Log
+	var logs []replica.Log
 	for _, id := range []checkpoint.Identity{
 		{Topic: "__internal", Generation: 1}, {Topic: "orders", Generation: 1}, {Topic: "orders", Generation: 1, SetAside: "ab"},
 		{Topic: "orders", Generation: 2, TopicID: checkpoint.TopicID{2}}, {Topic: "orders", Partition: 1, Generation: 1},
 	} {
-		logs = append(logs, store.Log{ID: store.LogID(id.Generation)*10 + store.LogID(len(logs)), Identity: id})
+		logs = append(logs, replica.Log{ID: replica.LogID(id.Generation)*10 + replica.LogID(len(logs)), Identity: id})
 	}
 	all, _ := ParsePattern([]string{".*"})
 	part, _ := ParsePattern([]string{"order", "x|ders"})
 	for _, c := range []struct {
-		pick   func(Filter, []store.Log) ([]store.Log, error)
+		pick   func(Filter, []replica.Log) ([]replica.Log, error)
 		filter Filter
 		want   string
 	}{

@@ -15,7 +15,8 @@ import (
 	"sync"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/replica"
 )
 
 const (
@@ -28,11 +29,11 @@ type request struct {
 }
 
 type removal struct {
-	Log      store.LogID  `json:"log"`
-	LogStart int64        `json:"log_start"`
-	Before   int64        `json:"before"`
-	Whole    bool         `json:"whole"`
-	Reason   store.Reason `json:"reason"`
+	Log      replica.LogID  `json:"log"`
+	LogStart int64          `json:"log_start"`
+	Before   int64          `json:"before"`
+	Whole    bool           `json:"whole"`
+	Reason   replica.Reason `json:"reason"`
 }
 
 type reply struct {
@@ -67,7 +68,7 @@ func withAddress(dir string, use func(address string) error) error {
 }
 
 // Listen takes requests for the store until the returned function is called.
-func Listen(s *store.Store) (stop func(), err error) {
+func Listen(s *logstore.Store) (stop func(), err error) {
 	path := filepath.Join(s.Dir(), socketName)
 	_ = os.Remove(path) // We hold the store's lock, so it can only be a dead mirror's.
 	var listener *net.UnixListener
@@ -102,16 +103,16 @@ func Listen(s *store.Store) (stop func(), err error) {
 	return stop, nil
 }
 
-func answer(ctx context.Context, conn net.Conn, s *store.Store) {
+func answer(ctx context.Context, conn net.Conn, s *logstore.Store) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	var r request
 	err := json.NewDecoder(io.LimitReader(conn, maxRequest)).Decode(&r)
 	if err == nil {
-		removals := make([]store.Removal, len(r.Removals))
+		removals := make([]logstore.Removal, len(r.Removals))
 		for i, w := range r.Removals {
-			log := store.Log{ID: w.Log, Checkpoint: checkpoint.Checkpoint{LogStart: w.LogStart}}
-			removals[i] = store.Removal{Log: log, Before: w.Before, Whole: w.Whole, Reason: w.Reason}
+			log := replica.Log{ID: w.Log, Checkpoint: checkpoint.Checkpoint{LogStart: w.LogStart}}
+			removals[i] = logstore.Removal{Log: log, Before: w.Before, Whole: w.Whole, Reason: w.Reason}
 		}
 		err = apply(ctx, s, removals)
 	}
@@ -122,7 +123,7 @@ func answer(ctx context.Context, conn net.Conn, s *store.Store) {
 	_ = json.NewEncoder(conn).Encode(result) // The caller may have gone.
 }
 
-func apply(ctx context.Context, s *store.Store, removals []store.Removal) error {
+func apply(ctx context.Context, s *logstore.Store, removals []logstore.Removal) error {
 	if err := s.Prune(ctx, removals); err != nil {
 		return err
 	}
@@ -130,9 +131,9 @@ func apply(ctx context.Context, s *store.Store, removals []store.Removal) error 
 }
 
 // Prune carries out the removals, and returns once their disk space is free.
-func Prune(ctx context.Context, dir string, options store.Options, removals []store.Removal) error {
+func Prune(ctx context.Context, dir string, options logstore.Options, removals []logstore.Removal) error {
 	options.MustExist = true
-	s, err := store.Open(dir, options)
+	s, err := logstore.Open(dir, options)
 	if err == nil {
 		if err = apply(ctx, s, removals); err != nil {
 			_ = s.Close()
@@ -140,7 +141,7 @@ func Prune(ctx context.Context, dir string, options store.Options, removals []st
 		}
 		return s.Close()
 	}
-	locked, ok := errors.AsType[*store.LockedError](err)
+	locked, ok := errors.AsType[*logstore.LockedError](err)
 	if !ok {
 		return err
 	}

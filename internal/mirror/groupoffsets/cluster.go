@@ -17,7 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/replica"
 )
 
 const (
@@ -48,10 +48,10 @@ func newCluster(options []kgo.Opt) (*cluster, error) {
 
 // harvest is what one look at the cluster found. One broker's or group's failure leaves the rest good.
 type harvest struct {
-	logs map[topicPartition]store.Log
+	logs map[topicPartition]replica.Log
 
 	mu         sync.Mutex
-	offsets    map[store.LogID][]store.GroupOffset
+	offsets    map[replica.LogID][]replica.GroupOffset
 	listed     int
 	responsive kmsg.Requestor // The broker that last gave offsets.
 	denied     bool
@@ -79,15 +79,15 @@ func (h *harvest) add(group string, at topicPartition, offset int64, metadata *s
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.offsets[log.ID] = append(h.offsets[log.ID], store.GroupOffset{Group: group, Offset: offset, Metadata: text(metadata)})
+	h.offsets[log.ID] = append(h.offsets[log.ID], replica.GroupOffset{Group: group, Offset: offset, Metadata: text(metadata)})
 }
 
 func text(s *string) string { return *cmp.Or(s, new(string)) }
 
-func (c *cluster) offsets(ctx context.Context, logs map[topicPartition]store.Log, limit time.Duration) *harvest {
+func (c *cluster) offsets(ctx context.Context, logs map[topicPartition]replica.Log, limit time.Duration) *harvest {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	h := &harvest{logs: logs, offsets: map[store.LogID][]store.GroupOffset{}}
+	h := &harvest{logs: logs, offsets: map[replica.LogID][]replica.GroupOffset{}}
 	metadata, err := readMetadata(ctx, c.client, nil)
 	if !h.ok(err) {
 		return h

@@ -6,18 +6,19 @@ import (
 	"time"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/logread"
+	"replicate.example/replicate/internal/replica"
 )
 
 // Position is a group's saved offset in one log.
 type Position struct {
 	Log checkpoint.Identity
-	store.GroupOffset
+	replica.GroupOffset
 }
 
 // List returns the positions at a time, or the latest for the zero time. If groups are named, it
 // returns only theirs, and each must have one.
-func List(view *store.View, logs []store.Log, names []string, at time.Time) (positions []Position, err error) {
+func List(view logread.Reader, logs []replica.Log, names []string, at time.Time) (positions []Position, err error) {
 	for _, log := range logs {
 		offsets, err := view.GroupOffsets(log, at)
 		if err != nil {

@@ -12,9 +12,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/fetcher"
+	"replicate.example/replicate/internal/follower"
+	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/task"
-	"replicate.example/replicate/store"
 )
 
 const (
@@ -28,12 +29,12 @@ const (
 // Mirror tells which logs are being mirrored. A *fetcher.Manager is one.
 type Mirror interface {
 	Ready() error
-	Progress() []fetcher.Progress
+	Progress() []follower.Progress
 }
 
 // Saver saves group offsets in the background. Its failures are warnings, and never the mirror's.
 type Saver struct {
-	store   *store.Store
+	store   *logstore.Store
 	mirror  Mirror
 	cluster *cluster
 	logger  *slog.Logger
@@ -45,7 +46,7 @@ type Saver struct {
 
 // Start saves as soon as the mirror has its logs, and then every minute. It has connections of its
 // own, so that it never waits behind a fetch.
-func Start(s *store.Store, mirror Mirror, options []kgo.Opt, logger *slog.Logger) (*Saver, error) {
+func Start(s *logstore.Store, mirror Mirror, options []kgo.Opt, logger *slog.Logger) (*Saver, error) {
 	cluster, err := newCluster(options)
 	if err != nil {
 		return nil, err
@@ -88,7 +89,7 @@ func (s *Saver) run(ctx context.Context) {
 	}
 }
 
-func (s *Saver) hasGained(before map[topicPartition]store.Log) bool {
+func (s *Saver) hasGained(before map[topicPartition]replica.Log) bool {
 	for tp, log := range s.logs() {
 		if before[tp].ID != log.ID {
 			return true
@@ -98,13 +99,13 @@ func (s *Saver) hasGained(before map[topicPartition]store.Log) bool {
 }
 
 // unsettled reports whether the partition has no log yet, or one that may be about to be superseded.
-func unsettled(p fetcher.Progress) bool {
+func unsettled(p follower.Progress) bool {
 	state := p.Log.Status.State
 	return p.Log.ID == 0 || !p.Complete && (state == checkpoint.Checking || state == checkpoint.Stopped)
 }
 
-func (s *Saver) logs() map[topicPartition]store.Log {
-	logs := map[topicPartition]store.Log{}
+func (s *Saver) logs() map[topicPartition]replica.Log {
+	logs := map[topicPartition]replica.Log{}
 	for _, p := range s.mirror.Progress() {
 		if p.Log.ID != 0 && p.Log.Status.State != checkpoint.Deleted {
 			logs[topicPartition{p.Topic, p.Partition}] = p.Log

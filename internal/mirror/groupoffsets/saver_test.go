@@ -17,9 +17,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/fetcher"
+	"replicate.example/replicate/internal/follower"
+	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/testing/clitest"
-	"replicate.example/replicate/store"
 )
 
 func must(t *testing.T, err error) {
@@ -34,16 +35,16 @@ type rig struct {
 	t       *testing.T
 	cluster *kfake.Cluster
 	admin   *kadm.Client
-	store   *store.Store
-	log     store.Log
+	store   *logstore.Store
+	log     replica.Log
 	logged  bytes.Buffer
 	saver   *Saver // Not running.
 }
 
 func (r *rig) Ready() error { return nil }
 
-func (r *rig) Progress() []fetcher.Progress {
-	return []fetcher.Progress{{Topic: "orders", Log: r.log, Complete: true}}
+func (r *rig) Progress() []follower.Progress {
+	return []follower.Progress{{Topic: "orders", Log: r.log, Complete: true}}
 }
 
 func newRig(t *testing.T) *rig {
@@ -61,10 +62,10 @@ func newRig(t *testing.T) *rig {
 	r.admin = kadm.NewClient(client)
 	metadata, err := r.admin.Metadata(t.Context())
 	must(t, err)
-	r.store, err = store.Open(t.TempDir(), store.Options{})
+	r.store, err = logstore.Open(t.TempDir(), logstore.Options{})
 	must(t, err)
 	t.Cleanup(func() { must(t, r.store.Close()) })
-	r.log, err = r.store.Create(store.LogSpec{Identity: checkpoint.Identity{
+	r.log, err = r.store.Create(logstore.LogSpec{Identity: checkpoint.Identity{
 		Topic: "orders", Generation: 1, ClusterID: metadata.Cluster, TopicID: checkpoint.TopicID(metadata.Topics["orders"].ID),
 	}})
 	must(t, err)

@@ -7,11 +7,11 @@ import (
 	"time"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/replica"
 )
 
 // Check fails if any log that should be following is behind, has failed or is stale, or if there is none.
-func Check(logs []store.Log, maxLag int64, maxAge time.Duration, now time.Time) error {
+func Check(logs []replica.Log, maxLag int64, maxAge time.Duration, now time.Time) error {
 	var first string
 	var checked, failed int
 	for _, log := range logs {
@@ -34,7 +34,7 @@ func Check(logs []store.Log, maxLag int64, maxAge time.Duration, now time.Time) 
 	return nil
 }
 
-func problem(log store.Log, maxLag int64, maxAge time.Duration, now time.Time) string {
+func problem(log replica.Log, maxLag int64, maxAge time.Duration, now time.Time) string {
 	s := log.Status
 	switch lag := s.SourceHighWatermark - log.LogEnd; {
 	case s.Error != "":

@@ -7,11 +7,11 @@ import (
 	"testing"
 	"time"
 
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/logstore"
 )
 
 func TestAnArchiveIsReportedWhileItsStoreIsAttached(t *testing.T) {
-	m, s, partitions := New("test"), open(t, t.TempDir(), store.Options{}), fixed{following("orders", 0, 0)}
+	m, s, partitions := New("test"), open(t, t.TempDir(), logstore.Options{}), fixed{following("orders", 0, 0)}
 	wantNone := func(when string) {
 		t.Helper()
 		if n := scrape(t, m).count("archive_"); n > 0 {
@@ -57,7 +57,7 @@ func TestSharingExcusesOnlyHavingNoPartitions(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			m := New("test")
 			m.Shared = c.shared
-			must(m.Attach(open(t, t.TempDir(), store.Options{}), c.manager))
+			must(m.Attach(open(t, t.TempDir(), logstore.Options{}), c.manager))
 			if status, body := get(m, "/readyz"); status != c.status || !strings.Contains(body, c.answer) {
 				t.Errorf("/readyz answered %d %q, want %d %q", status, body, c.status, c.answer)
 			}

@@ -14,13 +14,14 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
-	"replicate.example/replicate/fetcher"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/follower"
+	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/replica"
 )
 
 // Manager is the part of a *fetcher.Manager that the metrics read.
 type Manager interface {
-	Progress() []fetcher.Progress
+	Progress() []follower.Progress
 	Ready() error
 }
 
@@ -38,10 +39,10 @@ type Metrics struct {
 	errors         *prometheus.CounterVec
 
 	mu      sync.Mutex
-	store   *store.Store // Nil while the store is closed, as is manager.
+	store   *logstore.Store // Nil while the store is closed, as is manager.
 	manager Manager
-	archive func() Archive            // Nil without one.
-	events  map[store.EventKind]tally // Nil until the store has been read.
+	archive func() Archive              // Nil without one.
+	events  map[replica.EventKind]tally // Nil until the store has been read.
 }
 
 type tally struct {
@@ -49,7 +50,7 @@ type tally struct {
 	last  time.Time
 }
 
-func (t tally) plus(e store.Event) tally {
+func (t tally) plus(e replica.Event) tally {
 	if t.count++; e.At.After(t.last) {
 		t.last = e.At
 	}
@@ -57,7 +58,7 @@ func (t tally) plus(e store.Event) tally {
 }
 
 var (
-	eventKinds = []store.EventKind{store.EventTruncation, store.EventGap, store.EventGeneration, store.EventUndecided, store.EventPrune}
+	eventKinds = []replica.EventKind{replica.EventTruncation, replica.EventGap, replica.EventGeneration, replica.EventUndecided, replica.EventPrune}
 
 	latencyBuckets = []float64{.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30}
 
@@ -104,7 +105,7 @@ func New(version string) *Metrics {
 }
 
 // Observe adds the metrics' hooks to those that are already set.
-func (m *Metrics) Observe(options *store.Options, observer *fetcher.Observer) {
+func (m *Metrics) Observe(options *logstore.Options, observer *follower.Observer) {
 	options.OnCommit = chain(options.OnCommit, func(took time.Duration) { m.commitDuration.Observe(took.Seconds()) })
 	options.OnEvent = chain(options.OnEvent, m.count)
 	// The fetcher takes codes from a fixed table and never from a broker's text, which bounds the label.
@@ -129,7 +130,7 @@ func chain[T any](first, second func(T)) func(T) {
 	}
 }
 
-func (m *Metrics) count(e store.Event) {
+func (m *Metrics) count(e replica.Event) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.events != nil {
@@ -138,7 +139,7 @@ func (m *Metrics) count(e store.Event) {
 }
 
 // Attach reports on a store and its manager until detach is called. Call it before the manager runs.
-func (m *Metrics) Attach(s *store.Store, manager Manager) (detach func(), err error) {
+func (m *Metrics) Attach(s *logstore.Store, manager Manager) (detach func(), err error) {
 	view, err := s.View()
 	if err != nil {
 		return nil, err
@@ -148,7 +149,7 @@ func (m *Metrics) Attach(s *store.Store, manager Manager) (detach func(), err er
 	if err != nil {
 		return nil, fmt.Errorf("count the store's events: %w", err)
 	}
-	tallies := map[store.EventKind]tally{}
+	tallies := map[replica.EventKind]tally{}
 	for _, kind := range eventKinds {
 		tallies[kind] = tally{}
 	}
@@ -166,7 +167,7 @@ func (m *Metrics) Attach(s *store.Store, manager Manager) (detach func(), err er
 }
 
 // look returns the store if it is open, its partitions, and why the mirror is not ready, if it is not.
-func (m *Metrics) look() (s *store.Store, partitions []partition, notReady error) {
+func (m *Metrics) look() (s *logstore.Store, partitions []partition, notReady error) {
 	m.mu.Lock()
 	s, manager := m.store, m.manager
 	m.mu.Unlock()

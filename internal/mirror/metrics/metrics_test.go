@@ -16,9 +16,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/fetcher"
+	"replicate.example/replicate/internal/follower"
+	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/testing/clitest"
-	"replicate.example/replicate/store"
 )
 
 func must[T any](value T, err error) T {
@@ -83,32 +84,32 @@ func (s samples) count(prefix string) (n int) {
 }
 
 // fixed is a manager whose partitions stand still.
-type fixed []fetcher.Progress
+type fixed []follower.Progress
 
-func (f fixed) Progress() []fetcher.Progress { return f }
-func (fixed) Ready() error                   { return nil }
+func (f fixed) Progress() []follower.Progress { return f }
+func (fixed) Ready() error                    { return nil }
 
 // following is a partition at offset 100 of a source that starts at 30, with its last contact 5 s ago.
-func following(topic string, number int32, lag int64) fetcher.Progress {
+func following(topic string, number int32, lag int64) follower.Progress {
 	contact := time.Now().Add(-5 * time.Second)
 	status := checkpoint.Status{State: checkpoint.Fetching, SourceLogStart: 30, SourceHighWatermark: 100 + lag, ContactedAt: contact, CaughtUpAt: contact}
-	return fetcher.Progress{Topic: topic, Partition: number, Log: store.Log{ID: 1, Checkpoint: checkpoint.Checkpoint{LogEnd: 100, Bytes: 1000, Status: status}}}
+	return follower.Progress{Topic: topic, Partition: number, Log: replica.Log{ID: 1, Checkpoint: checkpoint.Checkpoint{LogEnd: 100, Bytes: 1000, Status: status}}}
 }
 
-func open(t *testing.T, dir string, options store.Options) *store.Store {
-	s := must(store.Open(dir, options))
+func open(t *testing.T, dir string, options logstore.Options) *logstore.Store {
+	s := must(logstore.Open(dir, options))
 	t.Cleanup(func() { _ = s.Close() })
 	return s
 }
 
-func attached(t *testing.T, partitions ...fetcher.Progress) *Metrics {
+func attached(t *testing.T, partitions ...follower.Progress) *Metrics {
 	m := New("test")
-	must(m.Attach(open(t, t.TempDir(), store.Options{}), fixed(partitions)))
+	must(m.Attach(open(t, t.TempDir(), logstore.Options{}), fixed(partitions)))
 	return m
 }
 
-func makeGap(t *testing.T, s *store.Store, topic string) {
-	log := must(s.Create(store.LogSpec{Identity: checkpoint.Identity{Topic: topic, Generation: 1}}))
+func makeGap(t *testing.T, s *logstore.Store, topic string) {
+	log := must(s.Create(logstore.LogSpec{Identity: checkpoint.Identity{Topic: topic, Generation: 1}}))
 	must(s.RestartAt(log.ID, 10))
 	if err := s.Sync(); err != nil {
 		t.Fatal(err)
@@ -127,8 +128,8 @@ func TestAMirrorFromItsStartToTheLossOfItsCluster(t *testing.T) {
 		t.Fatal(err)
 	}
 	var commits, fetches, failures atomic.Int64
-	options := store.Options{OnCommit: func(time.Duration) { commits.Add(1) }}
-	config := fetcher.Config{Client: []kgo.Opt{seeds}, Topics: []string{"orders"}, Observer: fetcher.Observer{
+	options := logstore.Options{OnCommit: func(time.Duration) { commits.Add(1) }}
+	config := follower.Config{Client: []kgo.Opt{seeds}, Topics: []string{"orders"}, Observer: follower.Observer{
 		Fetched: func(int64, time.Duration) { fetches.Add(1) }, Failed: func(string) { failures.Add(1) },
 	}}
 	m := New("1.2.3")
@@ -145,7 +146,7 @@ func TestAMirrorFromItsStartToTheLossOfItsCluster(t *testing.T) {
 	wantProbes(http.StatusServiceUnavailable, "not open")
 
 	s := open(t, t.TempDir(), options)
-	manager := must(fetcher.New(s, config))
+	manager := must(follower.New(s, config))
 	detach := must(m.Attach(s, manager))
 	wantProbes(http.StatusServiceUnavailable, "has not answered yet")
 
@@ -186,16 +187,16 @@ func TestAMirrorFromItsStartToTheLossOfItsCluster(t *testing.T) {
 
 func TestATroubledPartitionNeverReadsAsCaughtUp(t *testing.T) {
 	for name, c := range map[string]struct {
-		spoil func(*fetcher.Progress)
+		spoil func(*follower.Progress)
 		state string
 	}{
-		"stale":           {func(p *fetcher.Progress) { p.Log.Status.ContactedAt = time.Now().Add(-maxSilence) }, "fetching"},
-		"failed":          {func(p *fetcher.Progress) { p.Log.Status.State, p.Log.Status.Error = checkpoint.Failed, "damage" }, "failed"},
-		"paused":          {func(p *fetcher.Progress) { p.Log.Status.State, p.Error = checkpoint.Paused, "no space" }, "paused"},
-		"error not saved": {func(p *fetcher.Progress) { p.Error = "connection reset" }, "retrying"},
-		"just restarted":  {func(p *fetcher.Progress) { p.Log.Status.State = checkpoint.Stopped }, "checking"},
-		"no log yet":      {func(p *fetcher.Progress) { p.Log = store.Log{} }, "checking"},
-		"clock set back":  {func(p *fetcher.Progress) { p.Error, p.Log.Status.CaughtUpAt = "timeout", time.Now().Add(time.Hour) }, "retrying"},
+		"stale":           {func(p *follower.Progress) { p.Log.Status.ContactedAt = time.Now().Add(-maxSilence) }, "fetching"},
+		"failed":          {func(p *follower.Progress) { p.Log.Status.State, p.Log.Status.Error = checkpoint.Failed, "damage" }, "failed"},
+		"paused":          {func(p *follower.Progress) { p.Log.Status.State, p.Error = checkpoint.Paused, "no space" }, "paused"},
+		"error not saved": {func(p *follower.Progress) { p.Error = "connection reset" }, "retrying"},
+		"just restarted":  {func(p *follower.Progress) { p.Log.Status.State = checkpoint.Stopped }, "checking"},
+		"no log yet":      {func(p *follower.Progress) { p.Log = replica.Log{} }, "checking"},
+		"clock set back":  {func(p *follower.Progress) { p.Error, p.Log.Status.CaughtUpAt = "timeout", time.Now().Add(time.Hour) }, "retrying"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := following("orders", 0, 0)
@@ -226,7 +227,7 @@ func TestLagAndDeletedPartitionsLeaveAMirrorReady(t *testing.T) {
 }
 
 func TestPastTheBoundSeriesAreJoinedAndTroubleStillShows(t *testing.T) {
-	spread := func(topics, each int) (all []fetcher.Progress) {
+	spread := func(topics, each int) (all []follower.Progress) {
 		for i := range topics * each {
 			all = append(all, following(fmt.Sprint("t", i/each), int32(i%each), 2))
 		}
@@ -267,9 +268,9 @@ func TestEventsAreCountedAcrossRestarts(t *testing.T) {
 	dir := t.TempDir()
 	for run := 1; run <= 2; run++ {
 		m, seen := New("test"), 0
-		options := store.Options{OnEvent: func(store.Event) { seen++ }}
-		m.Observe(&options, &fetcher.Observer{})
-		s := must(store.Open(dir, options))
+		options := logstore.Options{OnEvent: func(replica.Event) { seen++ }}
+		m.Observe(&options, &follower.Observer{})
+		s := must(logstore.Open(dir, options))
 		must(m.Attach(s, fixed{}))
 		scrape(t, m).want(t, samples{`events_total{kind="gap"}`: float64(run - 1)})
 		makeGap(t, s, fmt.Sprint("t", run))
@@ -287,10 +288,10 @@ func TestEventsAreCountedAcrossRestarts(t *testing.T) {
 
 // exposition is a scrape in which every metric is present.
 func exposition(t *testing.T) string {
-	m, s := New("test"), open(t, t.TempDir(), store.Options{})
+	m, s := New("test"), open(t, t.TempDir(), logstore.Options{})
 	makeGap(t, s, "orders")
 	must(m.Attach(s, fixed{following("orders", 0, 1)}))
-	m.count(store.Event{Kind: store.EventPrune, At: time.Now()})
+	m.count(replica.Event{Kind: replica.EventPrune, At: time.Now()})
 	m.ReportArchive(func() Archive { return Archive{} })
 	_, body := get(m, "/metrics")
 	return body

@@ -12,7 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/fetcher"
+	"replicate.example/replicate/internal/follower"
 )
 
 const (
@@ -62,7 +62,7 @@ func (r reading) plus(other reading) reading {
 }
 
 // judge reads a partition's durable state. What has never happened counts from when the process started.
-func judge(progress fetcher.Progress, started, now time.Time) partition {
+func judge(progress follower.Progress, started, now time.Time) partition {
 	log, status := progress.Log, progress.Log.Status
 	since := func(t time.Time) time.Duration { return max(now.Sub(cmp.Or(t, started)), time.Millisecond) }
 	p := partition{

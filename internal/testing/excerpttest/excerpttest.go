@@ -13,15 +13,17 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/logread"
+	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/testing/batchtest"
-	"replicate.example/replicate/store"
 )
 
 // Log is a partition to store.
 type Log struct {
 	Start   int64
-	Appends []store.Append
-	Groups  []store.GroupOffset
+	Appends []logstore.Append
+	Groups  []replica.GroupOffset
 
 	records []modelRecord
 }
@@ -33,7 +35,7 @@ type modelRecord struct {
 
 // Of returns a log of the batches.
 func Of(start int64, specs ...batchtest.Spec) Log {
-	return Log{Start: start, Appends: []store.Append{{Batches: batchtest.Join(specs...)}}}
+	return Log{Start: start, Appends: []logstore.Append{{Batches: batchtest.Join(specs...)}}}
 }
 
 // Must fails the test on an error.
@@ -45,39 +47,39 @@ func Must(tb testing.TB, err error) {
 }
 
 // Store makes a store of one topic, whose partitions are the logs, and returns its directory.
-func Store(tb testing.TB, topic store.Topic, logs ...Log) string {
+func Store(tb testing.TB, topic replica.Topic, logs ...Log) string {
 	tb.Helper()
 	dir := filepath.Join(tb.TempDir(), "store")
 	topic.ID, topic.Partitions = checkpoint.TopicID{1}, max(topic.Partitions, int32(len(logs)))
-	Edit(tb, dir, func(s *store.Store) {
+	Edit(tb, dir, func(s *logstore.Store) {
 		Must(tb, s.SetTopic(topic))
 		for i, l := range logs {
 			identity := checkpoint.Identity{Topic: topic.Name, Partition: int32(i), Generation: 1, TopicID: topic.ID, ClusterID: "source"}
-			log, err := s.Create(store.LogSpec{Identity: identity, Start: l.Start})
+			log, err := s.Create(logstore.LogSpec{Identity: identity, Start: l.Start})
 			Must(tb, err)
 			for _, a := range l.Appends {
 				_, err = s.Append(log.ID, a)
 				Must(tb, err)
 			}
-			Must(tb, s.SaveGroupOffsets(map[store.LogID][]store.GroupOffset{log.ID: l.Groups}))
+			Must(tb, s.SaveGroupOffsets(map[replica.LogID][]replica.GroupOffset{log.ID: l.Groups}))
 		}
 	})
 	return dir
 }
 
 // Edit opens a store for writing for the length of a call.
-func Edit(tb testing.TB, dir string, edit func(*store.Store)) {
+func Edit(tb testing.TB, dir string, edit func(*logstore.Store)) {
 	tb.Helper()
-	s, err := store.Open(dir, store.Options{Memory: 16 << 20, MinFree: 1})
+	s, err := logstore.Open(dir, logstore.Options{Memory: 16 << 20, MinFree: 1})
 	Must(tb, err)
 	defer func() { Must(tb, s.Close()) }()
 	edit(s)
 }
 
 // Open returns a view that lasts as long as the test, and its logs.
-func Open(tb testing.TB, dir string) (*store.View, []store.Log) {
+func Open(tb testing.TB, dir string) (logread.Reader, []replica.Log) {
 	tb.Helper()
-	view, err := store.OpenView(dir)
+	view, err := logstore.OpenView(dir)
 	Must(tb, err)
 	tb.Cleanup(func() { Must(tb, view.Close()) })
 	logs, err := view.Logs()
@@ -101,7 +103,7 @@ func Random(seed uint64, steps int, epochMillis int64) (l Log) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	next, open := random.Int64N(3)*150, map[int64]*int64{}
 	l.Start = next + random.Int64N(3)
-	add := func(data []byte) { l.Appends = append(l.Appends, store.Append{Batches: data}) }
+	add := func(data []byte) { l.Appends = append(l.Appends, logstore.Append{Batches: data}) }
 	record := func(offset int64) batchtest.Record {
 		fields := [][]byte{nil, {}, {0xff, 0, 0x80}, bytes.Repeat(fmt.Appendf(nil, "%d.", offset), 9)}
 		return batchtest.Record{Offset: offset, Timestamp: epochMillis + random.Int64N(1000), Key: fields[random.IntN(4)], Value: fields[random.IntN(4)]}
@@ -137,7 +139,7 @@ func Random(seed uint64, steps int, epochMillis int64) (l Log) {
 			l.records = append(l.records, modelRecord{Record: r})
 			add(batchtest.Message(magic, 0, r))
 		case kind == 2:
-			l.Appends = append(l.Appends, store.Append{Undecided: []int64{producer}})
+			l.Appends = append(l.Appends, logstore.Append{Undecided: []int64{producer}})
 			delete(open, producer)
 		case producer > 0:
 			commit := kind > 3

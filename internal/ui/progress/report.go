@@ -6,7 +6,7 @@ import (
 	"log/slog"
 	"time"
 
-	"replicate.example/replicate/fetcher"
+	"replicate.example/replicate/internal/follower"
 	"replicate.example/replicate/internal/ui/units"
 )
 
@@ -19,7 +19,7 @@ type Sample struct {
 }
 
 // OfMirror sums up a mirror's partitions.
-func OfMirror(partitions []fetcher.Progress) Sample {
+func OfMirror(partitions []follower.Progress) Sample {
 	s := Sample{Partitions: len(partitions)}
 	for _, p := range partitions {
 		end := max(p.From, p.Log.LogEnd)

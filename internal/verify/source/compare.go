@@ -9,7 +9,9 @@ import (
 
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/internal/kafka/batch"
-	"replicate.example/replicate/store"
+	"replicate.example/replicate/internal/logread"
+	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/replica"
 )
 
 // Difference is a range in which a log and its leader disagree.
@@ -20,7 +22,7 @@ type Difference struct {
 
 // Compare holds a log against its leader's. What the source has expired or compacted is no difference,
 // and neither is what the log has not fetched yet or has recorded as a gap.
-func (c *Cluster) Compare(ctx context.Context, view *store.View, log store.Log) ([]Difference, error) {
+func (c *Cluster) Compare(ctx context.Context, view logread.Reader, log replica.Log) ([]Difference, error) {
 	if !log.Current() || log.Status.State == checkpoint.Deleted {
 		return nil, nil
 	}
@@ -70,10 +72,10 @@ const onlyHere = "the leader lacks them, though the topic is not compacted"
 
 // walk goes through our batches in step with the leader's.
 type walk struct {
-	topic   store.Topic
-	gaps    []store.Gap // Damaged ranges join them: Verify reports those.
-	next    func() (store.Batch, error, bool)
-	ours    store.Batch // No data at the end.
+	topic   replica.Topic
+	gaps    []replica.Gap // Damaged ranges join them: Verify reports those.
+	next    func() (replica.Batch, error, bool)
+	ours    replica.Batch // No data at the end.
 	matched bool
 	found   []Difference
 	joining bool // Nothing has agreed since the last difference.
@@ -82,12 +84,12 @@ type walk struct {
 func (w *walk) advance() error {
 	for {
 		b, err, _ := w.next()
-		damage, damaged := errors.AsType[*store.DamageError](err)
+		damage, damaged := errors.AsType[*replica.DamageError](err)
 		if !damaged {
 			w.ours, w.matched = b, false
 			return err
 		}
-		w.gaps = append(w.gaps, store.Gap{StartOffset: damage.StartOffset, EndOffset: damage.EndOffset})
+		w.gaps = append(w.gaps, replica.Gap{StartOffset: damage.StartOffset, EndOffset: damage.EndOffset})
 	}
 }
 
@@ -124,7 +126,7 @@ func (w *walk) compare(theirs batch.Batch) error {
 	}
 	if w.ours.Data == nil || w.ours.StartOffset >= theirs.End() {
 		// Replicas are compacted apart, so the one that we copied may have had a hole here.
-		excused := w.topic.CleanupPolicy != "" && w.topic.Compacted() || slices.ContainsFunc(w.gaps, func(g store.Gap) bool {
+		excused := w.topic.CleanupPolicy != "" && w.topic.Compacted() || slices.ContainsFunc(w.gaps, func(g replica.Gap) bool {
 			return g.StartOffset < theirs.End() && start < g.EndOffset
 		})
 		if !excused {
@@ -143,8 +145,8 @@ func (w *walk) compare(theirs batch.Batch) error {
 }
 
 // Refetch returns the function with which a store repairs itself from this cluster.
-func (c *Cluster) Refetch(s *store.Store) store.RefetchFunc {
-	return func(ctx context.Context, log store.Log, from, to int64) (data []byte, sameHistory bool, err error) {
+func (c *Cluster) Refetch(s *logstore.Store) logstore.RefetchFunc {
+	return func(ctx context.Context, log replica.Log, from, to int64) (data []byte, sameHistory bool, err error) {
 		start, end, err := c.bounds(ctx, log.Identity)
 		if errors.Is(err, errAbsent) || errors.Is(err, errRecreated) {
 			return nil, false, nil
@@ -168,7 +170,7 @@ func (c *Cluster) Refetch(s *store.Store) store.RefetchFunc {
 
 // continues reports whether the leader has our first readable batch from an offset on.
 // Two logs that agree at one batch agree on all before it.
-func (c *Cluster) continues(ctx context.Context, s *store.Store, log store.Log, from, leaderEnd int64) (bool, error) {
+func (c *Cluster) continues(ctx context.Context, s *logstore.Store, log replica.Log, from, leaderEnd int64) (bool, error) {
 	view, err := s.View()
 	if err != nil {
 		return false, err

@@ -15,8 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/fetcher"
 	"replicate.example/replicate/internal/kafka/batch"
+	"replicate.example/replicate/internal/replica"
 )
 
 // Cluster is a connection to the cluster that a store mirrors.
@@ -66,7 +66,7 @@ func (c *Cluster) refresh(ctx context.Context) error {
 		return err
 	}
 	if id := response.ClusterID; id != nil && *id != "" && c.clusterID != "" && *id != c.clusterID {
-		return &fetcher.ClusterMismatchError{Stored: c.clusterID, Found: *id}
+		return &replica.ClusterMismatchError{Stored: c.clusterID, Found: *id}
 	}
 	c.leaders, c.canName = map[topicPartition]leader{}, response.Version >= 4
 	for _, topic := range response.Topics {

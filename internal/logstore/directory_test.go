@@ -1,0 +1,114 @@
+package logstore
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"testing"
+
+	"replicate.example/replicate/checkpoint"
+)
+
+func TestDirectories(t *testing.T) {
+	root := t.TempDir()
+	made, theirs, foreign := filepath.Join(root, "a", "made"), filepath.Join(root, "theirs"), filepath.Join(root, "foreign")
+	for _, dir := range []string{filepath.Join(theirs, "lost+found"), filepath.Join(foreign, "photos")} {
+		equal(t, "making "+dir, os.MkdirAll(dir, 0o750), nil)
+	}
+	for dir, want := range map[string]os.FileMode{made: 0o700, theirs: must(os.Stat(theirs)).Mode().Perm()} {
+		s := must(Open(dir, Options{}))
+		equal(t, "new", s.Created(), true)
+		_, err := Open(dir, Options{})
+		if locked, ok := errors.AsType[*LockedError](err); !ok || locked.PID != os.Getpid() {
+			t.Errorf("a second writer gets %v", err)
+		}
+		equal(t, "closing", s.Close(), nil)
+		equal(t, "the mode of "+dir, must(os.Stat(dir)).Mode().Perm(), want)
+	}
+
+	_, err := Open(foreign, Options{})
+	fails(t, err, `already holds other files, such as "photos"`)
+	equal(t, "its entries", len(must(os.ReadDir(foreign))), 1)
+	missing := filepath.Join(root, "missing")
+	_, viewErr := OpenView(missing)
+	_, err = Open(missing, Options{MustExist: true})
+	if _, statErr := os.Stat(missing); !errors.Is(err, ErrNoStore) || !errors.Is(viewErr, ErrNoStore) || statErr == nil {
+		t.Errorf("a missing store gives %v and %v, and is then %v", err, viewErr, statErr)
+	}
+
+	equal(t, "writing", os.WriteFile(filepath.Join(made, formatFile), []byte("replicate store format 2\r\n"), 0o600), nil)
+	_, err = Open(made, Options{})
+	fails(t, err, "has format 2, and this build reads up to 1")
+}
+
+// The writer flushes, compacts and deletes files all the while.
+func TestViewsAndSnapshotsBesideAWriter(t *testing.T) {
+	f := newFixture(t, true)
+	id := f.create("t", 0)
+	f.fill(id, 1, 100, false)
+	f.ok(f.Sync())
+	first := must(OpenView(f.dir))
+	defer first.Close()
+
+	var stop atomic.Bool
+	written := make(chan []byte)
+	go func() {
+		all, _ := raw(first, must(first.Log(id)))
+		for n := 0; !stop.Load(); n++ {
+			all = append(all, f.fill(id, 4, 100, n%5 == 0)...)
+			_ = f.Sync()
+		}
+		written <- all
+	}()
+	var seen [][]byte
+	for i := range 30 {
+		durable, dir := f.Logs()[0].LogEnd, f.dir
+		if i%10 == 0 {
+			dir = filepath.Join(t.TempDir(), "copy")
+			must(Snapshot(t.Context(), f.dir, dir))
+		}
+		v := must(OpenView(dir))
+		log := must(v.Log(id))
+		got, errs := raw(v, log)
+		if len(errs) > 0 || log.LogEnd < durable || v.Live() != (dir == f.dir) || v.Live() == (log.Status.State == checkpoint.Stopped) {
+			t.Errorf("a view ends at %d with %d durable, in state %s: %v", log.LogEnd, durable, log.Status.State, errs)
+		}
+		seen = append(seen, got)
+		f.ok(v.Close())
+	}
+	stop.Store(true)
+	all := <-written
+	for _, got := range seen {
+		equal(t, "a view is a prefix of the log", bytes.HasPrefix(all, got), true)
+	}
+
+	// A stalled reader neither blocks the next writer nor loses what that one deletes.
+	stalled := must(OpenView(f.dir))
+	defer stalled.Close()
+	f.reopen(Options{})
+	f.ok(f.Prune(t.Context(), []Removal{PlanWhole(must(f.Log(id)))}))
+	f.ok(f.Reclaim(t.Context()))
+	f.ok(f.Close())
+	got, _ := raw(stalled, must(stalled.Log(id)))
+	equal(t, "the stalled reader has it all", bytes.Equal(got, all), true)
+}
+
+func TestASnapshotSharesNoFileAndOverwritesNothing(t *testing.T) {
+	f := newFixture(t, true)
+	f.fill(f.create("t", 0), 20, 100, true)
+	f.ok(f.Close())
+	destination := t.TempDir()
+	must(Snapshot(t.Context(), f.dir, destination))
+	for _, entry := range must(os.ReadDir(filepath.Join(destination, databaseDir))) {
+		if os.SameFile(must(entry.Info()), must(os.Stat(filepath.Join(f.dir, databaseDir, entry.Name())))) {
+			t.Errorf("%s is a hard link", entry.Name())
+		}
+	}
+	_, err := Snapshot(t.Context(), f.dir, destination)
+	fails(t, err, "already holds other files")
+	s := must(Open(destination, Options{MustExist: true}))
+	defer s.Close()
+	equal(t, "the copy's log end", s.Logs()[0].LogEnd, 20)
+}

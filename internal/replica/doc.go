@@ -1,0 +1,5 @@
+// Package replica names what a backup holds of a partition: its logs, their batches and records, and
+// the gaps, events, transactions and group offsets that go with them.
+//
+// These are plain values, which the store, the archive and every reader share. Start at [Log].
+package replica

@@ -1,0 +1,11 @@
+package replica
+
+import "time"
+
+// GroupOffset is a consumer group's committed offset in one log.
+type GroupOffset struct {
+	Group    string
+	Offset   int64
+	Metadata string
+	At       time.Time // When this value was first seen.
+}

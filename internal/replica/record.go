@@ -1,0 +1,43 @@
+package replica
+
+// TimestampType says who set a record's timestamp.
+type TimestampType int8
+
+// The types of timestamp.
+const (
+	NoTimestamp   TimestampType = -1 // Message format 0 has none.
+	CreateTime    TimestampType = 0
+	LogAppendTime TimestampType = 1
+)
+
+// Record is a decoded record. A nil key or value is null, which differs from empty.
+type Record struct {
+	Offset        int64
+	Timestamp     int64 // In milliseconds; -1 if there is none.
+	TimestampType TimestampType
+	Key, Value    []byte
+	Headers       []Header
+
+	// These are -1 where unknown.
+	LeaderEpoch   int32
+	ProducerID    int64
+	ProducerEpoch int16
+
+	Codec         int8 // Of its batch: 0 for none, then gzip, snappy, lz4 and zstd.
+	Transactional bool
+}
+
+// Header is a record header.
+type Header struct {
+	Key   string
+	Value []byte
+}
+
+// Isolation is a consumer's isolation level.
+type Isolation int8
+
+// The isolation levels.
+const (
+	ReadCommitted   Isolation = iota // Hide aborted and undecided transactions, and stop at the last stable offset.
+	ReadUncommitted                  // Show every record.
+)

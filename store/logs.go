@@ -1,0 +1,79 @@
+package store
+
+import (
+	"time"
+
+	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/epochcache"
+	"replicate.example/replicate/internal/replica"
+)
+
+// LogID identifies a log within one store. It is never used twice.
+type LogID int64
+
+// Log describes one incarnation of one partition, or a tail set aside from one, at one instant.
+type Log struct {
+	ID LogID
+	checkpoint.Identity
+	checkpoint.Checkpoint
+	Epochs epochcache.Cache
+}
+
+// Current reports whether the log is its partition's latest generation.
+func (l Log) Current() bool {
+	return l.internal().Current()
+}
+
+// LogSpec describes a log to create.
+type LogSpec struct {
+	checkpoint.Identity
+	Start      int64  // The offset at which it starts.
+	Supersedes LogID  // The partition's log until now, or 0.
+	Reason     Reason // Why a generation after the first begins.
+}
+
+// Topic is what the source said about one incarnation of a topic.
+type Topic struct {
+	Name              string             `json:"name"`
+	ID                checkpoint.TopicID `json:"id"`
+	Partitions        int32              `json:"partitions"`
+	ReplicationFactor int16              `json:"replication_factor"`
+
+	// The rest is empty if the topic's configuration could not be read.
+	CleanupPolicy   string            `json:"cleanup_policy"` // "none" stands for Kafka's empty list.
+	DeleteRetention time.Duration     `json:"delete_retention_ns"`
+	Config          map[string]string `json:"config"` // What is set on the topic itself.
+}
+
+// Compacted reports whether the topic is compacted, or may be because its policy is unknown.
+func (t Topic) Compacted() bool {
+	return replica.Topic(t).Compacted()
+}
+
+// GroupOffset is a consumer group's committed offset in one log.
+type GroupOffset struct {
+	Group    string
+	Offset   int64
+	Metadata string
+	At       time.Time // When this value was first seen.
+}
+
+func (l Log) internal() replica.Log {
+	return replica.Log{ID: replica.LogID(l.ID), Identity: l.Identity, Checkpoint: l.Checkpoint, Epochs: l.Epochs}
+}
+
+func publicLog(l replica.Log) Log {
+	return Log{ID: LogID(l.ID), Identity: l.Identity, Checkpoint: l.Checkpoint, Epochs: l.Epochs}
+}
+
+// convertAll converts each value of a slice. A nil slice stays nil.
+func convertAll[From, To any](values []From, convert func(From) To) []To {
+	if values == nil {
+		return nil
+	}
+	converted := make([]To, len(values))
+	for i, value := range values {
+		converted[i] = convert(value)
+	}
+	return converted
+}

@@ -1,0 +1,74 @@
+package store
+
+import (
+	"time"
+
+	"replicate.example/replicate/internal/replica"
+)
+
+// EventKind says what happened to a log.
+type EventKind string
+
+// The kinds of event. All but EventPrune mean that the source lost or replaced something.
+const (
+	EventTruncation EventKind = "truncation" // A tail was cut and set aside under the event's id.
+	EventGap        EventKind = "gap"        // Records in the range could not be copied, or kept.
+	EventGeneration EventKind = "generation" // The log began, in place of another history.
+	EventUndecided  EventKind = "undecided"  // A transaction's marker is lost, so committed reads hide it.
+	EventPrune      EventKind = "prune"      // The range was removed at the user's wish.
+)
+
+// Reason says why an event happened. docs/events.md says what to do about each.
+type Reason string
+
+// The reasons for events.
+const (
+	ReasonEpochDiverged   Reason = "epoch_diverged"   // truncation: the leader's epochs end before ours.
+	ReasonLeaderBehind    Reason = "leader_behind"    // truncation: the leader's log ends before ours.
+	ReasonRecordsDiffer   Reason = "records_differ"   // truncation: the leader has other records at our offsets.
+	ReasonSourceRetention Reason = "source_retention" // gap, undecided: the source deleted them before we fetched them.
+	ReasonCompaction      Reason = "compaction"       // gap, undecided: the log cleaner ran while we were behind.
+	ReasonSourceDeleted   Reason = "source_deleted"   // gap: the partition was deleted or replaced while we were behind.
+	ReasonDamage          Reason = "damage"           // gap: damaged here, and the source could not supply them again.
+	ReasonTopicRecreated  Reason = "topic_recreated"  // generation: the topic has another id.
+	ReasonClusterReplaced Reason = "cluster_replaced" // generation: the cluster has another id.
+	ReasonHistoryReplaced Reason = "history_replaced" // generation: the leader's log shares nothing with ours.
+	ReasonRetention       Reason = "retention"        // prune: by a retention policy.
+	ReasonRequested       Reason = "requested"        // prune: by name or offset.
+
+	ReasonHandedOver       Reason = "handed_over"       // prune, truncation: another member of the group went on with the partition.
+	ReasonArchiveRetention Reason = "archive_retention" // prune: by the archive's retention policy.
+	ReasonNotArchived      Reason = "not_archived"      // gap, undecided: pruned while the archive was detached.
+)
+
+// Event is something that happened to a log. It is stored in the same commit as the change that it describes.
+type Event struct {
+	ID          string    `json:"id"` // Unique across stores.
+	At          time.Time `json:"at"`
+	Kind        EventKind `json:"kind"`
+	Reason      Reason    `json:"reason"`
+	Topic       string    `json:"topic"`
+	Partition   int32     `json:"partition"`
+	Generation  int32     `json:"generation"`
+	StartOffset int64     `json:"start_offset"`
+	EndOffset   int64     `json:"end_offset"` // Excluded.
+}
+
+// Gap is a range of a log in which records are, or may be, missing. Unlike its event, it goes
+// when that part of the log is cut or pruned.
+type Gap struct {
+	StartOffset, EndOffset int64 // The end is excluded.
+	Reason                 Reason
+}
+
+func publicEvent(e replica.Event) Event {
+	return Event{
+		ID: e.ID, At: e.At, Kind: EventKind(e.Kind), Reason: Reason(e.Reason),
+		Topic: e.Topic, Partition: e.Partition, Generation: e.Generation,
+		StartOffset: e.StartOffset, EndOffset: e.EndOffset,
+	}
+}
+
+func publicGap(g replica.Gap) Gap {
+	return Gap{StartOffset: g.StartOffset, EndOffset: g.EndOffset, Reason: Reason(g.Reason)}
+}
