@@ -1,0 +1,40 @@
+package meta
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// TopicFilter chooses topics by name and by pattern. The mirror and every reader use it, so that
+// the same words choose the same topics everywhere.
+type TopicFilter struct {
+	Names   []string       // These topics are always chosen, even if they are internal or Exclude matches them.
+	Include *regexp.Regexp // If set, the topics that match are chosen too, except for internal topics.
+	Exclude *regexp.Regexp // If set, the topics that match are left out, unless they are in Names.
+}
+
+// Matches reports whether the filter chooses a topic. A filter with neither Names nor Include chooses
+// every topic that Exclude does not match, internal topics too.
+func (f TopicFilter) Matches(topic string) bool {
+	switch {
+	case f.IsNamed(topic):
+		return true
+	case f.Exclude != nil && f.Exclude.MatchString(topic):
+		return false
+	case f.Include != nil:
+		return f.Include.MatchString(topic) && !IsInternal(topic)
+	}
+	return len(f.Names) == 0
+}
+
+// IsNamed reports whether a topic is one of Names.
+func (f TopicFilter) IsNamed(topic string) bool {
+	return slices.Contains(f.Names, topic)
+}
+
+// IsInternal reports whether a topic's name follows Kafka's convention for internal topics, as
+// __consumer_offsets does.
+func IsInternal(topic string) bool {
+	return strings.HasPrefix(topic, "__")
+}
