@@ -17,8 +17,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"replicate.example/replicate/internal/logstore"
-	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/ui/nearest"
 	"replicate.example/replicate/internal/ui/output"
 )
@@ -137,23 +135,4 @@ func unknownCommand(app *cli.App, name string) error {
 		hint = "; see replicate --help"
 	}
 	return usage(fmt.Errorf("unknown command %q%s", name, hint))
-}
-
-// advise adds the next step, where it depends on the command line.
-func advise(ctx context.Context, err error) string {
-	switch {
-	case ctx.Err() != nil && errors.Is(err, context.Canceled):
-		return "interrupted before it had finished"
-	case errors.Is(err, logstore.ErrNoStore):
-		return err.Error() + "; name one with -d, or create one with replicate mirror"
-	case errors.As(err, new(*logstore.LockedError)):
-		return err.Error() + "; only one process may write to a store"
-	case errors.As(err, new(*replica.ClusterMismatchError)):
-		return err.Error() + "\nCheck -b and -d. If the cluster was rebuilt, mirror --accept-new-cluster keeps the old logs and starts new generations."
-	case errors.Is(err, logstore.ErrNotArchived):
-		return err.Error() + "\nLet the mirror upload them, or detach the archive with mirror --archive none."
-	case errors.Is(err, syscall.ENOSPC):
-		return err.Error() + "\nMake room. If that disk is the store's, replicate prune can do so."
-	}
-	return err.Error()
 }

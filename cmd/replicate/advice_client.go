@@ -1,0 +1,3 @@
+package main
+
+func clientAdvice(error) string { return "" }

@@ -1,0 +1,3 @@
+package main
+
+func mirrorAdvice(error) string { return "" }

@@ -1,0 +1,3 @@
+package main
+
+func restoreAdvice(error) string { return "" }

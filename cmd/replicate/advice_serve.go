@@ -1,0 +1,3 @@
+package main
+
+func serveAdvice(error) string { return "" }
