@@ -88,7 +88,8 @@ func parseMirror(c *cli.Context) (*mirrorRun, error) {
 	var memory int64
 	var errs [7]error
 	offsets, err := parseRange(c)
-	r.config.Start, errs[0] = offsets.Start()
+	start, startErr := offsets.Start()
+	r.config.Start, errs[0] = follower.Start(start), startErr
 	r.config.Retention, errs[1] = parseRetention(c)
 	r.config.RateLimit, errs[2] = parseSize(c, "rate-limit")
 	r.options.MinFree, errs[3] = parseSize(c, "min-free")

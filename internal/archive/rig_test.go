@@ -151,9 +151,9 @@ func (r *rig) newNode() *node {
 }
 
 func (n *node) open() {
-	defer disk.Mount(n.dir, disk.Volume{FS: n.files, Now: time.Now, Miniature: true})()
+	volume := disk.Volume{FS: n.files, Now: time.Now, Miniature: true}
 	var err error
-	n.Store, err = logstore.Open(n.dir, logstore.Options{Compression: logstore.CompressionNone})
+	n.Store, err = logstore.Open(n.dir, logstore.Options{Compression: logstore.CompressionNone, Volume: volume})
 	n.must(err)
 }
 

@@ -176,7 +176,7 @@ func (x *Export) Write(ctx context.Context) error {
 		}
 		x.Notes = append(x.Notes, p.Notes(p.Log)...)
 	}
-	return disk.SyncDir(disk.Of(x.options.LogDir).FS, x.options.LogDir)
+	return disk.SyncDir(disk.Local().FS, x.options.LogDir)
 }
 
 // stage writes no index. A broker rebuilds them all when it finds none, but trusts any that it finds.
@@ -187,7 +187,7 @@ func (x *Export) stage(ctx context.Context, p *Partition) error {
 	if err := x.writeSegments(ctx, p); err != nil {
 		return err
 	}
-	files := disk.Of(p.staging).FS
+	files := disk.Local().FS
 	for name, text := range map[string]string{
 		"partition.metadata":      fmt.Sprintf("version: 0\ntopic_id: %s", x.options.TopicID),
 		"leader-epoch-checkpoint": fmt.Sprintf("0\n1\n0 %d\n", p.From),

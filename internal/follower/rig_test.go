@@ -63,8 +63,8 @@ func (r *rig) must(err error) {
 }
 
 func (r *rig) start() (err error) {
-	defer disk.Mount(r.dir, disk.Volume{FS: r.files, Now: r.now, Miniature: true})()
-	if r.store, err = logstore.Open(r.dir, logstore.Options{Compression: r.compression}); err != nil {
+	volume := disk.Volume{FS: r.files, Now: r.now, Miniature: true}
+	if r.store, err = logstore.Open(r.dir, logstore.Options{Compression: r.compression, Volume: volume}); err != nil {
 		return err
 	}
 	if r.manager, err = New(r.store, r.config); err != nil {

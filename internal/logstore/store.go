@@ -30,6 +30,7 @@ type Options struct {
 	Memory      int64       // Roughly how many bytes to use for buffers. The default is 128 MiB.
 	MinFree     int64       // Disk space below which Append refuses. The default is 1 GiB or 5% of the disk, whichever is less.
 	Logger      *slog.Logger
+	Volume      disk.Volume // The file system and the clock. The zero value means the real ones.
 
 	// These are called after a commit, and must neither block nor use the store.
 	OnCommit func(took time.Duration)
@@ -81,7 +82,10 @@ func Open(dir string, options Options) (*Store, error) {
 	if options.Memory <= 0 {
 		options.Memory = 128 << 20
 	}
-	s := &Store{dir: dir, options: options, volume: disk.Of(dir), growing: map[growingKey]numberedEvent{}, lastCut: map[replica.LogID]int64{}}
+	if options.Volume.FS == nil {
+		options.Volume = disk.Of(dir)
+	}
+	s := &Store{dir: dir, options: options, volume: options.Volume, growing: map[growingKey]numberedEvent{}, lastCut: map[replica.LogID]int64{}}
 	s.lifetime, s.end = context.WithCancel(context.Background())
 	s.space.files, s.space.dir, s.space.minFree = s.volume.FS, dir, options.MinFree
 	s.guard = disk.NewGuard(s.volume.FS, s.space.releaseReserve)

@@ -154,7 +154,7 @@ func (j *journal) lock() (io.Closer, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, noJournal(dir, err)
 	}
-	lock, err := disk.Of(dir).FS.Lock(j.path + ".lock")
+	lock, err := disk.Local().FS.Lock(j.path + ".lock")
 	if errors.As(err, new(*fs.PathError)) {
 		return nil, noJournal(dir, err)
 	} else if err != nil {
@@ -174,7 +174,7 @@ func (j *journal) update(change func()) error {
 	change()
 	data, err := json.Marshal(j.history)
 	if err == nil {
-		err = disk.ReplaceFile(disk.Of(filepath.Dir(j.path)).FS, j.path, bytes.NewReader(append(data, '\n')))
+		err = disk.ReplaceFile(disk.Local().FS, j.path, bytes.NewReader(append(data, '\n')))
 	}
 	if err != nil {
 		// Not wrapped: on a full disk the advice would be to prune the store.

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"replicate.example/replicate/internal/follower"
 	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/ui/units"
@@ -136,15 +135,22 @@ func parseTime(text string, now, since time.Time) (time.Time, bool) {
 	return now.Add(d), err == nil
 }
 
+// Start is the position in a source partition at which a new log starts. The zero value is the beginning.
+type Start struct {
+	Offset  int64
+	FromEnd bool      // Offset counts back from the high watermark.
+	Time    time.Time // If set, the first offset with this timestamp or a later one.
+}
+
 // Start returns the range as the place where a new log starts.
-func (r Range) Start() (follower.Start, error) {
+func (r Range) Start() (Start, error) {
 	switch {
 	case r.to.kind != unbounded:
-		return follower.Start{}, fmt.Errorf("-o gives a mirror its start, not an end: use --once to stop at the present end")
+		return Start{}, fmt.Errorf("-o gives a mirror its start, not an end: use --once to stop at the present end")
 	case r.from.kind == atTime:
-		return follower.Start{Time: time.UnixMilli(r.from.value)}, nil
+		return Start{Time: time.UnixMilli(r.from.value)}, nil
 	}
-	return follower.Start{Offset: r.from.value, FromEnd: r.from.kind == fromEnd}, nil
+	return Start{Offset: r.from.value, FromEnd: r.from.kind == fromEnd}, nil
 }
 
 // Until returns the time of --until, or else the zero time.

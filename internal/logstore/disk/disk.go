@@ -33,6 +33,11 @@ func Of(dir string) Volume {
 	if v, ok := mounts.Load(dir); ok {
 		return v.(Volume)
 	}
+	return Local()
+}
+
+// Local returns the real file system and the real clock.
+func Local() Volume {
 	return Volume{FS: vfs.Default, Now: time.Now}
 }
 
