@@ -164,7 +164,7 @@ func (m *Manager) place(p *partition, place placement) (f *fetcher) {
 		if p.status.State != checkpoint.Deleted {
 			p.status.State, p.status.Error, p.status.SourceHighWatermark = checkpoint.Deleted, "", unknown
 			p.save(m.now())
-			m.faults.clear(p.String())
+			m.faults.Clear(p.String())
 		}
 		m.warnOnce("the source no longer has a topic, or some of its partitions", "topic", p.topic, "what was mirrored stays")
 	case place.err != nil:

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/faultlog"
 	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/logstore/retention"
 	"replicate.example/replicate/internal/replica"
@@ -210,7 +211,7 @@ func TestOnePartitionsTroubleIsItsOwn(t *testing.T) {
 	} {
 		r, logs := following(t, fakecluster.V3_9, 2, "0:0-4")
 		var lines bytes.Buffer
-		r.manager.faults = newFaults(slog.New(slog.NewTextHandler(&lines, nil)))
+		r.manager.faults = faultlog.ForMirror(slog.New(slog.NewTextHandler(&lines, nil)), isRoutine)
 		r.onFetch(func(_ *kmsg.FetchRequest, response *kmsg.FetchResponse) {
 			for _, topic := range response.Topics {
 				if p := &topic.Partitions[0]; p.Partition == 0 && len(p.RecordBatches) > 7 && p.RecordBatches[7] == 5 {

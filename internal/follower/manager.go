@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"replicate.example/replicate/internal/faultlog"
 	"replicate.example/replicate/internal/logstore"
 	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/task"
@@ -22,7 +23,7 @@ type Manager struct {
 	store   *logstore.Store
 	config  Config
 	source  source
-	faults  *faults
+	faults  *faultlog.Log
 	quota   quota
 	room    *semaphore.Weighted // For replies that may exceed their share.
 	started atomic.Bool
@@ -63,7 +64,7 @@ func New(s *logstore.Store, config Config) (*Manager, error) {
 		return nil, err
 	}
 	m := &Manager{
-		store: s, config: config, faults: newFaults(config.Logger), now: time.Now, backlogBytes: backlogBytes, backlogAfter: backlogAfter,
+		store: s, config: config, faults: faultlog.ForMirror(config.Logger, isRoutine), now: time.Now, backlogBytes: backlogBytes, backlogAfter: backlogAfter,
 		room: semaphore.NewWeighted(config.Memory), stale: make(chan struct{}, 1), change: make(chan struct{}, 1),
 		fetchers: map[fetcherKey]*fetcher{}, partitions: map[topicPartition]*partition{}, troubles: map[string]error{},
 	}
@@ -163,9 +164,9 @@ func (m *Manager) watchStore(ctx context.Context) error {
 			continue
 		}
 		if err := m.retain(ctx); err == nil {
-			m.faults.clear("retention")
+			m.faults.Clear("retention")
 		} else if ctx.Err() == nil {
-			m.faults.note("retention", err, m.now())
+			m.faults.Failed("retention", err, m.now())
 		}
 	}
 }
@@ -177,10 +178,10 @@ func (m *Manager) retain(ctx context.Context) error {
 	}
 	// A warning that lasts, because every new record may now be dropped as soon as it is stored.
 	if limit := m.store.Retention().Bytes; limit > 0 && plan.Protected > limit/2 {
-		m.faults.note(crowded, fmt.Errorf("old generations, set-aside tails and compacted topics take %s of the %s to retain, "+
+		m.faults.Failed(crowded, fmt.Errorf("old generations, set-aside tails and compacted topics take %s of the %s to retain, "+
 			"and the other logs get only what is left: prune them or raise --retain", units.Size(plan.Protected), units.Size(limit)), m.now())
 	} else if err == nil {
-		m.faults.clear(crowded)
+		m.faults.Clear(crowded)
 	}
 	return err
 }

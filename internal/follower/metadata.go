@@ -162,10 +162,10 @@ func (m *Manager) trouble(subject string, err error) {
 	defer m.mu.Unlock()
 	if err != nil {
 		m.troubles[subject] = err
-		m.faults.note(subject, err, m.now())
+		m.faults.Failed(subject, err, m.now())
 	} else if m.troubles[subject] != nil {
 		delete(m.troubles, subject)
-		m.faults.clear(subject)
+		m.faults.Clear(subject)
 	}
 }
 

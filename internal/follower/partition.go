@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/faultlog"
 	"replicate.example/replicate/internal/logstore"
 	"replicate.example/replicate/internal/replica"
 )
@@ -179,7 +180,7 @@ func (e errand) deliver(a answer, b bounds) {
 		p.save(now)
 	}
 	if before.Error != "" && p.status.Error == "" {
-		p.manager.faults.clear(p.String())
+		p.manager.faults.Clear(p.String())
 	}
 }
 
@@ -233,9 +234,9 @@ func (p *partition) fail(err error) {
 		m.changed()
 	}
 	p.status.Error = err.Error()
-	m.faults.note(p.String(), err, now)
+	m.faults.Failed(p.String(), err, now)
 	// A fault that lasts must not keep the disk busy.
-	if before.State != p.status.State || faultKind(before.Error) != faultKind(p.status.Error) {
+	if before.State != p.status.State || faultlog.Kind(before.Error) != faultlog.Kind(p.status.Error) {
 		p.save(now)
 	}
 }

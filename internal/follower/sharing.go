@@ -40,7 +40,7 @@ func (s Sharing) Unassign(topic string, partition int32) {
 	}
 	delete(m.partitions, tp)
 	m.selected.Add(-1)
-	m.faults.clear(p.String())
+	m.faults.Clear(p.String())
 	m.refreshSoon()
 	p.mu.Lock()
 	defer p.mu.Unlock()
