@@ -12,6 +12,18 @@ type TopicFilter struct {
 	Names   []string       // These topics are always chosen, even if they are internal or Exclude matches them.
 	Include *regexp.Regexp // If set, the topics that match are chosen too, except for internal topics.
 	Exclude *regexp.Regexp // If set, the topics that match are left out, unless they are in Names.
+
+	named map[string]bool // Names as a set, once Indexed has been called.
+}
+
+// Indexed returns the same filter, made to find a name in constant time. It is for callers that match
+// every topic of a cluster against thousands of names. The result's Names must not be changed.
+func (f TopicFilter) Indexed() TopicFilter {
+	f.named = make(map[string]bool, len(f.Names))
+	for _, name := range f.Names {
+		f.named[name] = true
+	}
+	return f
 }
 
 // Matches reports whether the filter chooses a topic. A filter with neither Names nor Include chooses
@@ -30,6 +42,9 @@ func (f TopicFilter) Matches(topic string) bool {
 
 // IsNamed reports whether a topic is one of Names.
 func (f TopicFilter) IsNamed(topic string) bool {
+	if f.named != nil {
+		return f.named[topic]
+	}
 	return slices.Contains(f.Names, topic)
 }
 

@@ -21,9 +21,11 @@ func TestTopicFilter(t *testing.T) {
 		"an exclusion alone narrows all":       {TopicFilter{Exclude: tests}, []string{"__consumer_offsets", "orders", "prices"}},
 		"a name is stronger than an exclusion": {TopicFilter{Names: []string{"orders-test"}, Exclude: tests}, []string{"orders-test"}},
 	} {
-		got := slices.DeleteFunc(slices.Clone(topics), func(topic string) bool { return !c.filter.Matches(topic) })
-		if !slices.Equal(got, c.want) {
-			t.Errorf("%s: got %v, want %v", name, got, c.want)
+		for _, filter := range []TopicFilter{c.filter, c.filter.Indexed()} {
+			got := slices.DeleteFunc(slices.Clone(topics), func(topic string) bool { return !filter.Matches(topic) })
+			if !slices.Equal(got, c.want) {
+				t.Errorf("%s: got %v, want %v", name, got, c.want)
+			}
 		}
 	}
 }
