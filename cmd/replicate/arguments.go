@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -64,12 +63,6 @@ func flagsFirst(app *cli.App, args []string) ([]string, error) {
 // unquotedProperty does not show the stray word, which may be the rest of a password.
 func unquotedProperty(command *cli.Command) error {
 	return usage(fmt.Errorf("%s was given a word that is none of its flags: put quotes around a -X value with spaces, or see replicate %[1]s --help", command.Name))
-}
-
-// The parser's help spells out a repeatable flag twice, which pushes every description off the screen.
-func init() {
-	describe, repetition := cli.FlagStringer, regexp.MustCompile(` \[ --[^]]* \]`)
-	cli.FlagStringer = func(flag cli.Flag) string { return repetition.ReplaceAllString(describe(flag), "") }
 }
 
 // checkArguments holds the arguments against those that the command's ArgsUsage names.

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
 	"log/slog"
 	"strings"
 
@@ -11,14 +12,25 @@ import (
 	"replicate.example/replicate/internal/ui/progress"
 )
 
+// logFlags are added to every command.
 func logFlags() []cli.Flag {
 	return []cli.Flag{
-		&cli.StringFlag{Name: "log-level", Value: "info", Usage: "log at `LEVEL` and above: debug, info, warn or error", EnvVars: environment("log-level")},
-		&cli.StringFlag{Name: "log-format", Value: "text", Usage: "log as `FORMAT`: text or json", EnvVars: environment("log-format")},
+		&cli.StringFlag{
+			Name:    "log-level",
+			Value:   "info",
+			Usage:   "log messages of this `LEVEL` and above: debug, info, warn or error",
+			EnvVars: environment("log-level"),
+		},
+		&cli.StringFlag{
+			Name:    "log-format",
+			Value:   "text",
+			Usage:   "write log messages in this `FORMAT`: text or json",
+			EnvVars: environment("log-format"),
+		},
 	}
 }
 
-// console is standard error: the log, and beneath it any line of progress.
+// console is standard error: the log messages, and beneath them any line of progress.
 type console struct {
 	*slog.Logger
 	line *progress.Line
@@ -26,24 +38,75 @@ type console struct {
 
 type consoleKey struct{}
 
-func consoleOf(c *cli.Context) console { return c.Context.Value(consoleKey{}).(console) }
+// consoleOf returns the console that openConsole has made for the running command.
+func consoleOf(c *cli.Context) console {
+	return c.Context.Value(consoleKey{}).(console)
+}
 
-// prepare runs before every command.
-func prepare(c *cli.Context, command *cli.Command) error {
+// openConsole sets up logging as the flags ask.
+func openConsole(c *cli.Context) error {
 	var level slog.Level
-	if level.UnmarshalText([]byte(c.String("log-level"))) != nil {
+	if err := level.UnmarshalText([]byte(c.String("log-level"))); err != nil {
 		return usage(fmt.Errorf("--log-level %q is not debug, info, warn or error", c.String("log-level")))
 	}
-	line, options := progress.NewLine(c.App.ErrWriter), &slog.HandlerOptions{Level: level}
-	var handler slog.Handler
-	switch strings.ToLower(c.String("log-format")) {
-	case "text":
-		handler = slog.NewTextHandler(line, options)
-	case "json":
-		handler = slog.NewJSONHandler(line, options)
-	default:
-		return usage(fmt.Errorf("--log-format %q is not text or json", c.String("log-format")))
+
+	line := progress.NewLine(c.App.ErrWriter)
+	handler, err := newLogHandler(line, c.String("log-format"), level)
+	if err != nil {
+		return usage(err)
 	}
-	c.Context = context.WithValue(c.Context, consoleKey{}, console{slog.New(handler), line})
-	return checkArguments(c, command)
+
+	c.Context = context.WithValue(c.Context, consoleKey{}, console{Logger: slog.New(handler), line: line})
+	return nil
+}
+
+func newLogHandler(w io.Writer, format string, level slog.Level) (slog.Handler, error) {
+	options := &slog.HandlerOptions{Level: level}
+	switch strings.ToLower(format) {
+	case "text":
+		return advisingHandler{Handler: slog.NewTextHandler(w, options)}, nil
+	case "json":
+		return advisingHandler{Handler: slog.NewJSONHandler(w, options)}, nil
+	}
+	return nil, fmt.Errorf("--log-format %q is not text or json", format)
+}
+
+// advisingHandler adds the attribute "advice" to a log message whose attribute "error" is an error value.
+// So a package that logs a failure and carries on needs to know no flag, and the user still reads the next step.
+type advisingHandler struct{ slog.Handler }
+
+func (h advisingHandler) Handle(ctx context.Context, record slog.Record) error {
+	advised := slog.NewRecord(record.Time, record.Level, record.Message, record.PC)
+	for attribute := range record.Attrs {
+		advised.AddAttrs(explainAttribute(attribute)...)
+	}
+	return h.Handler.Handle(ctx, advised)
+}
+
+func (h advisingHandler) WithAttrs(attributes []slog.Attr) slog.Handler {
+	var advised []slog.Attr
+	for _, attribute := range attributes {
+		advised = append(advised, explainAttribute(attribute)...)
+	}
+	return advisingHandler{Handler: h.Handler.WithAttrs(advised)}
+}
+
+func (h advisingHandler) WithGroup(name string) slog.Handler {
+	return advisingHandler{Handler: h.Handler.WithGroup(name)}
+}
+
+// explainAttribute turns an "error" attribute into the error's text and any advice. It leaves others as they are.
+func explainAttribute(attribute slog.Attr) []slog.Attr {
+	err, isError := attribute.Value.Any().(error)
+	if attribute.Key != "error" || !isError {
+		return []slog.Attr{attribute}
+	}
+
+	// Given the value, slog would prefer the error's Format or MarshalJSON method, which may print a stack trace
+	// or an object.
+	explained := []slog.Attr{slog.String("error", err.Error())}
+	if advice := adviceFor(err); advice != "" {
+		explained = append(explained, slog.String("advice", advice))
+	}
+	return explained
 }

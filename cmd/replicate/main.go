@@ -65,7 +65,13 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	for _, command := range app.Commands {
 		command.OnUsageError, command.HideHelpCommand = badFlag, true
 		command.Flags = append(command.Flags, logFlags()...)
-		command.Before = func(c *cli.Context) error { return prepare(c, command) }
+		command.CustomHelpTemplate = helpTemplate(command.Flags)
+		command.Before = func(c *cli.Context) error {
+			if err := openConsole(c); err != nil {
+				return err
+			}
+			return checkArguments(c, command)
+		}
 	}
 	args, err := flagsFirst(app, args)
 	if err == nil {
@@ -135,4 +141,15 @@ func unknownCommand(app *cli.App, name string) error {
 		hint = "; see replicate --help"
 	}
 	return usage(fmt.Errorf("unknown command %q%s", name, hint))
+}
+
+// advise returns an error's text, and on a line of its own the next step.
+func advise(ctx context.Context, err error) string {
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		return "interrupted before it had finished"
+	}
+	if advice := adviceFor(err); advice != "" {
+		return err.Error() + "\n" + advice
+	}
+	return err.Error()
 }

@@ -15,6 +15,7 @@ import (
 	"replicate.example/replicate/internal/ui/output"
 	"replicate.example/replicate/internal/ui/units"
 	"replicate.example/replicate/internal/verify"
+	"replicate.example/replicate/internal/verify/repair"
 	"replicate.example/replicate/internal/verify/source"
 )
 
@@ -132,12 +133,12 @@ func (v *verification) repair(usesCluster bool) (err error) {
 			return err
 		}
 	}
-	v.repairs, err = verify.Repair(v.Context.Context, s, v.cluster, v.Bool("source-gone"))
+	v.repairs, err = repair.Store(v.Context.Context, s, v.cluster, v.Bool("source-gone"))
 	return err
 }
 
 func (v *verification) check(view logread.Reader, logs []replica.Log) error {
-	var compared *source.Cluster
+	var compared verify.Source
 	if v.Bool("source") {
 		clusterID, err := view.ClusterID()
 		if err == nil {
@@ -178,8 +179,12 @@ func reportFindings(c *cli.Context, findings []verify.Finding, logs []replica.Lo
 	if err := output.Write(c.App.Writer, rows, c.Bool("json")); err != nil {
 		return err
 	}
-	if err := verify.Verdict(findings, onDamage); err != nil {
-		return exitError{err, exitCheck}
+	if problems := verify.Problems(findings); problems != nil {
+		advice := "The store itself is sound; docs/events.md says what a difference from the source means."
+		if problems.Damaged {
+			advice = onDamage
+		}
+		return exitError{withAdvice(problems, advice), exitCheck}
 	}
 	if !c.Bool("json") {
 		var size int64

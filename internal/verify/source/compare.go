@@ -12,23 +12,18 @@ import (
 	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/logstore"
 	"replicate.example/replicate/internal/replica"
+	"replicate.example/replicate/internal/verify"
 )
-
-// Difference is a range in which a log and its leader disagree.
-type Difference struct {
-	StartOffset, EndOffset int64
-	Problem                string
-}
 
 // Compare holds a log against its leader's. What the source has expired or compacted is no difference,
 // and neither is what the log has not fetched yet or has recorded as a gap.
-func (c *Cluster) Compare(ctx context.Context, view logread.Reader, log replica.Log) ([]Difference, error) {
+func (c *Cluster) Compare(ctx context.Context, view logread.Reader, log replica.Log) ([]verify.Difference, error) {
 	if !log.Current() || log.Status.State == checkpoint.Deleted {
 		return nil, nil
 	}
 	start, end, err := c.bounds(ctx, log.Identity)
 	if errors.Is(err, errAbsent) || errors.Is(err, errRecreated) {
-		return []Difference{{log.LogStart, log.LogEnd, err.Error()}}, nil
+		return []verify.Difference{{StartOffset: log.LogStart, EndOffset: log.LogEnd, Problem: err.Error()}}, nil
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", log.Identity, err)
 	}
@@ -61,7 +56,7 @@ func (c *Cluster) Compare(ctx context.Context, view logread.Reader, log replica.
 		return w.found, fmt.Errorf("%s: %w", log.Identity, err)
 	}
 	// Retention may have been at work meanwhile.
-	w.found = slices.DeleteFunc(w.found, func(d Difference) bool { return d.Problem == onlyHere && d.EndOffset <= start })
+	w.found = slices.DeleteFunc(w.found, func(d verify.Difference) bool { return d.Problem == onlyHere && d.EndOffset <= start })
 	if end < log.BatchEnd {
 		w.report(max(end, log.LogStart), log.BatchEnd, "the leader's log ends before them")
 	}
@@ -77,7 +72,7 @@ type walk struct {
 	next    func() (replica.Batch, error, bool)
 	ours    replica.Batch // No data at the end.
 	matched bool
-	found   []Difference
+	found   []verify.Difference
 	joining bool // Nothing has agreed since the last difference.
 }
 
@@ -97,7 +92,7 @@ func (w *walk) report(start, end int64, problem string) {
 	if n := len(w.found) - 1; w.joining && w.found[n].Problem == problem {
 		w.found[n].EndOffset = end
 	} else {
-		w.found, w.joining = append(w.found, Difference{start, end, problem}), true
+		w.found, w.joining = append(w.found, verify.Difference{StartOffset: start, EndOffset: end, Problem: problem}), true
 	}
 }
 

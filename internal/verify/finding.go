@@ -1,0 +1,63 @@
+package verify
+
+import (
+	"fmt"
+
+	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/ui/units"
+)
+
+// Result says what was found in a range. The values are printed in JSON, so they never change.
+type Result string
+
+// The results.
+const (
+	OK       Result = "ok"       // The whole log was read, and nothing is wrong.
+	Damaged  Result = "damaged"  // The range cannot be read back as it was written.
+	Differs  Result = "differs"  // The range is readable, but the leader's log is not the same there.
+	Repaired Result = "repaired" // The range was damaged, and a repair fetched it again.
+	Gap      Result = "gap"      // The range was damaged, and a repair had to give it up.
+)
+
+// Finding is the result for an offset range of one log.
+type Finding struct {
+	Log                    *checkpoint.Identity // Nil if the finding is about the index, which all logs share.
+	Result                 Result
+	StartOffset, EndOffset int64  // The end is exclusive.
+	Problem                string // What is wrong. Only Damaged and Differs have a problem.
+}
+
+// ProblemsError sums up the findings that fail a verification.
+type ProblemsError struct {
+	Count   int
+	First   Finding
+	Damaged bool // At least one problem is damage. Otherwise the backup is sound, and differs from its source.
+}
+
+func (e *ProblemsError) Error() string {
+	first := e.First
+	description := first.Problem
+	if first.Log != nil && first.EndOffset > first.StartOffset {
+		lastOffset := first.EndOffset - 1
+		description = fmt.Sprintf("%s, offsets %d to %d: %s", first.Log, first.StartOffset, lastOffset, first.Problem)
+	}
+	return fmt.Sprintf("%s, the first: %s", units.Count(e.Count, "problem"), description)
+}
+
+// Problems sums up the findings that have a problem. It returns nil if none has.
+func Problems(findings []Finding) *ProblemsError {
+	var problems *ProblemsError
+	for _, finding := range findings {
+		if finding.Problem == "" {
+			continue
+		}
+		if problems == nil {
+			problems = &ProblemsError{First: finding}
+		}
+		problems.Count++
+		if finding.Result == Damaged {
+			problems.Damaged = true
+		}
+	}
+	return problems
+}
