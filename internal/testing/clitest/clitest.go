@@ -1,178 +1,100 @@
 // Package clitest builds the replicate binary and runs it, for tests that use it as people do.
+//
+// A test package calls [Main] from its TestMain. Its tests then call [Run] or [JSON] for a command that ends
+// by itself, and [Start] for one that runs in the background. Those run the binary of this checkout. To run
+// another binary, such as [FirstRelease], call the methods of the same names on a [Program].
 package clitest
 
 import (
-	"bytes"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
-	"sync"
-	"syscall"
 	"testing"
 	"time"
 )
 
-var binary string
+const mainPackage = "replicate.example/replicate/cmd/replicate"
+
+// underTest is the binary that Main built or was given.
+var underTest Program
 
 // Main is a package's TestMain. It builds the binary, unless TEST_REPLICATE_BINARY names one.
 func Main(m *testing.M) int {
-	if binary = os.Getenv("TEST_REPLICATE_BINARY"); binary != "" {
+	if path := os.Getenv("TEST_REPLICATE_BINARY"); path != "" {
+		underTest = Program(path)
 		return m.Run()
 	}
+
 	dir, err := os.MkdirTemp("", "replicate-test-")
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		return 1
 	}
 	defer os.RemoveAll(dir)
-	if binary, err = Build(dir); err != nil {
+
+	path, err := Build(dir)
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		return 1
 	}
+	underTest = Program(path)
 	return m.Run()
 }
 
-// Build compiles the binary into a directory, and returns its path. With nothing added to the environment,
-// it shares its compiled packages with the tests.
+// Build compiles this checkout's binary into a directory, and returns the binary's path. With nothing added to
+// the environment, the build shares its compiled packages with the tests.
 func Build(dir string, environment ...string) (string, error) {
 	path := filepath.Join(dir, "replicate")
-	build := exec.Command("go", "build", "-o", path, "replicate.example/replicate/cmd/replicate")
+	build := exec.Command("go", "build", "-o", path, mainPackage)
 	build.Env = append(os.Environ(), environment...)
-	if out, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building replicate: %w\n%s", err, out)
+	if output, err := build.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building replicate: %w\n%s", err, output)
 	}
 	return path, nil
 }
 
-// Binary returns the binary's path.
-func Binary() string { return binary }
+// Binary returns the path of the binary under test.
+func Binary() string { return string(underTest) }
 
-// Result is how a command ended.
-type Result struct {
-	Code           int
-	Stdout, Stderr string
-}
+// Current returns the binary under test, for code that treats it and another [Program] alike.
+func Current() Program { return underTest }
 
-// Process is a command that runs in the background. It is killed when the test ends.
-type Process struct {
-	*exec.Cmd
-	tb             testing.TB
-	stdout, stderr lockedBuffer
-	done           chan struct{}
-}
-
-type lockedBuffer struct {
-	mu   sync.Mutex
-	data bytes.Buffer
-}
-
-func (b *lockedBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.data.Write(p)
-}
-
-func (b *lockedBuffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.data.String()
-}
-
-// Start starts replicate with the arguments.
+// Start starts the binary under test with the arguments.
 func Start(tb testing.TB, args ...string) *Process {
 	tb.Helper()
-	return StartWith(tb, nil, args...)
+	return underTest.Start(tb, args...)
 }
 
-// StartWith also sets variables, each given as NAME=value.
+// StartWith is like [Start], and also sets environment variables, each given as NAME=value.
 func StartWith(tb testing.TB, variables []string, args ...string) *Process {
 	tb.Helper()
-	p := &Process{Cmd: exec.Command(binary, args...), tb: tb, done: make(chan struct{})}
-	p.Stdout, p.Stderr = &p.stdout, &p.stderr
-	p.Env = append(append(os.Environ(), variables...), "AWS_EC2_METADATA_DISABLED=true")
-	if err := p.Start(); err != nil {
-		tb.Fatal(err)
-	}
-	go func() {
-		defer close(p.done)
-		_ = p.Cmd.Wait() // The exit code says it all.
-	}()
-	tb.Cleanup(func() {
-		if p.Running() {
-			if result := p.Signal(syscall.SIGKILL); tb.Failed() {
-				tb.Logf("replicate %s:\n%s", strings.Join(args, " "), result.Stderr)
-			}
-		}
-	})
-	return p
+	return underTest.StartWith(tb, variables, args...)
 }
 
-// Log returns what the process has written to standard error so far.
-func (p *Process) Log() string { return p.stderr.String() }
-
-// Running reports whether the process has yet to end.
-func (p *Process) Running() bool {
-	select {
-	case <-p.done:
-		return false
-	default:
-		return true
-	}
-}
-
-// Wait waits for the process to end.
-func (p *Process) Wait() Result {
-	<-p.done
-	return Result{p.ProcessState.ExitCode(), p.stdout.String(), p.stderr.String()}
-}
-
-// Signal sends a signal that ends the process, and waits for that.
-func (p *Process) Signal(signal syscall.Signal) Result {
-	if err := p.Process.Signal(signal); err != nil && !errors.Is(err, os.ErrProcessDone) {
-		p.tb.Error(err)
-	}
-	return p.Wait()
-}
-
-// Run runs replicate, and fails the test unless it exits with the code.
-func Run(tb testing.TB, code int, args ...string) Result {
+// Run runs the binary under test, and fails the test unless the binary exits with wantCode.
+func Run(tb testing.TB, wantCode int, args ...string) Result {
 	tb.Helper()
-	result := Start(tb, args...).Wait()
-	if result.Code != code {
-		tb.Fatalf("replicate %s exited with %d, want %d\n%.2000s\n%s", strings.Join(args, " "), result.Code, code, result.Stdout, result.Stderr)
-	}
-	return result
+	return underTest.Run(tb, wantCode, args...)
 }
 
-// JSON runs a command with --json, which must succeed, and decodes its lines.
+// JSON runs the binary under test with --json, requires success, and decodes the lines of output.
 func JSON[T any](tb testing.TB, args ...string) []T {
 	tb.Helper()
-	return Lines[T](tb, Run(tb, 0, append(args[:len(args):len(args)], "--json")...).Stdout)
+	return JSONFrom[T](tb, underTest, args...)
 }
 
-// Lines decodes one JSON object a line.
-func Lines[T any](tb testing.TB, text string) (values []T) {
-	tb.Helper()
-	for line := range strings.Lines(text) {
-		var value T
-		if err := json.Unmarshal([]byte(line), &value); err != nil {
-			tb.Fatalf("%v in %q", err, line)
-		}
-		values = append(values, value)
-	}
-	return values
-}
-
-// Await fails the test unless the condition comes to hold within two minutes.
+// Await fails the test unless the condition comes to hold within two minutes. It has to poll, because the
+// conditions are about other processes.
 func Await(tb testing.TB, what string, condition func() bool) {
 	tb.Helper()
-	for deadline := time.Now().Add(2 * time.Minute); !condition(); time.Sleep(50 * time.Millisecond) {
+	const timeout, pollInterval = 2 * time.Minute, 50 * time.Millisecond
+
+	deadline := time.Now().Add(timeout)
+	for !condition() {
 		if time.Now().After(deadline) {
 			tb.Fatalf("gave up waiting until %s", what)
 		}
+		time.Sleep(pollInterval)
 	}
 }
