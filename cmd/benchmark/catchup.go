@@ -50,7 +50,14 @@ func (b *bench) takeTurns(ctx context.Context, w workload) error {
 		}},
 	}
 	b.figures.add(t.name, logSize, mebibytes(t.bytes))
-	for range b.rounds {
+	compared := b.baseline != "" && b.wants("mirror")
+	for round := range b.rounds {
+		// The baseline goes first in every other round, so that neither binary always follows the other.
+		if compared && round%2 == 0 {
+			if err := b.measureBaseline(ctx, t); err != nil {
+				return err
+			}
+		}
 		for _, turn := range turns {
 			if !turn.wanted {
 				continue
@@ -64,7 +71,28 @@ func (b *bench) takeTurns(ctx context.Context, w workload) error {
 			}
 			b.figures.add(t.name, turn.quantity, speed(turn.bytes, took))
 		}
+		if compared && round%2 == 1 {
+			if err := b.measureBaseline(ctx, t); err != nil {
+				return err
+			}
+		}
 	}
+	return nil
+}
+
+func (b *bench) measureBaseline(ctx context.Context, t loaded) error {
+	if err := b.cacheSource(t); err != nil {
+		return err
+	}
+	other := *b
+	other.binary = b.baseline
+	used, err := other.catchUp(ctx, t, b.Leader)
+	if err != nil {
+		return fmt.Errorf("baseline: %w", err)
+	}
+	b.figures.add(t.name, baselineSpeed, speed(t.bytes, used.took))
+	b.figures.add(t.name, baselineMemory, mebibytes(used.peak))
+	b.figures.add(t.name, baselineCPU, used.cpu.Seconds())
 	return nil
 }
 

@@ -19,6 +19,9 @@ func (q quantity) with(flag string) quantity { return quantity{q.name + " with "
 var (
 	logSize        = quantity{"size in the leader's log", "MiB"}
 	mirrorSpeed    = quantity{"mirror", "MiB/s"}
+	baselineSpeed  = quantity{"baseline", "MiB/s"}
+	baselineMemory = quantity{"peak memory of baseline", "MiB"}
+	baselineCPU    = quantity{"CPU time of baseline", "s"}
 	followerSpeed  = quantity{"follower broker", "MiB/s"}
 	plainSpeed     = quantity{"plain file", "MiB/s"}
 	kcatSpeed      = quantity{"kcat", "MiB/s"}

@@ -27,6 +27,7 @@ const help = `Usage: go run ./cmd/benchmark [flags] [-- flags for replicate mirr
   go run ./cmd/benchmark                                      everything
   go run ./cmd/benchmark -stay                                load a cluster and leave it up
   go run ./cmd/benchmark -only mirror,plain -workloads bulk   uses that cluster, if it is up
+  go run ./cmd/benchmark -only mirror -baseline first-release catch-up, side by side with the first release
 
 Measures, in turns on each workload:
   mirror       mirror --once: speed, bytes written and peak memory
@@ -52,6 +53,9 @@ var measureNames = []string{
 	"mirror", "follower", "plain", "kcat", "delay", "read", "archive", "memory", "compression", "latency", "follow", "idle", "large", "many",
 }
 
+// firstRelease is the value of -baseline that stands for a build of the first release.
+const firstRelease = "first-release"
+
 type options struct {
 	measures    []string
 	workloads   []workload
@@ -59,6 +63,7 @@ type options struct {
 	scale       float64
 	window      time.Duration
 	dir, binary string
+	baseline    string
 	archiveDir  string
 	mirrorFlags []string
 	stay        bool
@@ -99,6 +104,8 @@ func parseOptions(args []string) (o options, err error) {
 	flags.StringVar(&o.dir, "dir", "/var/tmp/replicate-benchmark", "the `directory` for Kafka and the stores; large needs 45 GiB there")
 	flags.StringVar(&o.archiveDir, "archive-dir", "", "a `directory` for the archive (default: on the disk of -dir)")
 	flags.StringVar(&o.binary, "binary", "", "the replicate `program` to measure (default: a static build of this checkout)")
+	flags.StringVar(&o.baseline, "baseline", "",
+		"another replicate `program` that takes turns with mirror, or "+firstRelease+" to build that from git history")
 	flags.BoolVar(&o.stay, "stay", false, "load and warm a cluster, then keep it up for later runs until interrupted")
 	if err := flags.Parse(args); err != nil {
 		return o, err
@@ -151,6 +158,12 @@ func run(ctx context.Context, o options) error {
 			return err
 		}
 	}
+	if o.baseline == firstRelease && !o.stay {
+		log.Print("building the first release")
+		if o.baseline, err = clitest.BuildFirstRelease(scratch, "CGO_ENABLED=0"); err != nil {
+			return err
+		}
+	}
 	c, err := openCluster(ctx, o.dir)
 	if err != nil {
 		return err
@@ -179,6 +192,11 @@ func checkMachine(o options) error {
 	}
 	if _, err := exec.LookPath("kcat"); err != nil && o.wants("kcat") {
 		return errors.New("kcat is not installed; install it, or add -skip kcat")
+	}
+	if o.baseline != "" && o.baseline != firstRelease {
+		if _, err := exec.LookPath(o.baseline); err != nil {
+			return err
+		}
 	}
 	if o.binary == "" {
 		return nil

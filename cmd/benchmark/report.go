@@ -38,12 +38,17 @@ type target struct {
 	limit   float64
 }
 
-func targets() (all []target) {
+func targets(withBaseline bool) (all []target) {
 	limit := func(w workload, q quantity, b bound, limit float64) {
 		all = append(all, target{figure: figure{w.name, q}, bound: b, limit: limit})
 	}
 	ratio := func(w workload, q, against quantity, limit float64) {
 		all = append(all, target{figure{w.name, q}, figure{w.name, against}, atLeast, limit})
+	}
+	if withBaseline {
+		for _, w := range mainWorkloads {
+			ratio(w, mirrorSpeed, baselineSpeed, 0.95)
+		}
 	}
 	ratio(bulk, mirrorSpeed, followerSpeed, 1)
 	ratio(events, mirrorSpeed, followerSpeed, 1.2)
@@ -129,7 +134,7 @@ func (b *bench) report(w io.Writer, took time.Duration) {
 
 	fmt.Fprint(w, "\n| Measure | Workload | Figure | Target | Result |\n|---|---|---|---|---|\n")
 	left := 0
-	for _, t := range targets() {
+	for _, t := range targets(b.baseline != "") {
 		row := t.row(b.figures)
 		if fmt.Fprint(w, row); row == "" {
 			left++
