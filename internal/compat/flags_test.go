@@ -10,8 +10,9 @@ import (
 )
 
 var (
-	flagLine  = regexp.MustCompile(`^(-.*?)  +.*?(?: \(default: (.*)\))?(?: \[(\$.*)\])?$`)
-	arguments = regexp.MustCompile(`\[command options\](.*)`)
+	flagLine    = regexp.MustCompile(`^(-.*?)  +.*?(?: \(default: (.*)\))?(?: \[(\$.*)\])?$`)
+	subjectLine = regexp.MustCompile(`^[^-]`) // The heading of a group of flags.
+	arguments   = regexp.MustCompile(`\[command options\](.*)`)
 )
 
 // TestCommandsAndFlags reads the help, which the parser makes from the very flags that it takes.
@@ -25,7 +26,8 @@ func TestCommandsAndFlags(t *testing.T) {
 		for _, alias := range strings.Fields(strings.ReplaceAll(aliases, ",", "")) {
 			facts = append(facts, name+" alias "+alias)
 		}
-		if facts = append(facts, name+" command"); name == "help" {
+		facts = append(facts, name+" command")
+		if name == "help" {
 			continue
 		}
 		help := clitest.Run(t, 0, name, "--help").Stdout
@@ -37,17 +39,26 @@ func TestCommandsAndFlags(t *testing.T) {
 	checkListing(t, "commands.txt", facts)
 }
 
-func section(help, heading string) (lines []string) {
+// section returns the lines below a heading of the help, up to the next heading.
+func section(help, heading string) []string {
 	_, text, _ := strings.Cut(help, "\n"+heading+":\n")
-	text, _, _ = strings.Cut(text, "\n\n")
+	var lines []string
 	for _, line := range splitLines(text) {
-		lines = append(lines, strings.TrimSpace(line))
+		if !strings.HasPrefix(line, " ") {
+			break
+		}
+		if line := strings.TrimSpace(line); line != "" {
+			lines = append(lines, line)
+		}
 	}
 	return lines
 }
 
 func flagFacts(t *testing.T, command string, lines []string) (facts []string) {
 	for _, line := range lines {
+		if subjectLine.MatchString(line) {
+			continue
+		}
 		parts := flagLine.FindStringSubmatch(line)
 		if parts == nil {
 			t.Fatalf("the help of %s has a line that is no flag's: %s", command, line)
