@@ -28,7 +28,7 @@ func (s settings) removable(log replica.Log) int64 {
 	case !s.Archive.Confirmed:
 		return log.LogStart
 	}
-	return landmark.Unarchived(log.Checkpoint)
+	return log.FirstUnarchived()
 }
 
 func (s settings) checkRemoval(log replica.Log, r Removal) error {
@@ -82,10 +82,10 @@ func (c *change) setLandmarks(log replica.LogID, all landmark.Landmarks) {
 	c.set(rowKey(log, landmarkRow), value)
 }
 
-func (s *Store) ArchiveLink() landmark.Link { return s.currentSettings().Archive }
+func (s *Store) ArchiveLink() replica.ArchiveLink { return s.currentSettings().Archive }
 
 // SetArchiveLink forgets the archived offsets if they speak of another archive.
-func (s *Store) SetArchiveLink(link landmark.Link) error {
+func (s *Store) SetArchiveLink(link replica.ArchiveLink) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var c change
@@ -121,7 +121,7 @@ func (s *Store) TruncationCount() int64 {
 
 // SaveUploadState keeps the archive's own record of a partition, and how far it has each log, without hurrying
 // the commit. A log that was truncated after TruncationCount gave the count stays as it is.
-func (s *Store) SaveUploadState(topic string, partition int32, note []byte, cuts int64, reached []landmark.Reach) error {
+func (s *Store) SaveUploadState(topic string, partition int32, note []byte, cuts int64, reached []landmark.ArchivedPosition) error {
 	c := change{done: make(chan struct{}), patient: true}
 	s.mu.Lock()
 	c.set(noteKey(topic, partition, s.settings.Archive.ID), note)

@@ -5,17 +5,16 @@ import (
 	"slices"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/logstore/landmark"
 	"replicate.example/replicate/internal/logstore/retention"
 	"replicate.example/replicate/internal/replica"
 )
 
 // settings is what holds for the whole store.
 type settings struct {
-	ClusterID      string           `json:"cluster_id"`
-	Retention      retention.Policy `json:"retention"`
-	ReportedEvents int64            `json:"reported_events"`
-	Archive        landmark.Link    `json:"archive,omitzero"`
+	ClusterID      string              `json:"cluster_id"`
+	Retention      retention.Policy    `json:"retention"`
+	ReportedEvents int64               `json:"reported_events"`
+	Archive        replica.ArchiveLink `json:"archive,omitzero"`
 }
 
 func (x index) settings() (s settings, err error) {

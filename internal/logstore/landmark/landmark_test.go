@@ -23,7 +23,7 @@ func TestFallingBackAtMostDoublesACut(t *testing.T) {
 	end := ends[len(ends)-1]
 	for i, cut := range ends {
 		l, _ := all.UpTo(cut).Last()
-		if end-l.End > 2*(end-cut) || i >= len(ends)-dense && l.End != cut {
+		if end-l.End > 2*(end-cut) || i >= len(ends)-newestKept && l.End != cut {
 			t.Fatalf("a cut at %d of %d falls back to %d", cut, end, l.End)
 		}
 	}

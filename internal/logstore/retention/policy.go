@@ -1,69 +1,67 @@
-// Package retention says what a store or an archive may drop. Start at [Policy].
+// Package retention decides what a store or an archive may drop. It does no I/O.
+//
+// Start at [Policy], which the user gives as text ([Parse]). A policy turns into [Limits] at one instant, and
+// [DropOldest] applies those to the packs of a store or the segments of an archive.
 package retention
 
 import (
-	"errors"
-	"fmt"
-	"regexp"
-	"strconv"
-	"strings"
 	"time"
 
-	"replicate.example/replicate/internal/ui/units"
+	"replicate.example/replicate/internal/replica"
 )
 
-// Policy says what a store may drop. The zero value keeps everything for ever.
+// Policy says what a store or an archive may drop. The zero value keeps everything for ever.
 // No policy touches set-aside tails, superseded generations, or what an archive has yet to receive.
 type Policy struct {
 	Source bool          `json:"source,omitempty"` // Drop what the source has dropped, as a Kafka follower does.
 	Age    time.Duration `json:"age_ns,omitempty"` // Drop batches stored longer ago than this.
-	Bytes  int64         `json:"bytes,omitempty"`  // Drop the batches stored first, until the store's are this size.
+	Bytes  int64         `json:"bytes,omitempty"`  // Drop the batches stored first, until the rest are this size.
 
 	// PruneCompacted lets Age and Bytes apply to compacted topics, whose old records are still live.
 	PruneCompacted bool `json:"prune_compacted,omitempty"`
 }
 
-var ageForm = regexp.MustCompile(`\d\s*(s|m|h|d|w)$`)
-
-// Parse reads "forever", "source", an age such as "30d" or a size such as "500GiB".
-func Parse(text string) (Policy, error) {
-	text = strings.TrimSpace(text)
-	var r Policy
-	var err error
-	switch lower := strings.ToLower(text); {
-	case lower == "forever":
-		return r, nil
-	case lower == "source":
-		return Policy{Source: true}, nil
-	case strings.HasSuffix(text, "M"):
-		err = errors.New("ambiguous") // Minutes, months or megabytes: a wrong guess deletes data.
-	case ageForm.MatchString(lower):
-		r.Age, err = units.ParseDuration(lower)
-	case strings.HasSuffix(lower, "b"):
-		r.Bytes, err = units.ParseSize(text)
-	}
-	if err != nil || r.Age <= 0 && r.Bytes <= 0 {
-		return Policy{}, fmt.Errorf("retention %q is not forever, source, an age (90m, 12h, 30d) or a size (500MiB, 2TB)", text)
-	}
-	return r, nil
+// KeepsEverything reports whether the policy never drops anything.
+func (p Policy) KeepsEverything() bool {
+	return !p.Source && !p.HasAgeOrSize()
 }
 
-// String returns the policy in the form that Parse reads, with sizes rounded.
-func (r Policy) String() string {
-	var parts []string
-	if r.Source {
-		parts = append(parts, "source")
+// HasAgeOrSize reports whether the policy has a limit of its own, as opposed to following the source.
+func (p Policy) HasAgeOrSize() bool {
+	return p.Age > 0 || p.Bytes > 0
+}
+
+// Spares reports whether a topic is exempt from the policy's age and size. The oldest record of a compacted
+// topic may be the current value of its key. No topic is exempt from following the source.
+func (p Policy) Spares(topic replica.Topic) bool {
+	return p.HasAgeOrSize() && !p.PruneCompacted && topic.Compacted()
+}
+
+// SourceDropped reports whether the policy drops the batches before an offset because the source has.
+func (p Policy) SourceDropped(endOffset, sourceLogStart int64) bool {
+	return p.Source && endOffset <= sourceLogStart
+}
+
+// Limits returns what the policy's age and size demand, at a time, of logs that hold so many bytes in all.
+func (p Policy) Limits(now time.Time, totalBytes int64) Limits {
+	var limits Limits
+	if p.Age > 0 {
+		limits.StoredBefore = now.Add(-p.Age)
 	}
-	if day := 24 * time.Hour; r.Age > 0 && r.Age%day == 0 {
-		parts = append(parts, strconv.FormatInt(int64(r.Age/day), 10)+"d")
-	} else if r.Age > 0 {
-		parts = append(parts, r.Age.String())
+	if p.Bytes > 0 {
+		limits.ExcessBytes = max(totalBytes-p.Bytes, 0)
 	}
-	if r.Bytes > 0 {
-		parts = append(parts, strings.ReplaceAll(units.Size(r.Bytes), " ", ""))
+	return limits
+}
+
+// SparedTopic is a topic that a policy leaves alone, and why.
+type SparedTopic struct{ Topic, Why string }
+
+// WhySpared explains why Policy.Spares is true of a topic.
+func WhySpared(topic replica.Topic) SparedTopic {
+	why := "it is compacted, so its old records are still live"
+	if topic.CleanupPolicy == "" {
+		why = "its cleanup policy could not be read (that needs DescribeConfigs), so it may be compacted"
 	}
-	if parts == nil {
-		return "forever"
-	}
-	return strings.Join(parts, ", ")
+	return SparedTopic{Topic: topic.Name, Why: why}
 }
