@@ -1,11 +1,11 @@
 package logstore
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -16,17 +16,11 @@ import (
 
 // The entries of a store's directory. docs/storage.md describes them.
 const (
-	formatFile  = "FORMAT"
 	sealFile    = "SEAL"
 	reserveFile = "RESERVE"
 	databaseDir = "db"
 	incomingDir = "incoming"
 	damagedDir  = "damaged"
-)
-
-const (
-	formatPrefix = "replicate store format "
-	format       = 1
 )
 
 // ErrNoStore means that a directory is missing, empty or holds something else.
@@ -45,41 +39,20 @@ func (e *LockedError) Error() string {
 	return fmt.Sprintf("the store in %s is in use by pid %d", e.Dir, e.PID)
 }
 
-func checkFormat(files vfs.FS, dir string) error {
-	name := files.PathJoin(dir, formatFile)
-	text, err := disk.ReadFile(files, name)
-	if errors.Is(err, fs.ErrNotExist) {
-		if _, err := files.Stat(files.PathJoin(dir, sealFile)); err == nil {
-			return fmt.Errorf("%s is missing: restore it from a copy, or finish the copy that made this directory", name)
-		}
-		return fmt.Errorf("%w in %s", ErrNoStore, dir)
-	} else if err != nil {
-		return err
+// prepareDirectory returns the format of the store in dir, having marked an empty directory as a store if it may.
+func prepareDirectory(files vfs.FS, dir string, options Options) (format Format, created bool, err error) {
+	format, err = readFormat(files, dir)
+	if options.MustExist || !errors.Is(err, ErrNoStore) {
+		return format, false, err
 	}
-	digits, ours := strings.CutPrefix(strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff")), formatPrefix)
-	found, err := strconv.Atoi(digits)
-	switch {
-	case !ours || err != nil || found < 1:
-		return fmt.Errorf("%s is damaged or not ours: it should hold a line such as %q", name, formatPrefix+strconv.Itoa(format))
-	case found > format:
-		return fmt.Errorf("the store in %s has format %d, and this build reads up to %d: upgrade replicate", dir, found, format)
-	}
-	return nil
-}
-
-func writeFormat(files vfs.FS, dir string) error {
-	return disk.ReplaceFile(files, files.PathJoin(dir, formatFile), strings.NewReader(formatPrefix+strconv.Itoa(format)+"\n"))
-}
-
-// prepareDirectory checks that dir is a store, or marks an empty one as a store.
-func prepareDirectory(files vfs.FS, dir string, mustExist bool) (created bool, err error) {
-	if err := checkFormat(files, dir); mustExist || !errors.Is(err, ErrNoStore) {
-		return false, err
+	format = cmp.Or(options.Format, NewestFormat)
+	if format < FormatFirstRelease || format > NewestFormat {
+		return 0, false, fmt.Errorf("this build cannot create a store of format %d", format)
 	}
 	if err := makeEmptyDirectory(files, dir); err != nil {
-		return false, err
+		return 0, false, err
 	}
-	return true, writeFormat(files, dir)
+	return format, true, writeFormat(files, dir, format)
 }
 
 func makeEmptyDirectory(files vfs.FS, dir string) error {

@@ -38,9 +38,9 @@ func TestDirectories(t *testing.T) {
 		t.Errorf("a missing store gives %v and %v, and is then %v", err, viewErr, statErr)
 	}
 
-	equal(t, "writing", os.WriteFile(filepath.Join(made, formatFile), []byte("replicate store format 2\r\n"), 0o600), nil)
+	equal(t, "writing", os.WriteFile(filepath.Join(made, formatFile), []byte("replicate store format 3\r\n"), 0o600), nil)
 	_, err = Open(made, Options{})
-	fails(t, err, "has format 2, and this build reads up to 1")
+	fails(t, err, "has format 3, and this build reads up to 2")
 }
 
 // The writer flushes, compacts and deletes files all the while.

@@ -49,7 +49,7 @@ func Snapshot(ctx context.Context, dir, destination string) (size int64, err err
 	if err := v.seal.write(files, destination); err != nil {
 		return 0, err
 	}
-	if err := writeFormat(files, destination); err != nil {
+	if err := writeFormat(files, destination, v.format); err != nil {
 		return 0, err
 	}
 	complete = true

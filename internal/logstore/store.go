@@ -31,6 +31,7 @@ type Options struct {
 	MinFree     int64       // Disk space below which Append refuses. The default is 1 GiB or 5% of the disk, whichever is less.
 	Logger      *slog.Logger
 	Volume      disk.Volume // The file system and the clock. The zero value means the real ones.
+	Format      Format      // The format of a store that Open creates. The zero value means NewestFormat.
 
 	// These are called after a commit, and must neither block nor use the store.
 	OnCommit func(took time.Duration)
@@ -45,6 +46,7 @@ type Options struct {
 type Store struct {
 	dir     string
 	created bool
+	format  atomic.Int64
 	options Options
 	volume  disk.Volume
 	guard   *disk.Guard
@@ -102,13 +104,19 @@ func Open(dir string, options Options) (*Store, error) {
 
 func (s *Store) open() (err error) {
 	defer recoverDamage(s.dir, &err)
-	if s.created, err = prepareDirectory(s.volume.FS, s.dir, s.options.MustExist); err != nil {
+	if _, s.created, err = prepareDirectory(s.volume.FS, s.dir, s.options); err != nil {
 		return err
 	}
 	lock, err := s.lock()
 	if err != nil {
 		return err
 	}
+	// Another process may have upgraded the store before this one got the lock.
+	format, err := readFormat(s.volume.FS, s.dir)
+	if err != nil {
+		return err
+	}
+	s.format.Store(int64(format))
 	sealed, err := s.openDatabase(lock)
 	if err != nil {
 		return err

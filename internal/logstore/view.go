@@ -19,9 +19,10 @@ import (
 // View is a store's durable state at one instant. It is safe for concurrent use.
 // Until it is closed, the files that it reads keep their disk space even if the writer deletes them.
 type View struct {
-	index index
-	live  bool // A writer had the store open.
-	close func() error
+	index  index
+	format Format
+	live   bool // A writer had the store open.
+	close  func() error
 
 	// Set by OpenView alone.
 	db     *pebble.DB
@@ -33,7 +34,7 @@ type View struct {
 // beside a running mirror, on a full disk and on a read-only mount.
 func OpenView(dir string) (*View, error) {
 	volume := disk.Of(dir)
-	if err := checkFormat(volume.FS, dir); err != nil {
+	if _, err := readFormat(volume.FS, dir); err != nil {
 		return nil, err
 	}
 	const tries = 20
@@ -63,6 +64,10 @@ func OpenView(dir string) (*View, error) {
 // it is read, or a race with the writer.
 func (v *View) open(volume disk.Volume, dir string) (whole bool, err error) {
 	defer recoverDamage(dir, &err)
+	// The format is read again after the files were frozen, so that it cannot be behind them.
+	if v.format, err = readFormat(volume.FS, dir); err != nil {
+		return false, err
+	}
 	if err := v.seal.checkManifest(v.frozen, dir); err != nil {
 		return false, err
 	}
@@ -118,7 +123,7 @@ func (s *Store) View() (*View, error) {
 		defer mu.Unlock()
 		return root.Clone(pebble.CloneOptions{IterOptions: options})
 	}
-	return &View{index: index{clone, s.dir}, live: true, close: root.Close}, nil
+	return &View{index: index{clone, s.dir}, format: s.Format(), live: true, close: root.Close}, nil
 }
 
 // Close releases the view.
