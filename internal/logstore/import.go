@@ -203,3 +203,15 @@ func (s *Store) SetAsideUnarchived(ctx context.Context, log replica.Log) error {
 		log.ArchivedOffset, log.Status.State, log.Status.Error = 0, checkpoint.Superseded, ""
 	})
 }
+
+// ImportOpenTransactions tells a log that has no batches yet which transactions began before its start and are still
+// open there. Without them, a truncation that cuts the marker of such a transaction could not open it again.
+func (s *Store) ImportOpenTransactions(id replica.LogID, open []checkpoint.Transaction) error {
+	_, err := s.replay(id, nil, func(_ *change, _ *replica.Log, t *tracker) error {
+		merged := replica.TrackTransactions(t.open)
+		merged.Merge(open)
+		t.open = merged.Open()
+		return nil
+	})
+	return err
+}
