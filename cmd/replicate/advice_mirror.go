@@ -1,3 +1,26 @@
 package main
 
-func mirrorAdvice(error) string { return "" }
+import (
+	"errors"
+
+	"replicate.example/replicate/internal/mirror/control"
+	"replicate.example/replicate/internal/mirror/groupoffsets"
+	"replicate.example/replicate/internal/mirror/metrics"
+)
+
+// mirrorAdvice is the adviser for the errors of a mirror and of its services.
+func mirrorAdvice(err error) string {
+	switch {
+	case errors.As(err, new(*newLossesError)):
+		return "To see what was lost, run replicate events."
+	case errors.Is(err, metrics.ErrCannotListen):
+		return "Give --metrics another address."
+	case errors.As(err, new(*groupoffsets.UnknownGroupError)):
+		return "Leave out -g to see which groups have offsets there."
+	case errors.As(err, new(*control.UnreachableError)):
+		return "Try again, as the user that runs that process. Or stop that process first."
+	case errors.Is(err, control.ErrNoReply):
+		return "Run the same replicate prune again."
+	}
+	return ""
+}

@@ -23,16 +23,49 @@ func demoCommand() *cli.Command {
 		Name:        "demo",
 		Usage:       "mirror and inspect an embedded cluster, leaving nothing behind",
 		Description: "replicate demo",
-		Action:      demo,
+		Action:      runDemo,
 	}
 }
 
-func demo(c *cli.Context) error {
-	temporary, err := os.MkdirTemp("", "replicate-demo-")
+// demoStep is one command of the demo.
+type demoStep struct {
+	caption   string   // Printed above the command.
+	newOrders int      // How many records to produce before the command runs.
+	arguments []string // What follows "replicate", as the user would type it.
+}
+
+func demoSteps(broker string) []demoStep {
+	mirrorOnce := []string{"mirror", "-b", broker, "-t", demoTopic, "--once"}
+	return []demoStep{
+		{
+			caption:   "Produce 3,000 records to an embedded cluster, and mirror them.",
+			newOrders: 3000,
+			arguments: mirrorOnce,
+		},
+		{
+			caption:   "The mirror has stopped. Produce 600 more: it resumes from its checkpoint.",
+			newOrders: 600,
+			arguments: mirrorOnce,
+		},
+		{
+			caption:   "The store answers without the cluster.",
+			arguments: []string{"offsets"},
+		},
+		{
+			caption:   "Each record has the offset that it has in Kafka.",
+			arguments: []string{"dump", "-t", demoTopic, "-p", "0", "-o", "-2", "-f", `%o %k %v\n`},
+		},
+	}
+}
+
+func runDemo(c *cli.Context) error {
+	temporaryDir, err := os.MkdirTemp("", "replicate-demo-")
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(temporary)
+	defer os.RemoveAll(temporaryDir)
+	storeDir := filepath.Join(temporaryDir, "store")
+
 	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(demoPartitions, demoTopic))
 	if err != nil {
 		return err
@@ -40,54 +73,77 @@ func demo(c *cli.Context) error {
 	defer cluster.Close()
 	broker := cluster.ListenAddrs()[0]
 
-	// Mirror would take the user's own variables for flags.
-	for _, variable := range os.Environ() {
-		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "REPLICATE_") {
-			_ = os.Unsetenv(name)
-		}
-	}
-	mirror := []string{"mirror", "-b", broker, "-t", demoTopic, "--once"}
+	unsetFlagVariables()
+
 	produced := 0
-	for _, step := range []struct {
-		story   string
-		produce int
-		command []string
-	}{
-		{"Produce 3,000 records to an embedded cluster, and mirror them.", 3000, mirror},
-		{"The mirror has stopped. Produce 600 more: it resumes from its checkpoint.", 600, mirror},
-		{"The store answers without the cluster.", 0, []string{"offsets"}},
-		{"Each record has the offset that it has in Kafka.", 0, []string{"dump", "-t", demoTopic, "-p", "0", "-o", "-2", "-f", `%o %k %v\n`}},
-	} {
-		if err := produceOrders(c.Context, broker, produced, step.produce); err != nil {
+	for _, step := range demoSteps(broker) {
+		if err := produceOrders(c.Context, broker, produced, step.newOrders); err != nil {
 			return err
 		}
-		produced += step.produce
-		shown := slices.Clone(step.command)
-		if last := &shown[len(shown)-1]; strings.Contains(*last, " ") {
-			*last = "'" + *last + "'"
+		produced += step.newOrders
+
+		if err := step.showAndRun(c, storeDir); err != nil {
+			return err
 		}
-		fmt.Fprintf(c.App.Writer, "# %s\n$ replicate %s\n", step.story, strings.Join(shown, " "))
-		args := slices.Concat([]string{"replicate"}, step.command, []string{"-d", filepath.Join(temporary, "store"), "--log-level", "warn"})
-		if code := run(c.Context, args, c.App.Reader, c.App.Writer, c.App.ErrWriter); code != 0 {
-			return fmt.Errorf("%s exited with %d", step.command[0], code)
-		}
-		fmt.Fprintln(c.App.Writer)
 	}
 	fmt.Fprintln(c.App.Writer, "# Now with your own cluster: replicate mirror -b HOST:PORT -t TOPIC")
 	return nil
 }
 
+// unsetFlagVariables keeps the user's own settings from the demo's commands, which would take them for flags.
+func unsetFlagVariables() {
+	for _, variable := range os.Environ() {
+		name, _, _ := strings.Cut(variable, "=")
+		if strings.HasPrefix(name, "REPLICATE_") {
+			_ = os.Unsetenv(name)
+		}
+	}
+}
+
+// showAndRun prints the step's command, and runs the command in this process.
+func (s demoStep) showAndRun(c *cli.Context, storeDir string) error {
+	fmt.Fprintf(c.App.Writer, "# %s\n$ %s\n", s.caption, s.commandLine())
+
+	unshownFlags := []string{"-d", storeDir, "--log-level", "warn"}
+	args := slices.Concat([]string{"replicate"}, s.arguments, unshownFlags)
+	exitCode := run(c.Context, args, c.App.Reader, c.App.Writer, c.App.ErrWriter)
+	if exitCode != 0 {
+		return fmt.Errorf("the demo cannot go on, because its %s command exited with %d", s.arguments[0], exitCode)
+	}
+
+	fmt.Fprintln(c.App.Writer)
+	return nil
+}
+
+// commandLine returns the step's command as it would be typed in a shell.
+func (s demoStep) commandLine() string {
+	words := []string{"replicate"}
+	for _, argument := range s.arguments {
+		if strings.Contains(argument, " ") {
+			argument = "'" + argument + "'"
+		}
+		words = append(words, argument)
+	}
+	return strings.Join(words, " ")
+}
+
+// produceOrders produces the orders that are numbered from first on, to each partition in turn.
 func produceOrders(ctx context.Context, broker string, first, count int) error {
 	client, err := kgo.NewClient(kgo.SeedBrokers(broker), kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	if err != nil {
 		return err
 	}
 	defer client.Close()
+
 	var records []*kgo.Record
-	for n := first; n < first+count; n++ {
+	for order := first; order < first+count; order++ {
+		// The prices only have to look varied, and to be the same in every run.
+		cents := 500 + order*37%9000
 		records = append(records, &kgo.Record{
-			Topic: demoTopic, Partition: int32(n % demoPartitions),
-			Key: fmt.Appendf(nil, "order-%d", n), Value: fmt.Appendf(nil, `{"order":%d,"cents":%d}`, n, 500+n*37%9000),
+			Topic:     demoTopic,
+			Partition: int32(order % demoPartitions),
+			Key:       fmt.Appendf(nil, "order-%d", order),
+			Value:     fmt.Appendf(nil, `{"order":%d,"cents":%d}`, order, cents),
 		})
 	}
 	return client.ProduceSync(ctx, records...).FirstErr()

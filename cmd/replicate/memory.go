@@ -6,13 +6,23 @@ import (
 	"replicate.example/replicate/internal/logstore/disk"
 )
 
-// limitMemory aims the garbage collector at a size for the whole process. Replies become garbage at
-// once, so without a limit the heap would double. The last eighth goes towards the program's own pages.
-func limitMemory(size int64) { debug.SetMemoryLimit(size/8*7 - disk.StreamMemory) }
+// The garbage collector's settings hold for the whole process, so only a command may change them.
 
-// collectRarely suits a command that holds a few MiB while gigabytes pass through. By default it would
-// collect a hundred times a second.
+// limitMemory aims the garbage collector at a size for the whole process. A fetch response is garbage as
+// soon as it is stored, so without a limit the heap would grow to twice what is in use.
+func limitMemory(processBytes int64) {
+	// The last eighth goes towards the program's own pages. The store's write buffers lie outside the heap.
+	heapBytes := processBytes/8*7 - disk.StreamMemory
+	debug.SetMemoryLimit(heapBytes)
+}
+
+// collectRarely suits a command that holds a few MiB while gigabytes pass through. With the default
+// settings, such a command would collect garbage a hundred times a second.
 func collectRarely() {
-	debug.SetGCPercent(400)
-	limitMemory(256 << 20)
+	const (
+		heapGrowthPercent = 400
+		processBytes      = 256 << 20
+	)
+	debug.SetGCPercent(heapGrowthPercent)
+	limitMemory(processBytes)
 }

@@ -16,23 +16,36 @@ type Position struct {
 	replica.GroupOffset
 }
 
-// List returns the positions at a time, or the latest for the zero time. If groups are named, it
-// returns only theirs, and each must have one.
-func List(view logread.Reader, logs []replica.Log, names []string, at time.Time) (positions []Position, err error) {
+// UnknownGroupError means that a group that was asked for has no saved offset in any of the logs.
+type UnknownGroupError struct {
+	Group string
+}
+
+func (e *UnknownGroupError) Error() string {
+	return fmt.Sprintf("the selected logs have no saved offset of group %q", e.Group)
+}
+
+// List returns the groups' positions in the logs as they were at a time, or the latest positions for the
+// zero time. If groups are named, List returns only their positions, and each of them must have one.
+func List(reader logread.Reader, logs []replica.Log, groups []string, at time.Time) ([]Position, error) {
+	var positions []Position
 	for _, log := range logs {
-		offsets, err := view.GroupOffsets(log, at)
+		offsets, err := reader.GroupOffsets(log, at)
 		if err != nil {
 			return nil, err
 		}
-		for _, g := range offsets {
-			if len(names) == 0 || slices.Contains(names, g.Group) {
-				positions = append(positions, Position{log.Identity, g})
+		for _, offset := range offsets {
+			isWanted := len(groups) == 0 || slices.Contains(groups, offset.Group)
+			if isWanted {
+				positions = append(positions, Position{Log: log.Identity, GroupOffset: offset})
 			}
 		}
 	}
-	for _, name := range names {
-		if !slices.ContainsFunc(positions, func(p Position) bool { return p.Group == name }) {
-			return nil, fmt.Errorf("this selection has no saved offset of group %q: leave out -g to see which it has", name)
+
+	for _, group := range groups {
+		hasPosition := slices.ContainsFunc(positions, func(p Position) bool { return p.Group == group })
+		if !hasPosition {
+			return nil, &UnknownGroupError{Group: group}
 		}
 	}
 	return positions, nil

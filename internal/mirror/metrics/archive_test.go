@@ -56,7 +56,7 @@ func TestSharingExcusesOnlyHavingNoPartitions(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := New("test")
-			m.Shared = c.shared
+			m.InGroup = c.shared
 			must(m.Attach(open(t, t.TempDir(), logstore.Options{}), c.manager))
 			if status, body := get(m, "/readyz"); status != c.status || !strings.Contains(body, c.answer) {
 				t.Errorf("/readyz answered %d %q, want %d %q", status, body, c.status, c.answer)

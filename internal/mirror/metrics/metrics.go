@@ -27,8 +27,8 @@ type Manager interface {
 
 // Metrics outlives any one opening of the store, so that it goes on answering while the disk is full.
 type Metrics struct {
-	// Shared says that a group hands out the partitions, so that having none is no fault. Set it before Listen.
-	Shared bool
+	// InGroup says that a group hands out the partitions, so that having none is no fault. Set it before Listen.
+	InGroup bool
 
 	registry *prometheus.Registry
 	started  time.Time
@@ -179,7 +179,7 @@ func (m *Metrics) look() (s *logstore.Store, partitions []partition, notReady er
 	for _, p := range all {
 		partitions = append(partitions, judge(p, m.started, now))
 	}
-	for _, err := range []error{s.Err(), manager.Ready(), checkFollowing(partitions, m.Shared)} {
+	for _, err := range []error{s.Err(), manager.Ready(), checkFollowing(partitions, m.InGroup)} {
 		if err != nil {
 			return s, partitions, err
 		}

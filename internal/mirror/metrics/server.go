@@ -57,11 +57,14 @@ func (m *Metrics) Handler() http.Handler {
 	return http.TimeoutHandler(routes, answerTimeout, "the mirror did not answer in time; check its disk\n")
 }
 
+// ErrCannotListen means that the address for the metrics is taken, or is not one of this machine.
+var ErrCannotListen = errors.New("cannot serve metrics")
+
 // Listen serves Handler until stop is called, and logs the address, which tells what port 0 became.
 func (m *Metrics) Listen(address string, logger *slog.Logger) (stop func(), err error) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", ErrCannotListen, err)
 	}
 	server := &http.Server{
 		Handler: m.Handler(), ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn), MaxHeaderBytes: 16 << 10,

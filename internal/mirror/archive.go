@@ -1,0 +1,129 @@
+package mirror
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"replicate.example/replicate/internal/archive"
+	"replicate.example/replicate/internal/logstore"
+)
+
+const (
+	// lastUploadLimit is how long a mirror that is stopping goes on uploading.
+	lastUploadLimit = 20 * time.Second
+
+	// lastUploadStallLimit is how long those last uploads may go without progress.
+	lastUploadStallLimit = 5 * time.Second
+)
+
+// ArchiveConfig says how to archive. What it leaves out stays as the store remembers it.
+type ArchiveConfig struct {
+	// URL is an archive's URL as bucket.Parse returned it, or archive.Detach.
+	URL string
+	// Interval is how long records that do not fill a segment wait for their upload.
+	Interval time.Duration
+
+	// Recipients are the age public keys for which the records are encrypted.
+	Recipients []string
+	// StopEncrypting drops the recipients that the store remembers.
+	StopEncrypting bool
+
+	// Retain is the archive's own retention policy, as retention.Parse reads it.
+	Retain string
+	// PruneCompacted lets Retain also drop old records of compacted topics.
+	PruneCompacted bool
+
+	// Group names the consumer group in which this mirror shares the partitions with other mirrors.
+	// It is empty for a mirror that works alone.
+	Group string
+}
+
+// archiveService uploads the store's logs. It is always in the list of services, because only the open
+// store can tell whether there is an archive.
+type archiveService struct {
+	config   Config
+	store    *logstore.Store
+	uploader *archive.Archiver // Nil if the store has no archive.
+}
+
+func (a *archiveService) start(ctx context.Context, opened opening) (err error) {
+	a.store = opened.store
+	a.uploader, err = archive.Start(ctx, opened.store, a.uploaderConfig(opened))
+	if a.uploader == nil {
+		return err
+	}
+
+	a.config.Hooks.LimitMemory(a.config.MemoryBytes + archive.Memory)
+	return nil
+}
+
+func (a *archiveService) uploaderConfig(opened opening) archive.Config {
+	wanted := a.config.Archive
+	config := archive.Config{
+		URL:            wanted.URL,
+		Interval:       wanted.Interval,
+		Recipients:     wanted.Recipients,
+		Plain:          wanted.StopEncrypting,
+		Retain:         wanted.Retain,
+		PruneCompacted: wanted.PruneCompacted,
+		Selection:      a.config.Selection,
+		Logger:         a.config.Logger,
+		Fail:           opened.abort,
+	}
+	if wanted.Group != "" {
+		config.Group = &archive.Group{
+			Name:             wanted.Group,
+			Client:           a.config.Source.ClientOptions(),
+			AcceptNewCluster: a.config.AcceptNewCluster,
+			Ready:            opened.follower.Ready,
+			// From this call on, the follower fetches only the partitions that the group assigns to it.
+			Fetcher: opened.follower.Sharing(),
+		}
+	}
+	return config
+}
+
+func (a *archiveService) finish(ctx context.Context) error {
+	if a.uploader == nil {
+		return nil
+	}
+
+	interrupted := ctx.Err() != nil
+	if a.config.Once && !interrupted {
+		return a.uploadAll(ctx)
+	}
+	a.uploadBeforeStopping()
+	return nil
+}
+
+// uploadAll ends a run with Config.Once, which succeeds only if the archive has all that the store has.
+func (a *archiveService) uploadAll(ctx context.Context) error {
+	if err := a.uploader.Flush(ctx, a.config.Timeout); err != nil {
+		return err
+	}
+
+	// The store's retention spares records that are not archived, so it had to wait for the uploads.
+	_, retentionErr := a.store.ApplyRetention(ctx)
+	expiryErr := a.uploader.Expire(ctx)
+	return cmp.Or(retentionErr, expiryErr)
+}
+
+// uploadBeforeStopping uploads what it can in a short time. A failure is only a warning, because the
+// store keeps the records until they are archived.
+func (a *archiveService) uploadBeforeStopping() {
+	// The run's context has usually ended by now, so these uploads have a context of their own.
+	ctx, cancel := context.WithTimeout(context.Background(), lastUploadLimit)
+	defer cancel()
+
+	if err := a.uploader.Flush(ctx, lastUploadStallLimit); err != nil {
+		a.config.Logger.Warn("the mirror is stopping before the archive has caught up; its next run uploads the rest",
+			"error", err)
+	}
+}
+
+func (a *archiveService) stop() {
+	if a.uploader != nil {
+		a.uploader.Stop()
+	}
+}

@@ -1,0 +1,122 @@
+package control
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"replicate.example/replicate/internal/logstore"
+)
+
+const (
+	// maxRequestBytes bounds the memory that one request can take from the mirror.
+	maxRequestBytes = 64 << 20
+
+	// ownerOnly is the socket's mode. Whoever can connect to the socket can remove records.
+	ownerOnly = 0o600
+)
+
+// Server prunes a store on behalf of other processes.
+type Server struct {
+	store    *logstore.Store
+	listener net.Listener
+	logger   *slog.Logger
+	advise   func(error) string
+
+	cancel  context.CancelFunc // Ends the requests that are being answered.
+	running sync.WaitGroup     // The goroutine that accepts, and one for each connection.
+}
+
+// Listen answers requests for an open store until the server is closed.
+//
+// A failure reaches the other process as text, without its type. So the server calls advise for the next
+// step after the failure, and sends any such step on a second line.
+func Listen(store *logstore.Store, logger *slog.Logger, advise func(error) string) (*Server, error) {
+	listener, err := openSocket(store.Dir())
+	if err != nil {
+		return nil, err
+	}
+	return serve(listener, store, logger, advise), nil
+}
+
+// openSocket creates the socket in a store whose lock this process holds.
+func openSocket(storeDir string) (net.Listener, error) {
+	// A socket that is already there can only be that of a mirror that died.
+	path := filepath.Join(storeDir, socketName)
+	_ = os.Remove(path)
+
+	var listener *net.UnixListener
+	err := withAddress(storeDir, func(address string) (err error) {
+		listener, err = net.ListenUnix("unix", &net.UnixAddr{Name: address})
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	// The listener would unlink its address, which may by then lead somewhere else. Close removes the socket.
+	listener.SetUnlinkOnClose(false)
+
+	if err := os.Chmod(path, ownerOnly); err != nil {
+		_ = listener.Close()
+		_ = os.Remove(path)
+		return nil, err
+	}
+	return listener, nil
+}
+
+func serve(listener net.Listener, store *logstore.Store, logger *slog.Logger, advise func(error) string) *Server {
+	ctx, cancel := context.WithCancel(context.Background())
+	s := &Server{store: store, listener: listener, logger: logger, advise: advise, cancel: cancel}
+	s.running.Go(func() { s.acceptAll(ctx) })
+	return s
+}
+
+// Close interrupts the requests in progress and removes the socket. It returns once the server no longer
+// uses the store.
+func (s *Server) Close() {
+	s.cancel()
+	_ = s.listener.Close()
+	s.running.Wait()
+	_ = os.Remove(filepath.Join(s.store.Dir(), socketName))
+}
+
+func (s *Server) acceptAll(ctx context.Context) {
+	for {
+		conn, err := s.listener.Accept()
+		if err != nil {
+			return
+		}
+		s.running.Go(func() { s.answer(ctx, conn) })
+	}
+}
+
+// answer carries out the one request of a connection.
+func (s *Server) answer(ctx context.Context, conn net.Conn) {
+	defer conn.Close()
+	stopWatching := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	defer stopWatching()
+
+	var result reply
+	if err := s.readAndPrune(ctx, conn); err != nil {
+		result.Error = err.Error()
+		if advice := s.advise(err); advice != "" {
+			result.Error += "\n" + advice
+		}
+	}
+
+	// The other process may have gone, and then nobody is left to tell.
+	_ = json.NewEncoder(conn).Encode(result)
+}
+
+func (s *Server) readAndPrune(ctx context.Context, conn net.Conn) error {
+	var received request
+	if err := json.NewDecoder(io.LimitReader(conn, maxRequestBytes)).Decode(&received); err != nil {
+		return err
+	}
+	return pruneAndReclaim(ctx, s.store, received.removals())
+}
