@@ -6,12 +6,18 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
-// mirrorFlags returns the flags of mirror. A mirror usually runs as a service or in a container, so each
-// flag can also be given as an environment variable.
+// mirrorFlags returns the flags of mirror, by subject. A mirror usually runs under systemd or in a container,
+// so each flag can also be given as an environment variable.
 func mirrorFlags() []cli.Flag {
 	flags := slices.Concat(
-		clusterFlags(), sourceLimitFlags(), topicFlags(), mirrorRunFlags(), mirrorStoreFlags(),
-		mirrorRetentionFlags(), mirrorArchiveFlags(), mirrorServeFlags(), mirrorMetricsFlags(),
+		inCategory("Source cluster", append(clusterFlags(), sourceLimitFlags()...)...),
+		inCategory("Topics", topicFlags()...),
+		inCategory("Start and end", mirrorRunFlags()...),
+		inCategory("Store", mirrorStoreFlags()...),
+		inCategory("Retention", mirrorRetentionFlags()...),
+		inCategory("Archive", mirrorArchiveFlags()...),
+		inCategory("Serving", mirrorServeFlags()...),
+		inCategory("Monitoring", mirrorMetricsFlags()...),
 	)
 	for _, flag := range flags {
 		switch flag := flag.(type) {
