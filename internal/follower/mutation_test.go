@@ -29,7 +29,7 @@ func TestSimulationCatchesBrokenRules(t *testing.T) {
 			"was cut though the source had not lost it"},
 		{"a hole may hide a marker", "records.go", "base > next && len(unseen) > 0", "base > next && false",
 			"the outcome of another transaction"},
-		{"compare with the archive", "earlier.go", "e.comparing = ok && next", "e.comparing = false && ok && next",
+		{"compare with the archive", "landmarks.go", "e.comparing = ok && next", "e.comparing = false && ok && next",
 			"mixes two histories with its archive|that its leader has lost"},
 		{"record a gap", "../logstore/append.go", "log.LogEnd, offset).gap().put(&c, id)", "log.LogEnd, offset)",
 			"has no gap for it|does not verify"},
