@@ -24,13 +24,13 @@ func (s *simulation) attachArchive() {
 	s.must(s.store.SetArchiveLink(landmark.Link{URL: "file:///archive", ID: "a", Confirmed: true}))
 }
 
-// earlier returns the archived batches that come before a log's start.
-func (s *simulation) earlier(log replica.Log) []archivedBatch {
+// archivedBelowStart returns the archived batches that come before a log's start.
+func (s *simulation) archivedBelowStart(log replica.Log) []archivedBatch {
 	return slices.DeleteFunc(slices.Clone(s.archived[log.ID]), func(b archivedBatch) bool { return b.End > log.LogStart })
 }
 
 func (s *simulation) lastArchived(log replica.Log) *fakecluster.Origin {
-	if before := s.earlier(log); len(before) > 0 && log.SetAside == "" {
+	if before := s.archivedBelowStart(log); len(before) > 0 && log.SetAside == "" {
 		return before[len(before)-1].Origin
 	}
 	return nil
@@ -41,6 +41,7 @@ func (s *simulation) archiveEndsInLoss(log replica.Log) bool {
 	return last != nil && last.Lost
 }
 
+// archiveAndPrune plays the uploader: it marks one log as archived to its end, and prunes some or all of the log.
 func (s *simulation) archiveAndPrune() {
 	if s.store.Sync() != nil {
 		return
@@ -55,31 +56,38 @@ func (s *simulation) archiveAndPrune() {
 	if len(logs) == 0 {
 		return
 	}
-	log, archiving := logs[s.random.IntN(len(logs))], s.store
-	all, before := s.earlier(log), log.BatchEnd
+
+	log := logs[s.random.IntN(len(logs))]
+	all := s.archivedBelowStart(log)
+	pruneBefore := log.BatchEnd
 	for b, err := range v.Batches(log, 0, log.LogEnd) {
 		open, openErr := v.OpenTransactionsAt(log, b.EndOffset)
 		if err != nil || openErr != nil {
 			return // The store has failed.
 		}
-		if all = append(all, archivedBatch{s.cluster.OriginOf(b.Data), landmark.Mark(batch.Batch(b.Data), open)}); s.random.IntN(8) == 0 {
-			before = b.EndOffset
+		all = append(all, archivedBatch{Origin: s.cluster.OriginOf(b.Data), Landmark: landmark.Mark(batch.Batch(b.Data), open)})
+		if s.random.IntN(8) == 0 {
+			pruneBefore = b.EndOffset
 		}
 	}
+
+	// An archive keeps a landmark for its last batch, and for only some of the others.
 	var landmarks landmark.Landmarks
 	for i, b := range all {
-		if b.End <= before {
+		if b.End <= pruneBefore {
 			delete(s.announced, b.Origin)
 		}
 		if i == len(all)-1 || s.random.IntN(4) > 0 {
 			landmarks = append(landmarks, b.Landmark)
 		}
 	}
-	s.tell("archive %s, and prune it before %d", log.Identity, before)
+	s.record("archive %s, and prune it before %d", log.Identity, pruneBefore)
 	s.archived[log.ID] = all
-	err = archiving.SaveUploadState(log.Topic, log.Partition, []byte("{}"), archiving.TruncationCount(), []landmark.Reach{{Log: int64(log.ID), End: log.LogEnd, Landmarks: landmarks}})
+	positions := []landmark.Reach{{Log: int64(log.ID), End: log.LogEnd, Landmarks: landmarks}}
+	err = s.store.SaveUploadState(log.Topic, log.Partition, []byte("{}"), s.store.TruncationCount(), positions)
 	if err == nil {
-		err = s.store.Prune(context.Background(), []logstore.Removal{{Log: log, Before: before, Reason: replica.ReasonRequested}})
+		removal := logstore.Removal{Log: log, Before: pruneBefore, Reason: replica.ReasonRequested}
+		err = s.store.Prune(context.Background(), []logstore.Removal{removal})
 	}
 	if err != nil && s.store.Err() == nil {
 		s.tb.Fatal(err)

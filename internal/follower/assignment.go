@@ -2,52 +2,70 @@ package follower
 
 import (
 	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/kafka/meta"
 	"replicate.example/replicate/internal/replica"
 )
 
-// Sharing is what a member of a group may do to its manager.
-type Sharing struct{ m *Manager }
+// GroupAssignment tells a manager which partitions the group of mirrors has assigned to this member.
+// Its methods are safe to call while the manager runs.
+type GroupAssignment struct{ manager *Manager }
 
-// Sharing, if called before Follow, keeps the manager
-// to those of the selected partitions that it is given.
-func (m *Manager) Sharing() Sharing {
-	m.assigned, m.firstSeen = map[topicPartition]replica.Log{}, map[topicPartition]bool{}
-	return Sharing{m}
+// groupState is the manager's side of a GroupAssignment. The manager's mu guards it.
+type groupState struct {
+	logs            map[meta.TopicPartition]replica.Log // The assigned partitions, each with the log to continue.
+	inFirstMetadata map[meta.TopicPartition]bool
 }
 
-// Assign has a partition mirrored into its current log, or into a new one if the id is 0.
-func (s Sharing) Assign(topic string, partition int32, log replica.Log) {
-	m := s.m
-	if log.ID != 0 {
-		m.generations.mu.Lock()
-		m.generations.note(log.Identity)
-		m.generations.mu.Unlock()
+// UseGroupAssignment makes the manager mirror only those of the selected partitions that it is assigned.
+// It must be called before Follow.
+func (m *Manager) UseGroupAssignment() GroupAssignment {
+	m.group = &groupState{
+		logs:            map[meta.TopicPartition]replica.Log{},
+		inFirstMetadata: map[meta.TopicPartition]bool{},
 	}
-	m.mu.Lock()
-	m.assigned[topicPartition{topic, partition}] = log
-	m.mu.Unlock()
-	m.refreshSoon()
+	return GroupAssignment{manager: m}
 }
 
-// Unassign returns once nothing more will be staged for a partition.
-func (s Sharing) Unassign(topic string, partition int32) {
-	m, tp := s.m, topicPartition{topic, partition}
+// Assign has a partition mirrored into the given log, or into a new log if the ID is 0. Fetching starts after
+// the next refresh of the metadata.
+func (a GroupAssignment) Assign(topic string, partition int32, log replica.Log) {
+	m := a.manager
+	if log.ID != 0 {
+		m.generations.record(log.Identity) // The log may have come from the archive since the run began.
+	}
+
+	m.mu.Lock()
+	m.group.logs[meta.TopicPartition{Topic: topic, Partition: partition}] = log
+	m.mu.Unlock()
+
+	m.refreshMetadataSoon()
+}
+
+// Unassign stops mirroring a partition. When it returns, nothing more will be appended to the partition's log.
+func (a GroupAssignment) Unassign(topic string, partition int32) {
+	m := a.manager
+	tp := meta.TopicPartition{Topic: topic, Partition: partition}
 	m.mu.Lock()
 	defer m.mu.Unlock()
+
+	delete(m.group.logs, tp)
 	p := m.partitions[tp]
-	if delete(m.assigned, tp); p == nil {
+	if p == nil {
 		return
 	}
 	delete(m.partitions, tp)
-	m.selected.Add(-1)
+	m.partitionCount.Add(-1)
 	m.faults.Clear(p.String())
-	m.refreshSoon()
+	m.refreshMetadataSoon() // The refresh takes the partition off its fetcher's list.
+
+	// Taking the lock waits for an append that is under way, and the new version drops a reply that is in flight.
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.status.State != checkpoint.Deleted {
-		p.status.State, p.status.Error = checkpoint.HandedOver, ""
+		p.setState(checkpoint.HandedOver)
 	}
-	p.save(m.now())
-	p.fetcher, p.unassigned = nil, true
-	p.turn++
+	p.saveStatus(m.now())
+	p.fetcher = nil
+	p.unassigned = true
+	p.stateVersion++
 }

@@ -1,6 +1,3 @@
-// Package follower follows Kafka partitions into a store, as a broker's replica fetcher follows a leader.
-//
-// It fetches as a consumer, so Read and Describe on the topics are all that it needs.
 package follower
 
 import (
@@ -16,49 +13,50 @@ import (
 	"replicate.example/replicate/internal/logstore/retention"
 )
 
-// Config says what to mirror and how. Client, and Topics or Include, are required.
+// Config says what to mirror and how. Client is required, and so is one of Topics and Include.
 type Config struct {
 	// Client holds the seed brokers, and any TLS and SASL options.
 	Client []kgo.Opt
 
-	Topics     []string       // Mirrored by name.
-	Include    *regexp.Regexp // Topics that match are mirrored too, except for internal ones.
-	Exclude    *regexp.Regexp // Topics that match are left out of Include.
-	Partitions []int32        // If set, only these partitions of each topic.
+	Topics     []string       // These topics are mirrored by name.
+	Include    *regexp.Regexp // Topics that match are mirrored too, except for internal topics.
+	Exclude    *regexp.Regexp // Topics that match are left out, unless they are in Topics.
+	Partitions []int32        // If set, only these partitions of each topic are mirrored.
 
-	// Start is where a log starts if the first look at the cluster finds its partition new to the store.
-	// Partitions and generations that appear later start at their beginning.
+	// Start is where a new log starts, if its partition is in the run's first metadata. Partitions and
+	// generations that appear later start at their beginning.
 	Start Start
 
-	// Retention, if set, becomes the store's policy once the cluster has been recognised.
+	// Retention, if set, becomes the store's policy once the cluster's id has been accepted.
 	Retention *retention.Policy
 
-	// AcceptNewCluster lets the store be bound to a cluster with another id. Each log then starts a new generation.
+	// AcceptNewCluster lets the store be bound to a cluster with another id. Each partition then starts a
+	// new generation.
 	AcceptNewCluster bool
 
 	Fetch     FetchConfig
-	Memory    int64 // The bytes that all replies in flight share. The default is 96 MiB.
+	Memory    int64 // The bytes that all fetch replies in flight share. The default is 96 MiB.
 	RateLimit int64 // Bytes a second over all fetchers, or 0 for no limit.
 
 	Logger   *slog.Logger
 	Observer Observer
 
-	// Explain, if set, may add advice to a connection error before it is shown.
+	// Explain, if set, may add a likely cause to a connection error before the error is logged or returned.
 	Explain func(error) error
 }
 
-// Start is a position in a source partition. The zero value is its beginning.
+// Start is a position in a source partition. The zero value is the partition's beginning.
 // A position outside the partition means the nearer end.
 type Start struct {
 	Offset  int64
 	FromEnd bool      // Offset counts back from the high watermark.
-	Time    time.Time // If set, the first offset with this timestamp or a later one.
+	Time    time.Time // If set, the position is the first offset with this timestamp or a later one.
 }
 
-// FetchConfig holds the settings of Kafka's own follower. Zero means the default.
+// FetchConfig holds the settings of Kafka's own follower. A zero field takes the default that its comment gives.
 type FetchConfig struct {
 	MaxBytes         int32         // replica.fetch.max.bytes, 12 MiB.
-	ResponseMaxBytes int32         // replica.fetch.response.max.bytes, 4 to 12 MiB by the round trip; Config.Memory may lower it.
+	ResponseMaxBytes int32         // replica.fetch.response.max.bytes, 4 to 12 MiB. Config.Memory may lower it.
 	MinBytes         int32         // replica.fetch.min.bytes, 1.
 	MaxWait          time.Duration // replica.fetch.wait.max.ms, 1 s.
 	Backoff          time.Duration // replica.fetch.backoff.ms, 500 ms.
@@ -67,30 +65,56 @@ type FetchConfig struct {
 	Fetchers         int           // num.replica.fetchers, 8 for each source broker.
 }
 
-// Observer is told what the fetchers do. Its functions may be nil, are called concurrently and must not block.
+// Observer receives what the fetchers do, for metrics. Its functions may be nil. They are called
+// concurrently, and must not block.
 type Observer struct {
-	Fetched func(bytes int64, took time.Duration) // After each fetch reply.
-	Failed  func(code string)                     // With Kafka's name for an error, or NETWORK, BAD_BATCH, LOW_SPACE or OTHER.
+	// Fetched is called after each fetch reply, with the size of the reply's batches.
+	Fetched func(bytes int64, took time.Duration)
+
+	// Failed is called with Kafka's name for an error, or with NETWORK, BAD_BATCH, LOW_SPACE or OTHER.
+	Failed func(code string)
 }
 
-func (c Config) withDefaults() (Config, error) {
-	f := &c.Fetch
-	switch {
-	case len(c.Topics) == 0 && c.Include == nil:
-		return c, errors.New("no topics to mirror: name some, or give a pattern")
-	case min(f.MaxBytes, f.ResponseMaxBytes, f.MinBytes) < 0 || min(f.MaxWait, f.Backoff, f.SocketTimeout, f.MetadataMaxAge) < 0 ||
-		f.Fetchers < 0 || min(c.Memory, c.RateLimit, c.Start.Offset) < 0:
-		return c, errors.New("a size, a count, an offset or a time in the configuration is negative")
+const (
+	defaultMaxBytes       = 12 << 20
+	defaultMinBytes       = 1
+	defaultMaxWait        = time.Second
+	defaultBackoff        = 500 * time.Millisecond
+	defaultSocketTimeout  = 20 * time.Second
+	defaultMetadataMaxAge = 15 * time.Second
+	defaultFetchers       = 8
+	defaultMemory         = 96 << 20
+)
+
+func (c Config) validate() error {
+	if len(c.Topics) == 0 && c.Include == nil {
+		return errors.New("no topics to mirror: name some, or give a pattern")
 	}
-	f.MaxBytes = cmp.Or(f.MaxBytes, 12<<20)
-	f.MinBytes = cmp.Or(f.MinBytes, 1)
-	f.MaxWait = cmp.Or(f.MaxWait, time.Second)
-	f.Backoff = cmp.Or(f.Backoff, 500*time.Millisecond)
-	f.SocketTimeout = cmp.Or(f.SocketTimeout, 20*time.Second)
-	f.MetadataMaxAge = cmp.Or(f.MetadataMaxAge, 15*time.Second)
-	f.Fetchers = cmp.Or(f.Fetchers, 8)
-	c.Memory = cmp.Or(c.Memory, 96<<20)
+
+	fetch := c.Fetch
+	negativeSize := min(fetch.MaxBytes, fetch.ResponseMaxBytes, fetch.MinBytes) < 0 || min(c.Memory, c.RateLimit) < 0
+	negativeTime := min(fetch.MaxWait, fetch.Backoff, fetch.SocketTimeout, fetch.MetadataMaxAge) < 0
+	if negativeSize || negativeTime || fetch.Fetchers < 0 || c.Start.Offset < 0 {
+		return errors.New("a size, a count, an offset or a time in the configuration is negative")
+	}
+	return nil
+}
+
+// withDefaults returns a Config whose Topics are sorted and distinct, and whose logger and functions are not nil.
+// ResponseMaxBytes stays 0 if it was, because each fetcher derives that default from its round trip.
+func (c Config) withDefaults() Config {
+	fetch := &c.Fetch
+	fetch.MaxBytes = cmp.Or(fetch.MaxBytes, defaultMaxBytes)
+	fetch.MinBytes = cmp.Or(fetch.MinBytes, defaultMinBytes)
+	fetch.MaxWait = cmp.Or(fetch.MaxWait, defaultMaxWait)
+	fetch.Backoff = cmp.Or(fetch.Backoff, defaultBackoff)
+	fetch.SocketTimeout = cmp.Or(fetch.SocketTimeout, defaultSocketTimeout)
+	fetch.MetadataMaxAge = cmp.Or(fetch.MetadataMaxAge, defaultMetadataMaxAge)
+	fetch.Fetchers = cmp.Or(fetch.Fetchers, defaultFetchers)
+
+	c.Memory = cmp.Or(c.Memory, defaultMemory)
 	c.Topics = slices.Compact(slices.Sorted(slices.Values(c.Topics)))
+
 	if c.Logger == nil {
 		c.Logger = slog.New(slog.DiscardHandler)
 	}
@@ -103,12 +127,5 @@ func (c Config) withDefaults() (Config, error) {
 	if c.Observer.Failed == nil {
 		c.Observer.Failed = func(string) {}
 	}
-	return c, nil
-}
-
-func (c Config) selects(topic string, internal bool) bool {
-	if _, named := slices.BinarySearch(c.Topics, topic); named {
-		return true
-	}
-	return c.Include != nil && !internal && c.Include.MatchString(topic) && (c.Exclude == nil || !c.Exclude.MatchString(topic))
+	return c
 }

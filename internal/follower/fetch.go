@@ -10,134 +10,201 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/kafka/meta"
 )
 
 const (
-	// probeBytes is enough for most batches, and keeps the check of many partitions cheap.
-	probeBytes = 64 << 10
-	// From this version on a broker answers at once and leaves the waiting to us (KIP-219).
+	// smallFetchBytes is enough for most batches, and keeps the check of many partitions cheap.
+	smallFetchBytes = 64 << 10
+
+	// From this version of Fetch on, a broker that throttles answers at once, and the client must wait (KIP-219).
 	firstFetchThrottledByClient = 8
 )
 
-// fetch sends one Fetch for the errands that want one, and returns how long the next must wait.
-func (f *fetcher) fetch(ctx context.Context, errands []errand) (time.Duration, error) {
+// fetch sends one Fetch for the pending requests that are fetches, and hands each partition its reply. It
+// returns how long the next request must wait, for the rate limit or the broker's quota. It reorders pending.
+func (f *fetcher) fetch(ctx context.Context, pending []pendingRequest) (time.Duration, error) {
 	config := &f.manager.config
 	request := kmsg.NewPtrFetchRequest()
-	request.ReplicaID, request.MinBytes, request.MaxBytes = consumerReplica, config.Fetch.MinBytes, f.replyBytes()
+	request.ReplicaID = consumerReplicaID
+	request.MinBytes = config.Fetch.MinBytes
+	request.MaxBytes = f.responseMaxBytes()
 	request.MaxWaitMillis = int32(config.Fetch.MaxWait.Milliseconds())
-	all := len(errands)
-	if errands = slices.DeleteFunc(errands, func(e errand) bool { return !e.isFetch() }); len(errands) == 0 {
+
+	fetches := slices.DeleteFunc(pending, pendingRequest.isNotFetch)
+	if len(fetches) == 0 {
 		return 0, nil
-	} else if len(errands) < all {
-		request.MaxWaitMillis = 0 // The others have questions waiting.
 	}
-	f.pace.look(errands, f.session.told)
-	room := f.roomNeeded()
-	if room > 0 {
-		request.MaxWaitMillis = 0 // Other fetchers may be waiting for it.
+	if len(fetches) < len(pending) {
+		request.MaxWaitMillis = 0 // Other partitions are in the middle of their check, and wait for the next round.
 	}
-	answered, stored, err := f.manager.takeRoom(ctx, room)
+
+	f.pace.update(fetches, f.session.lastSeenBounds)
+	memoryNeeded := f.memoryToReserve()
+	if memoryNeeded > 0 {
+		request.MaxWaitMillis = 0 // Other fetchers may be waiting for the memory.
+	}
+	replyArrived, releaseMemory, err := f.manager.reserveMemory(ctx, memoryNeeded)
 	if err != nil {
 		return 0, err
 	}
-	defer stored()
-	byName := false
-	f.wanted = f.wanted[:0]
-	for _, e := range errands {
-		w := wanted{sessionKey{e.topicPartition, e.leader.topicID}, position{e.offset, e.logStart, e.leader.epoch, e.epoch, config.Fetch.MaxBytes}}
-		if e.little {
-			w.maxBytes, request.MinBytes = min(w.maxBytes, probeBytes), 1
-		}
-		f.wanted, byName = append(f.wanted, w), byName || f.byName(e.leader)
-	}
-	incremental := f.session.fill(request, f.wanted, byName)
-	var sent kmsg.Request = request
-	if byName && f.versions[kmsg.Fetch] > lastFetchByName {
-		sent = fetchByName{request}
-	}
-	started := time.Now()
-	reply, err := f.Request(ctx, sent)
-	if answered(); err != nil {
-		return 0, err
-	}
-	response := reply.(*kmsg.FetchResponse)
-	if err := f.session.advance(response); errors.Is(err, errSessionLost) {
-		return 0, nil
-	} else if err != nil {
-		return 0, err
-	}
-	answers, size := indexReply(response)
-	config.Observer.Fetched(size, time.Since(started))
-	backlog := f.noteReply(size, request.MaxBytes)
-	f.deliverFetched(errands, answers, response.Version, incremental && response.ThrottleMillis == 0, backlog)
+	defer releaseMemory()
 
-	wait := f.manager.limit(size, errands[0].sentAt)
+	toSend, incremental := f.addPartitions(request, fetches)
+	started := time.Now()
+	received, err := f.Request(ctx, toSend)
+	replyArrived()
+	if err != nil {
+		return 0, err
+	}
+
+	response := received.(*kmsg.FetchResponse)
+	err = f.session.handleResponse(response)
+	if errors.Is(err, errSessionLost) {
+		return 0, nil
+	}
+	if err != nil {
+		return 0, err
+	}
+
+	result := indexResponse(response)
+	config.Observer.Fetched(result.batchBytes, time.Since(started))
+	result.backlog = f.recordReplySize(result.batchBytes, request.MaxBytes)
+
+	// A throttled response is empty whatever the partitions hold, so it says nothing about them.
+	result.absentMeansUnchanged = incremental && response.ThrottleMillis == 0
+	f.deliver(fetches, result)
+
+	wait := f.manager.chargeRateLimit(result.batchBytes, fetches[0].sentAt)
 	if response.Version >= firstFetchThrottledByClient {
 		wait = max(wait, time.Duration(response.ThrottleMillis)*time.Millisecond)
 	}
 	return wait, nil
 }
 
-// indexReply keys a reply's partitions by what it carries: the topic's name or its id.
-func indexReply(response *kmsg.FetchResponse) (answers map[sessionKey]*kmsg.FetchResponseTopicPartition, size int64) {
-	answers = map[sessionKey]*kmsg.FetchResponseTopicPartition{}
+// addPartitions completes a request with the partitions that the session needs to name. It returns the
+// request as it must be sent, and whether the request is incremental.
+func (f *fetcher) addPartitions(request *kmsg.FetchRequest, fetches []pendingRequest) (_ kmsg.Request, incremental bool) {
+	byName := false
+	f.wanted = f.wanted[:0]
+	for _, r := range fetches {
+		position := fetchPosition{
+			offset:             r.offset,
+			logStart:           r.logStart,
+			currentLeaderEpoch: r.leader.epoch,
+			lastFetchedEpoch:   r.epoch,
+			maxBytes:           f.manager.config.Fetch.MaxBytes,
+		}
+		if r.small {
+			position.maxBytes = min(position.maxBytes, smallFetchBytes)
+			request.MinBytes = 1
+		}
+		key := sessionKey{TopicPartition: r.partition.TopicPartition, topicID: r.leader.topicID}
+		f.wanted = append(f.wanted, wantedPartition{key: key, position: position})
+
+		// One topic without an id takes the whole request back to names.
+		byName = byName || f.fetchesByName(r.leader)
+	}
+
+	incremental = f.session.buildRequest(request, f.wanted, byName)
+	if byName && f.maxVersions[kmsg.Fetch] > lastFetchByName {
+		return fetchByName{FetchRequest: request}, incremental
+	}
+	return request, incremental
+}
+
+// fetchResult is a Fetch response, ready to be handed to the partitions.
+type fetchResult struct {
+	version    int16
+	partitions map[sessionKey]*kmsg.FetchResponseTopicPartition // Keyed by responseKey.
+	batchBytes int64
+
+	backlog              bool
+	absentMeansUnchanged bool // The response leaves out the partitions about which it has nothing new to say.
+}
+
+func indexResponse(response *kmsg.FetchResponse) fetchResult {
+	result := fetchResult{version: response.Version, partitions: map[sessionKey]*kmsg.FetchResponseTopicPartition{}}
 	for _, topic := range response.Topics {
 		for i := range topic.Partitions {
 			p := &topic.Partitions[i]
-			answers[replyKey(topicPartition{topic.Topic, p.Partition}, topic.TopicID, response.Version)] = p
-			size += int64(len(p.RecordBatches))
+			tp := meta.TopicPartition{Topic: topic.Topic, Partition: p.Partition}
+			result.partitions[responseKey(tp, topic.TopicID, response.Version)] = p
+			result.batchBytes += int64(len(p.RecordBatches))
 		}
 	}
-	return answers, size
+	return result
 }
 
-func replyKey(tp topicPartition, id checkpoint.TopicID, version int16) sessionKey {
+// responseKey names a partition by what a response of the given version carries: the topic's name or its id.
+func responseKey(tp meta.TopicPartition, topicID checkpoint.TopicID, version int16) sessionKey {
 	if version <= lastFetchByName {
-		return sessionKey{topicPartition: tp}
+		return sessionKey{TopicPartition: tp}
 	}
-	return sessionKey{topicPartition{partition: tp.partition}, id}
+	return sessionKey{TopicPartition: meta.TopicPartition{Partition: tp.Partition}, topicID: topicID}
 }
 
-func (f *fetcher) deliverFetched(errands []errand, answers map[sessionKey]*kmsg.FetchResponseTopicPartition, version int16, absentIsUnchanged, backlog bool) {
-	served := map[*partition]bool{}
-	for _, e := range errands {
-		p := answers[replyKey(e.topicPartition, e.leader.topicID, version)]
-		var a answer
-		if p != nil {
-			a = answer{err: kerr.ErrorForCode(p.ErrorCode), records: p.RecordBatches, diverged: p.DivergingEpoch.EndOffset >= 0}
-			if a.err == nil && p.PreferredReadReplica >= 0 && p.PreferredReadReplica != f.broker && len(a.records) == 0 {
-				a.err = errRedirected
+// deliver hands each partition its part of a response. A partition that an incremental response leaves out
+// gets an empty reply with the bounds last seen, so that an idle partition still counts as in contact.
+func (f *fetcher) deliver(fetches []pendingRequest, result fetchResult) {
+	gotRecords := map[*partition]bool{}
+	for _, r := range fetches {
+		tp := r.partition.TopicPartition
+
+		var partitionReply reply
+		if p := result.partitions[responseKey(tp, r.leader.topicID, result.version)]; p != nil {
+			partitionReply = f.readFetchReply(p)
+			f.session.lastSeenBounds[tp] = partitionReply.bounds
+		} else {
+			bounds, seen := f.session.lastSeenBounds[tp]
+			if !seen || !result.absentMeansUnchanged {
+				continue
 			}
-			f.session.told[e.topicPartition] = bounds{logStart: p.LogStartOffset, highWatermark: p.HighWatermark}
+			partitionReply.bounds = bounds
 		}
-		b, known := f.session.told[e.topicPartition]
-		if p == nil && (!absentIsUnchanged || !known) {
-			continue
-		}
-		a.atEnd, b.backlog = b.highWatermark <= e.offset, backlog
-		if e.deliver(a, b); len(a.records) > 0 {
-			served[e.partition] = true
+		partitionReply.atHighWatermark = partitionReply.bounds.highWatermark <= r.offset
+		partitionReply.backlog = result.backlog
+
+		r.partition.handleReply(r, partitionReply)
+		if len(partitionReply.records) > 0 {
+			gotRecords[r.partition] = true
 		}
 	}
-	f.rotate(served)
+	f.moveToBack(gotRecords)
 }
 
-var errRedirected = errors.New("the leader sends us to another replica, and a mirror reads only from the leader")
+func (f *fetcher) readFetchReply(p *kmsg.FetchResponseTopicPartition) reply {
+	r := reply{
+		err:      kerr.ErrorForCode(p.ErrorCode),
+		records:  p.RecordBatches,
+		diverged: p.DivergingEpoch.EndOffset >= 0,
+		bounds:   leaderBounds{logStart: p.LogStartOffset, highWatermark: p.HighWatermark},
+	}
 
-// rotate moves the partitions that got data to the back. Only the first that has data may exceed the
-// size limits, so without this a large batch further back would never come.
-func (f *fetcher) rotate(served map[*partition]bool) {
-	if len(served) == 0 {
+	// A leader that prefers another replica (KIP-392) sends no records, which must not pass for being caught up.
+	prefersAnother := p.PreferredReadReplica >= 0 && p.PreferredReadReplica != f.broker
+	if r.err == nil && prefersAnother && len(r.records) == 0 {
+		r.err = errRedirected
+	}
+	return r
+}
+
+// moveToBack moves the partitions that got records to the end of the fetch order. Only the first partition
+// that has records may exceed the size limits (KIP-74), so without this a large batch further back would
+// never come.
+func (f *fetcher) moveToBack(gotRecords map[*partition]bool) {
+	if len(gotRecords) == 0 {
 		return
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
+
 	var back []*partition
 	front := slices.DeleteFunc(f.partitions, func(p *partition) bool {
-		if served[p] {
+		if gotRecords[p] {
 			back = append(back, p)
 		}
-		return served[p]
+		return gotRecords[p]
 	})
 	f.partitions = append(front, back...)
 }

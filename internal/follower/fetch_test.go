@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -22,7 +23,7 @@ import (
 	"replicate.example/replicate/internal/testing/fakecluster"
 )
 
-// following returns a rig that has caught up with partitions that all hold the script, on one broker.
+// following returns a rig that has caught up with some partitions. All hold the same script, and broker 1 leads them.
 func following(t *testing.T, version fakecluster.Version, partitions int, text string) (*rig, []*fakecluster.Log) {
 	r := newRig(t, version)
 	logs := r.cluster.Create("t", partitions).Logs
@@ -35,6 +36,7 @@ func following(t *testing.T, version fakecluster.Version, partitions int, text s
 	return r, logs
 }
 
+// onFetch lets a test see each fetch, and change the response before the fetcher gets it.
 func (r *rig) onFetch(edit func(*kmsg.FetchRequest, *kmsg.FetchResponse)) {
 	r.intercept = func(request kmsg.Request, response kmsg.Response) error {
 		if reply, ok := response.(*kmsg.FetchResponse); ok {
@@ -44,6 +46,7 @@ func (r *rig) onFetch(edit func(*kmsg.FetchRequest, *kmsg.FetchResponse)) {
 	}
 }
 
+// want checks the first partition's current log, as describe writes it, and the store's events.
 func (r *rig) want(log, events string) {
 	r.tb.Helper()
 	if got := describe(r.newest()); got != log {
@@ -73,7 +76,8 @@ func TestSessionsNameOnlyWhatChanged(t *testing.T) {
 	}
 	named = nil
 	r.cluster.EvictSessions()
-	if r.settle(); len(named) != 3 {
+	r.settle()
+	if len(named) != 3 {
 		t.Errorf("after an eviction they named %+v", named)
 	}
 }
@@ -85,13 +89,14 @@ func TestALargeBatchBehindBusyPartitionsGetsItsTurn(t *testing.T) {
 		logs := r.cluster.Create("t", 5).Logs
 		logs[4].Produce(500, 0)
 		r.must(r.start())
-		r.must(r.manager.refresh(t.Context()))
+		r.must(r.manager.refreshMetadata(t.Context()))
 		for range 12 {
 			logs[0].Produce(1, 0)
 			logs[2].Produce(1, 0)
 			r.round()
 		}
-		if r.must(r.store.Sync()); r.store.Logs()[4].LogEnd != 500 {
+		r.must(r.store.Sync())
+		if r.store.Logs()[4].LogEnd != 500 {
 			t.Errorf("Kafka %s: it ends at %d", version.Name, r.store.Logs()[4].LogEnd)
 		}
 	}
@@ -99,10 +104,11 @@ func TestALargeBatchBehindBusyPartitionsGetsItsTurn(t *testing.T) {
 
 func TestAThrottledReplyIsWaitedOutAndSaysNothing(t *testing.T) {
 	r, _ := following(t, fakecluster.V3_9, 1, "0:0-4")
-	p := r.manager.list()[0]
+	p := r.manager.sortedPartitions()[0]
 	contacted := p.status.ContactedAt
 	r.cluster.Throttle = 1500
-	if wait, interruptible := r.fetchers()[0].round(t.Context()); wait != 1500*time.Millisecond || interruptible || p.status.ContactedAt != contacted {
+	wait, interruptible := r.fetchers()[0].round(t.Context())
+	if wait != 1500*time.Millisecond || interruptible || p.status.ContactedAt != contacted {
 		t.Errorf("it waits %s (interruptible: %t), and counts a contact at %s", wait, interruptible, p.status.ContactedAt)
 	}
 }
@@ -112,18 +118,20 @@ func TestTheRateLimitIsSharedByAllFetchers(t *testing.T) {
 	r.config.RateLimit = 1000
 	r.must(r.start())
 	for i, want := range []time.Duration{500 * time.Millisecond, time.Second} {
-		if got := r.manager.limit(500, r.now()); got != want {
+		if got := r.manager.chargeRateLimit(500, r.now()); got != want {
 			t.Errorf("fetcher %d waits %s, want %s", i, got, want)
 		}
 	}
-	if r.wait(time.Hour); r.manager.limit(500, r.now()) != 500*time.Millisecond {
+	r.wait(time.Hour)
+	if r.manager.chargeRateLimit(500, r.now()) != 500*time.Millisecond {
 		t.Error("idle time was saved up")
 	}
 }
 
 func TestRepliesShareTheMemoryBudget(t *testing.T) {
 	r := newRig(t, fakecluster.V3_9)
-	r.config.Memory, r.config.Fetch.Fetchers = 4<<20, 8
+	r.config.Memory = 4 << 20
+	r.config.Fetch.Fetchers = 8
 	r.cluster.Create("t", 32)
 	var largest int32
 	r.onFetch(func(request *kmsg.FetchRequest, _ *kmsg.FetchResponse) {
@@ -132,7 +140,8 @@ func TestRepliesShareTheMemoryBudget(t *testing.T) {
 		}
 	})
 	r.must(r.start())
-	if r.settle(); int(largest)*len(r.fetchers()) != 4<<20 {
+	r.settle()
+	if int(largest)*len(r.fetchers()) != 4<<20 {
 		t.Errorf("%d fetchers ask for %d bytes each", len(r.fetchers()), largest)
 	}
 }
@@ -149,7 +158,8 @@ func TestALaggingFollowerCutsNothing(t *testing.T) {
 	})
 	r.cluster.Lagging[1] = true
 	r.settle()
-	if r.want("0-10 0@0", ""); divergences == 0 || r.newest().Status.State != checkpoint.Retrying {
+	r.want("0-10 0@0", "")
+	if divergences == 0 || r.newest().Status.State != checkpoint.Retrying {
 		t.Errorf("after %d false divergences the status is %+v", divergences, r.newest().Status)
 	}
 }
@@ -160,11 +170,13 @@ func TestADivergingReplyIsUsedForNothingElse(t *testing.T) {
 	r.onFetch(func(_ *kmsg.FetchRequest, response *kmsg.FetchResponse) {
 		if len(response.Topics) > 0 && response.Topics[0].Partitions[0].DivergingEpoch.EndOffset >= 0 {
 			p := &response.Topics[0].Partitions[0]
-			p.HighWatermark, p.RecordBatches = 99, batchtest.Data(0, 10, 12, "").Bytes()
+			p.HighWatermark = 99
+			p.RecordBatches = batchtest.Data(0, 10, 12, "").Bytes()
 		}
 	})
 	r.round()
-	if r.want("0-10 0@0", ""); r.newest().Status.SourceHighWatermark != 10 {
+	r.want("0-10 0@0", "")
+	if r.newest().Status.SourceHighWatermark != 10 {
 		t.Errorf("the status is %+v", r.newest().Status)
 	}
 	r.settle()
@@ -178,7 +190,7 @@ func TestAReplyHeldBackWhileTheLeaderMovesIsDropped(t *testing.T) {
 		r.intercept = nil
 		logs[0].Lose(1)
 		logs[0].Elect(2)
-		r.must(r.manager.refresh(t.Context()))
+		r.must(r.manager.refreshMetadata(t.Context()))
 	})
 	r.settle()
 	r.want("0-5 0@0", "")
@@ -201,12 +213,15 @@ func TestATopicReplacedDuringTheCheckIsNotCut(t *testing.T) {
 	r.want("20-22 0@20", "generation 20-20 topic_recreated, generation 0-0 topic_recreated")
 }
 
-func TestOnePartitionsTroubleIsItsOwn(t *testing.T) {
+func TestOnePartitionsErrorLeavesTheOthersAlone(t *testing.T) {
+	// The positions of the last byte of each field in a batch's header.
+	const baseOffsetAt, epochAt, magicAt = 7, 15, 16
+
 	for words, spoil := range map[string]func(*kmsg.FetchResponseTopicPartition){
 		"has CRC":             func(p *kmsg.FetchResponseTopicPartition) { p.RecordBatches[len(p.RecordBatches)-1]++ },
-		"unknown message":     func(p *kmsg.FetchResponseTopicPartition) { p.RecordBatches[16] = 9 },
-		"newer epoch":         func(p *kmsg.FetchResponseTopicPartition) { p.RecordBatches[15] = 9 },
-		"does not follow":     func(p *kmsg.FetchResponseTopicPartition) { p.RecordBatches[7] = 4 },
+		"unknown message":     func(p *kmsg.FetchResponseTopicPartition) { p.RecordBatches[magicAt] = 9 },
+		"newer epoch":         func(p *kmsg.FetchResponseTopicPartition) { p.RecordBatches[epochAt] = 9 },
+		"does not follow":     func(p *kmsg.FetchResponseTopicPartition) { p.RecordBatches[baseOffsetAt] = 4 },
 		"not allowed to Read": func(p *kmsg.FetchResponseTopicPartition) { p.ErrorCode = kerr.TopicAuthorizationFailed.Code },
 	} {
 		r, logs := following(t, fakecluster.V3_9, 2, "0:0-4")
@@ -214,7 +229,9 @@ func TestOnePartitionsTroubleIsItsOwn(t *testing.T) {
 		r.manager.faults = faultlog.ForMirror(slog.New(slog.NewTextHandler(&lines, nil)), isRoutine)
 		r.onFetch(func(_ *kmsg.FetchRequest, response *kmsg.FetchResponse) {
 			for _, topic := range response.Topics {
-				if p := &topic.Partitions[0]; p.Partition == 0 && len(p.RecordBatches) > 7 && p.RecordBatches[7] == 5 {
+				p := &topic.Partitions[0]
+				hasNewBatch := len(p.RecordBatches) > baseOffsetAt && p.RecordBatches[baseOffsetAt] == 5
+				if p.Partition == 0 && hasNewBatch {
 					spoil(p)
 				}
 			}
@@ -223,13 +240,17 @@ func TestOnePartitionsTroubleIsItsOwn(t *testing.T) {
 		logs[1].Produce(2, 0)
 		r.settle()
 		bad, good := r.store.Logs()[0], r.store.Logs()[1]
-		if bad.LogEnd != 5 || bad.Status.State != checkpoint.Retrying || !strings.Contains(bad.Status.Error, words) || good.LogEnd != 7 {
+		retrying := bad.Status.State == checkpoint.Retrying && strings.Contains(bad.Status.Error, words)
+		if !retrying || bad.LogEnd != 5 || good.LogEnd != 7 {
 			t.Errorf("%s: they end at %d and %d, with %+v", words, bad.LogEnd, good.LogEnd, bad.Status)
 		}
+
 		r.intercept = nil
 		r.settle()
 		r.want("0-7 0@0", "")
-		if log := lines.String(); strings.Count(log, "cannot mirror for now") != 1 || strings.Count(log, "recovered") != 1 || strings.Count(log, "\n") > 3 {
+		log := lines.String()
+		loggedOnce := strings.Count(log, "cannot mirror for now") == 1 && strings.Count(log, "recovered") == 1
+		if !loggedOnce || strings.Count(log, "\n") > 3 {
 			t.Errorf("%s: the log is\n%s", words, log)
 		}
 	}
@@ -240,14 +261,21 @@ func TestAHoleThatMayHideAMarker(t *testing.T) {
 		keep   func(fakecluster.Batch) bool
 		events string
 	}{
-		"the transaction's batch is still there": {func(b fakecluster.Batch) bool { return b.Spec.Base != 2 }, ""},
-		"its batch and marker are gone":          {func(b fakecluster.Batch) bool { return b.Spec.Base == 0 || b.Spec.Base > 3 }, "undecided 1-2 compaction"},
+		"the transaction's batch is still there": {
+			keep: func(b fakecluster.Batch) bool { return b.Spec.Base != 2 },
+		},
+		"its batch and marker are gone": {
+			keep:   func(b fakecluster.Batch) bool { return b.Spec.Base == 0 || b.Spec.Base > 3 },
+			events: "undecided 1-2 compaction",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, logs := following(t, fakecluster.V3_9, 1, "0:0-0")
 			l := logs[0]
-			l.Produce(1, 7)
+			l.Produce(1, 7) // At offset 1, producer 7 opens a transaction.
 			r.settle()
+
+			// Unseen by the mirror, it aborts at offset 3 and commits another at 5. Then the log cleaner runs.
 			l.Produce(1, 0)
 			l.EndTransaction(7, false)
 			l.Produce(1, 7)
@@ -282,7 +310,11 @@ func TestAHoleIsAGapOnlyAfterLongBehind(t *testing.T) {
 
 func TestWhereANewLogStarts(t *testing.T) {
 	for want, start := range map[string]Start{
-		"3-10 0@3": {}, "5-10 0@5": {Offset: 5}, "10-10": {Offset: 50}, "8-10 0@8": {Offset: 2, FromEnd: true}, "6-10 0@6": {Time: time.UnixMilli(6)},
+		"3-10 0@3": {},
+		"5-10 0@5": {Offset: 5},
+		"10-10":    {Offset: 50},
+		"8-10 0@8": {Offset: 2, FromEnd: true},
+		"6-10 0@6": {Time: time.UnixMilli(6)},
 	} {
 		r := newRig(t, fakecluster.V3_9)
 		script(r.cluster.Create("t", 1).Logs[0], "start=3 0:3-9")
@@ -299,23 +331,25 @@ func TestABoundedRunEndsWhereItFirstSawTheEnd(t *testing.T) {
 	script(l, "0:0-4")
 	r.bounded = true
 	r.intercept = func(request kmsg.Request, _ kmsg.Response) error {
-		if r.manager.isReady() && r.manager.list()[0].machine.target != unknown {
+		if r.manager.isReady() && r.manager.sortedPartitions()[0].machine.target != unknown {
 			l.Produce(1, 0)
 		}
 		return nil
 	}
 	r.must(r.start())
 	r.settle()
-	if r.want("0-5 0@0", ""); l.End == 5 || r.manager.shortfall("") != nil {
-		t.Errorf("the leader ends at %d, and the run with %v", l.End, r.manager.shortfall(""))
+	r.want("0-5 0@0", "")
+	if l.End == 5 || r.manager.incompleteWork() != nil {
+		t.Errorf("the leader ends at %d, and the run with %v", l.End, r.manager.incompleteWork())
 	}
 }
 
 func TestAnotherCluster(t *testing.T) {
 	r, _ := following(t, fakecluster.V2_3, 1, "0:0-4")
-	r.cluster.ID, r.config.Retention = "rebuilt", &retention.Policy{Source: true}
+	r.cluster.ID = "rebuilt"
+	r.config.Retention = &retention.Policy{Source: true}
 	for range 2 {
-		if err := r.manager.refresh(context.Background()); !errors.As(err, new(*replica.ClusterMismatchError)) {
+		if err := r.manager.refreshMetadata(context.Background()); !errors.As(err, new(*replica.ClusterMismatchError)) {
 			t.Errorf("got %v", err)
 		}
 		r.restart()
@@ -334,7 +368,8 @@ func TestADeletedTopicStays(t *testing.T) {
 		r, _ := following(t, version, 1, "0:0-4")
 		r.cluster.Delete("t")
 		for range 2 {
-			if r.settle(); r.newest().Status.State != checkpoint.Deleted || r.newest().LogEnd != 5 {
+			r.settle()
+			if r.newest().Status.State != checkpoint.Deleted || r.newest().LogEnd != 5 {
 				t.Errorf("Kafka %s: %+v", version.Name, r.newest())
 			}
 			r.restart()
@@ -347,7 +382,8 @@ func TestATopicGainsItsIDInAnUpgrade(t *testing.T) {
 	r.cluster.Version = fakecluster.V3_9
 	r.connections++
 	r.settle()
-	if r.want("0-5 0@0", ""); r.newest().TopicID != r.cluster.Topics["t"].ID {
+	r.want("0-5 0@0", "")
+	if r.newest().TopicID != r.cluster.Topics["t"].ID {
 		t.Errorf("its id is %s", r.newest().TopicID)
 	}
 }
@@ -358,7 +394,8 @@ func TestATopicDeletedWhileWeAreBehindLeavesAGap(t *testing.T) {
 		r.manager.config.Fetch.MaxBytes = 1
 		script(logs[0], "0:0-9")
 		r.round()
-		if r.cluster.Delete("t"); deletedFirst {
+		r.cluster.Delete("t")
+		if deletedFirst {
 			r.settle()
 		}
 		script(r.cluster.Create("t", 1).Logs[0], "0:0-19'")
@@ -372,7 +409,8 @@ func TestAPartitionLeftOutOfAReplyIsNotTakenForCaughtUp(t *testing.T) {
 	for _, l := range logs {
 		script(l, "0:0-4 0:9-9")
 	}
-	r.config.Fetch.MaxBytes, r.config.Fetch.ResponseMaxBytes = 1, 1
+	r.config.Fetch.MaxBytes = 1
+	r.config.Fetch.ResponseMaxBytes = 1
 	r.wait(25 * time.Hour)
 	r.restart()
 	r.settle()
@@ -395,15 +433,16 @@ func TestRepliesGrowWithTheRoundTrip(t *testing.T) {
 		memory    int64
 		want      int32
 	}{
-		{0, 0, 0, 4 << 20},
-		{16 * time.Millisecond, 0, 0, 8 << 20},
-		{time.Second, 0, 0, 12 << 20},
-		{0, 20 << 20, 0, 20 << 20},
-		{time.Second, 1 << 20, 0, 1 << 20},
-		{time.Second, 20 << 20, 5 << 20, 5 << 20},
+		{want: 4 << 20},
+		{roundTrip: 16 * time.Millisecond, want: 8 << 20},
+		{roundTrip: time.Second, want: 12 << 20},
+		{setting: 20 << 20, want: 20 << 20},
+		{roundTrip: time.Second, setting: 1 << 20, want: 1 << 20},
+		{roundTrip: time.Second, setting: 20 << 20, memory: 5 << 20, want: 5 << 20},
 	} {
 		r, _ := following(t, fakecluster.V3_9, 1, "0:0-4")
-		r.config.Fetch.ResponseMaxBytes, r.config.Memory = c.setting, c.memory
+		r.config.Fetch.ResponseMaxBytes = c.setting
+		r.config.Memory = c.memory
 		var asked int32
 		r.intercept = func(request kmsg.Request, _ kmsg.Response) error {
 			if fetch, ok := request.(*kmsg.FetchRequest); ok {
@@ -414,8 +453,30 @@ func TestRepliesGrowWithTheRoundTrip(t *testing.T) {
 			return nil
 		}
 		r.restart()
-		if r.settle(); asked != c.want {
+		r.settle()
+		if asked != c.want {
 			t.Errorf("%+v: asked for %d bytes", c, asked)
 		}
+	}
+}
+
+func TestAPatternLeavesOutATopicThatTheBrokerCallsInternal(t *testing.T) {
+	m, err := New(nil, Config{Topics: []string{"named"}, Include: regexp.MustCompile(".")})
+	if err != nil {
+		t.Fatal(err)
+	}
+	response := &kmsg.MetadataResponse{Topics: []kmsg.MetadataResponseTopic{
+		{Topic: kmsg.StringPtr("plain")},
+		{Topic: kmsg.StringPtr("__by_name")},
+		{Topic: kmsg.StringPtr("flagged"), IsInternal: true},
+		{Topic: kmsg.StringPtr("named"), IsInternal: true},
+	}}
+
+	var selected []string
+	for _, topic := range m.selectTopics(response, true) {
+		selected = append(selected, *topic.Topic)
+	}
+	if got := strings.Join(selected, " "); got != "named plain" {
+		t.Errorf("the selected topics are %q", got)
 	}
 }

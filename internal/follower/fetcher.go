@@ -12,32 +12,55 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// fetcherKey names a fetcher, as Kafka names its threads: by source broker and fetcher id.
+const (
+	// idleWait is how long a fetcher without work sleeps. The manager wakes it when there is work.
+	idleWait = time.Hour
+
+	// overdueMargin is how much longer than replica.fetch.wait.max.ms a request may take before it is overdue.
+	overdueMargin = time.Second
+
+	// roundTripUnmeasured is longer than any real round trip.
+	roundTripUnmeasured = time.Hour
+)
+
+// errReconnected means that a response came over a connection that was opened after the handshake.
+var errReconnected = errors.New("the connection to the broker was opened again")
+
+// fetcherKey names a fetcher, as Kafka names its fetcher threads: by source broker and fetcher id. The address
+// is part of the name, so a broker that moves gets new fetchers.
 type fetcherKey struct {
 	broker  int32
 	address string
 	id      int
 }
 
-// fetcher puts its partitions' questions to one broker, one request at a time, each for all that ask the same.
+// fetcher is Kafka's ReplicaFetcherThread: a goroutine that serves some of the partitions that one broker leads.
+//
+// It works in rounds, and has one request in flight at a time. A round collects what each partition's machine
+// wants, sends one request of each kind for all the partitions that want that kind, and ends with one Fetch.
+// No partition is locked while a request is in flight, so the manager can move a partition at any time. The
+// partition then drops the late reply: see partition.stateVersion.
 type fetcher struct {
 	fetcherKey
 	manager  *Manager
 	endpoint endpoint
-	wake     chan struct{}
-	stop     context.CancelFunc
+	wake     chan struct{}      // Signalled when the partitions may have new work.
+	stop     context.CancelFunc // Nil until the manager has launched the fetcher.
 
 	mu         sync.Mutex
-	partitions []*partition // In fetch order: those that got data go to the back.
+	partitions []*partition // In fetch order.
 
-	// Owned by the fetcher's goroutine.
-	versions  map[kmsg.Key]int16 // The broker's highest. Nil until greeted.
-	connects  int64
-	roundTrip time.Duration // The quickest since the greeting.
-	session   session
-	pace      pace
-	errands   []errand
-	wanted    []wanted
+	// The rest is owned by the fetcher's goroutine.
+
+	maxVersions            map[kmsg.Key]int16 // The broker's highest version of each request. Nil before a handshake.
+	connectionsAtHandshake int64
+	roundTrip              time.Duration // The quickest since the handshake.
+	session                session
+	pace                   pace
+
+	// These buffers are reused, so that a round does not allocate for each partition.
+	pending []pendingRequest
+	wanted  []wantedPartition
 }
 
 func (f *fetcher) add(p *partition) {
@@ -46,20 +69,22 @@ func (f *fetcher) add(p *partition) {
 	f.partitions = append(f.partitions, p)
 }
 
-// retain drops the partitions that have gone elsewhere, and returns how many are left.
-func (f *fetcher) retain(stays func(*partition) bool) int {
+// keepOnly drops the partitions that do not stay, and returns how many are left.
+func (f *fetcher) keepOnly(stays func(*partition) bool) int {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.partitions = slices.DeleteFunc(f.partitions, func(p *partition) bool { return !stays(p) })
 	return len(f.partitions)
 }
 
-func (f *fetcher) list() []*partition {
+// currentPartitions returns a copy, so that the caller can lock each partition without holding the fetcher's mu.
+func (f *fetcher) currentPartitions() []*partition {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return slices.Clone(f.partitions)
 }
 
+// run repeats rounds until the context ends.
 func (f *fetcher) run(ctx context.Context) {
 	defer f.endpoint.Close()
 	for ctx.Err() == nil {
@@ -67,6 +92,7 @@ func (f *fetcher) run(ctx context.Context) {
 		if wait <= 0 {
 			continue
 		}
+
 		var wake chan struct{}
 		if interruptible {
 			wake = f.wake
@@ -79,55 +105,71 @@ func (f *fetcher) run(ctx context.Context) {
 	}
 }
 
-// round asks all that the partitions want to know, then fetches once. It returns how long to rest,
-// and whether new work may cut that short: it may not when a quota or the rate limit asks for the rest.
+// round sends what the partitions want now. It returns how long to wait before the next round, and whether new
+// work may cut that wait short: it may not when the broker's quota or the rate limit asks for the wait.
 func (f *fetcher) round(ctx context.Context) (wait time.Duration, interruptible bool) {
-	errands, wait := f.gather()
-	if len(errands) == 0 {
-		return wait, true
+	pending, untilNextRetry := f.collectRequests()
+	if len(pending) == 0 {
+		return untilNextRetry, true
 	}
-	err := f.manager.store.CheckSpace()
-	if err == nil && f.versions == nil {
-		err = f.greet(ctx)
-	}
-	if err == nil && slices.ContainsFunc(errands, func(e errand) bool { return !e.isFetch() }) {
-		if err = f.ask(ctx, errands); err == nil {
-			errands, _ = f.gather()
-		}
-	}
-	if wait = 0; err == nil {
-		wait, err = f.fetch(ctx, errands)
-	}
+
+	wait, err := f.send(ctx, pending)
 	if err != nil && ctx.Err() == nil {
-		f.disconnected(err)
+		f.resetAfter(err)
 	}
 	return wait, false
 }
 
-func (f *fetcher) gather() (errands []errand, wait time.Duration) {
-	now := f.manager.now()
-	errands, wait = f.errands[:0], time.Hour
-	for _, p := range f.list() {
-		if e, ok, notBefore := p.errand(f, now); ok {
-			errands = append(errands, e)
-		} else if !notBefore.IsZero() {
-			wait = min(wait, notBefore.Sub(now))
+// send does the I/O of one round. An error concerns all of the fetcher's partitions.
+func (f *fetcher) send(ctx context.Context, pending []pendingRequest) (wait time.Duration, err error) {
+	if err := f.manager.store.CheckSpace(); err != nil {
+		return 0, err
+	}
+	if f.maxVersions == nil {
+		if err := f.handshake(ctx); err != nil {
+			return 0, err
 		}
 	}
-	f.errands = errands
-	return errands, wait
+
+	if slices.ContainsFunc(pending, pendingRequest.isNotFetch) {
+		if err := f.sendOtherRequests(ctx, pending); err != nil {
+			return 0, err
+		}
+		pending, _ = f.collectRequests() // Those replies may have made more partitions ready to fetch.
+	}
+	return f.fetch(ctx, pending)
 }
 
-var errReconnected = errors.New("reconnected")
+// collectRequests returns what the partitions want now, and how long it is until the first back-off ends.
+// The next call overwrites the slice.
+func (f *fetcher) collectRequests() (pending []pendingRequest, untilNextRetry time.Duration) {
+	now := f.manager.now()
+	pending = f.pending[:0]
+	untilNextRetry = idleWait
 
-// disconnected starts every partition's check again, after a back-off unless the broker is already back.
-func (f *fetcher) disconnected(err error) {
-	f.versions = nil
+	for _, p := range f.currentPartitions() {
+		request, wanted, retryAt := p.nextRequest(f, now)
+		if wanted {
+			pending = append(pending, request)
+		} else if !retryAt.IsZero() {
+			untilNextRetry = min(untilNextRetry, retryAt.Sub(now))
+		}
+	}
+	f.pending = pending
+	return pending, untilNextRetry
+}
+
+// resetAfter handles the failure of a whole round. The broker may come back with other data, so the handshake,
+// the session and every partition's check start again. The partitions back off, unless the broker is already back.
+func (f *fetcher) resetAfter(err error) {
+	f.maxVersions = nil
 	f.session.restart()
-	for _, p := range f.list() {
+
+	for _, p := range f.currentPartitions() {
 		p.mu.Lock()
-		if p.fetcher == f && !p.finished() {
-			if p.recheck(); !errors.Is(err, errReconnected) {
+		if p.fetcher == f && !p.reachedTarget() {
+			p.recheck()
+			if !errors.Is(err, errReconnected) {
 				p.fail(err)
 			}
 		}
@@ -135,50 +177,62 @@ func (f *fetcher) disconnected(err error) {
 	}
 }
 
-// greet learns the broker's versions, and opens both of kgo's connections to it.
-func (f *fetcher) greet(ctx context.Context) error {
+// handshake learns the broker's versions, and opens both of kgo's connections to the broker: the one for Fetch,
+// and the one for other requests. Any connection that is opened later is therefore a reconnection.
+func (f *fetcher) handshake(ctx context.Context) error {
 	request := kmsg.NewPtrApiVersionsRequest()
-	request.ClientSoftwareName, request.ClientSoftwareVersion = "replicate", "1"
+	request.ClientSoftwareName = "replicate"
+	request.ClientSoftwareVersion = "1"
 	response, err := request.RequestWith(ctx, f.endpoint)
-	if err == nil {
-		err = kerr.ErrorForCode(response.ErrorCode)
-	}
-	if err == nil {
-		_, err = f.endpoint.Request(ctx, kmsg.NewPtrFetchRequest())
-	}
 	if err != nil {
-		return f.unreachable(err)
+		return f.asNetworkError(err)
 	}
-	f.versions, f.connects, f.roundTrip = map[kmsg.Key]int16{}, f.endpoint.connects(), time.Hour
+	if err := kerr.ErrorForCode(response.ErrorCode); err != nil {
+		return f.asNetworkError(err)
+	}
+
+	emptyFetch := kmsg.NewPtrFetchRequest()
+	if _, err := f.endpoint.Request(ctx, emptyFetch); err != nil {
+		return f.asNetworkError(err)
+	}
+
+	f.connectionsAtHandshake = f.endpoint.connectionCount()
+	f.roundTrip = roundTripUnmeasured
+	f.maxVersions = map[kmsg.Key]int16{}
 	for _, key := range response.ApiKeys {
-		f.versions[kmsg.Key(key.ApiKey)] = key.MaxVersion
+		f.maxVersions[kmsg.Key(key.ApiKey)] = key.MaxVersion
 	}
 	return nil
 }
 
-func (f *fetcher) unreachable(err error) error {
+func (f *fetcher) asNetworkError(err error) error {
 	return networkError{fmt.Errorf("broker %d at %s: %w", f.broker, f.address, f.manager.config.Explain(err))}
 }
 
-// Request sends a request over the connections that greet opened, or fails.
+// Request implements kmsg.Requestor. It returns only responses that came over the connections of the handshake.
 func (f *fetcher) Request(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
-	// A broker that hangs has often lost its partitions long before the request times out.
-	overdue := time.AfterFunc(f.manager.config.Fetch.MaxWait+time.Second, f.manager.beginOverdue)
-	started := f.manager.now()
+	m := f.manager
+
+	// A broker that hangs has often lost its partitions long before the request times out. So while a request
+	// is overdue, the manager looks for new leaders.
+	overdue := time.AfterFunc(m.config.Fetch.MaxWait+overdueMargin, m.onRequestOverdue)
+	started := m.now()
 	response, err := f.endpoint.Request(ctx, request)
-	f.roundTrip = min(f.roundTrip, f.manager.now().Sub(started))
-	if !overdue.Stop() {
-		f.manager.overdue.Add(-1)
+	f.roundTrip = min(f.roundTrip, m.now().Sub(started))
+	if wasOverdue := !overdue.Stop(); wasOverdue {
+		m.overdueRequests.Add(-1)
 	}
+
 	if err != nil {
-		return nil, f.unreachable(err)
+		return nil, f.asNetworkError(err)
 	}
-	if f.endpoint.connects() != f.connects {
+	if f.endpoint.connectionCount() != f.connectionsAtHandshake {
 		return nil, errReconnected
 	}
 	return response, nil
 }
 
-func (f *fetcher) byName(l leader) bool {
-	return l.topicID.IsZero() || f.versions[kmsg.Fetch] <= lastFetchByName
+// fetchesByName reports whether a Fetch for a partition with this leader cannot carry the topic's id.
+func (f *fetcher) fetchesByName(l leader) bool {
+	return l.topicID.IsZero() || f.maxVersions[kmsg.Fetch] <= lastFetchByName
 }

@@ -8,47 +8,78 @@ import (
 	"replicate.example/replicate/internal/replica"
 )
 
-// generations numbers new logs. All partitions of a re-created topic get the same number, also those
-// that the old topic did not have, so that one generation names one incarnation.
+// generations numbers new logs.
+//
+// All partitions of a re-created topic get the same number, even those that the old topic did not have, so
+// that a user can select one incarnation of a topic by one generation. A partition whose history is replaced
+// by itself moves on to its own next number.
 type generations struct {
 	mu      sync.Mutex
-	highest map[string]int32
-	first   map[incarnation]int32
+	highest map[string]int32           // The highest generation of any log, by topic name.
+	first   map[topicIncarnation]int32 // The generation with which each incarnation began.
 }
 
-type incarnation struct {
-	cluster, topic string
-	id             checkpoint.TopicID
+// topicIncarnation is a topic from its creation to its deletion, as far as ids can tell.
+type topicIncarnation struct {
+	clusterID string
+	topic     string
+	topicID   checkpoint.TopicID
 }
 
-func (g *generations) note(id checkpoint.Identity) {
+func incarnationOf(log checkpoint.Identity) topicIncarnation {
+	return topicIncarnation{clusterID: log.ClusterID, topic: log.Topic, topicID: log.TopicID}
+}
+
+// record takes account of a log that exists.
+func (g *generations) record(log checkpoint.Identity) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.recordLocked(log)
+}
+
+func (g *generations) recordLocked(log checkpoint.Identity) {
 	if g.highest == nil {
-		g.highest, g.first = map[string]int32{}, map[incarnation]int32{}
+		g.highest = map[string]int32{}
+		g.first = map[topicIncarnation]int32{}
 	}
-	key := incarnation{id.ClusterID, id.Topic, id.TopicID}
-	if first, known := g.first[key]; !known || id.Generation < first {
-		g.first[key] = id.Generation
+
+	incarnation := incarnationOf(log)
+	if first, known := g.first[incarnation]; !known || log.Generation < first {
+		g.first[incarnation] = log.Generation
 	}
-	g.highest[id.Topic] = max(g.highest[id.Topic], id.Generation)
+	g.highest[log.Topic] = max(g.highest[log.Topic], log.Generation)
 }
 
-// createLog makes the partition's next log. The caller holds its mu.
-func (m *Manager) createLog(p *partition, l leader, act action) (replica.Log, error) {
+// createLog carries out doCreate: it makes the partition's next log. The caller holds the partition's mu.
+func (m *Manager) createLog(p *partition, topicID checkpoint.TopicID, create action) (replica.Log, error) {
+	// The lock is held until the log exists, so that the partitions of a new incarnation agree on its number.
 	g := &m.generations
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	id := checkpoint.Identity{Topic: p.topic, Partition: p.partition, TopicID: l.topicID, ClusterID: m.store.ClusterID()}
-	generation, known := g.first[incarnation{id.ClusterID, id.Topic, id.TopicID}]
+
+	identity := checkpoint.Identity{
+		Topic:     p.Topic,
+		Partition: p.Partition,
+		TopicID:   topicID,
+		ClusterID: m.store.ClusterID(),
+	}
+	generation, known := g.first[incarnationOf(identity)]
 	if !known {
-		generation = g.highest[p.topic] + 1
+		generation = g.highest[p.Topic] + 1
 	}
-	id.Generation = max(generation, p.log.Generation+1)
-	if act.reason == firstLog {
-		act.reason = replica.ReasonTopicRecreated
+	identity.Generation = max(generation, p.log.Generation+1)
+
+	// A partition's first log has a generation above 1 when a re-created topic has more partitions than the
+	// old topic had. Only then does the store record the reason.
+	reason := create.reason
+	if reason == reasonFirstLog {
+		reason = replica.ReasonTopicRecreated
 	}
-	log, err := m.store.Create(logstore.LogSpec{Identity: id, Start: act.offset, Supersedes: p.log.ID, Reason: act.reason})
+
+	spec := logstore.LogSpec{Identity: identity, Start: create.offset, Supersedes: p.log.ID, Reason: reason}
+	log, err := m.store.Create(spec)
 	if err == nil {
-		g.note(id)
+		g.recordLocked(identity)
 	}
 	return log, err
 }

@@ -4,33 +4,36 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/kafka/meta"
 	"replicate.example/replicate/internal/logstore"
 	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/testing/fakecluster"
 )
 
-// held is a stored batch, traced back to the moment it was produced.
-type held struct {
+// heldBatch is a stored batch, traced back to the moment it was produced.
+type heldBatch struct {
 	*fakecluster.Origin
 	transaction replica.Transaction
 }
 
 // read returns a log's durable batches, or nothing if the store has failed.
-func (s *simulation) read(log replica.Log) []held {
+func (s *simulation) read(log replica.Log) []heldBatch {
 	v, err := s.store.View()
 	if err != nil {
 		return nil
 	}
 	defer v.Close()
-	if log, err = v.Log(log.ID); err != nil {
+	log, err = v.Log(log.ID)
+	if err != nil {
 		return nil
 	}
 	return s.readFrom(v, log)
 }
 
-func (s *simulation) readFrom(v *logstore.View, log replica.Log) (all []held) {
+func (s *simulation) readFrom(v *logstore.View, log replica.Log) (all []heldBatch) {
 	for b, err := range v.Batches(log, 0, log.LogEnd) {
 		if err != nil && s.store.Err() != nil {
 			return nil
@@ -40,7 +43,7 @@ func (s *simulation) readFrom(v *logstore.View, log replica.Log) (all []held) {
 		if origin == nil {
 			s.tb.Fatalf("%s holds a batch at offset %d that no leader ever had", log.Identity, b.StartOffset)
 		}
-		all = append(all, held{origin, b.Transaction})
+		all = append(all, heldBatch{Origin: origin, transaction: b.Transaction})
 	}
 	return all
 }
@@ -63,27 +66,35 @@ func (s *simulation) observe() {
 	}
 }
 
-func (s *simulation) checkLog(log replica.Log, batches []held) {
+// checkLog requires that a log holds one history, that each transaction was decided by its own marker, and that
+// a set-aside tail ends in a batch that the source really lost.
+func (s *simulation) checkLog(log replica.Log, batches []heldBatch) {
 	if last := s.lastArchived(log); last != nil && len(batches) > 0 && !batches[0].Follows(last) {
 		s.tb.Fatalf("%s mixes two histories with its archive at offset %d", log.Identity, batches[0].Spec.Base)
 	}
-	markers := map[int64]*fakecluster.Origin{}
+	markers := map[int64]*fakecluster.Origin{} // Every batch, by its end offset.
 	for i, b := range batches {
 		if i > 0 && !b.Follows(batches[i-1].Origin) {
 			s.tb.Fatalf("%s mixes two histories at offset %d", log.Identity, b.Spec.Base)
 		}
 		markers[b.Spec.Last+1] = b.Origin
 	}
+
 	for _, b := range batches {
 		t := b.transaction
-		if b.Transaction == nil || b.Spec.Control || t.Outcome != replica.Committed && t.Outcome != replica.Aborted {
+		decided := t.Outcome == replica.Committed || t.Outcome == replica.Aborted
+		if b.Transaction == nil || b.Spec.Control || !decided {
 			continue
 		}
-		if marker := markers[t.EndOffset]; marker == nil || marker.Transaction != b.Transaction || marker.Commit != (t.Outcome == replica.Committed) {
+		marker := markers[t.EndOffset]
+		isOwnMarker := marker != nil && marker.Transaction == b.Transaction
+		if !isOwnMarker || marker.Commit != (t.Outcome == replica.Committed) {
 			s.tb.Fatalf("%s gives the batch at offset %d the outcome of another transaction: %+v", log.Identity, b.Spec.Base, t)
 		}
 	}
-	if len(batches) > 0 && !log.Current() && !batches[len(batches)-1].Lost && log.SetAside != "" {
+
+	isSetAsideTail := log.SetAside != ""
+	if isSetAsideTail && len(batches) > 0 && !batches[len(batches)-1].Lost {
 		s.tb.Fatalf("%s was cut though the source had not lost it", log.Identity)
 	}
 }
@@ -92,11 +103,12 @@ func (s *simulation) checkLog(log replica.Log, batches []held) {
 func (s *simulation) audit() {
 	v, err := s.store.View()
 	if err != nil {
-		return // It has been struck again, and the next boot audits.
+		return // The disk has failed again, and the next boot audits.
 	}
 	defer v.Close()
 	logs, err := v.Logs()
 	s.must(err)
+
 	present := map[*fakecluster.Origin]bool{}
 	for _, log := range logs {
 		batches := s.readFrom(v, log)
@@ -111,19 +123,22 @@ func (s *simulation) audit() {
 	if s.store.Err() != nil {
 		return
 	}
+
 	for origin := range s.announced {
 		if !present[origin] {
 			s.tb.Fatalf("the announced batch at offset %d is neither in a log nor set aside", origin.Spec.Base)
 		}
 	}
-	for _, promised := range s.promised {
-		if !slices.ContainsFunc(logs, func(log replica.Log) bool {
-			return log.Partition == promised.Partition && log.Generation == promised.Generation && log.BatchEnd >= promised.BatchEnd
-		}) && promised.Bytes > 0 {
-			s.tb.Fatalf("%s was durable up to offset %d, and is no longer", promised.Identity, promised.BatchEnd)
+	for _, durable := range s.durableAtShutdown {
+		survived := slices.ContainsFunc(logs, func(log replica.Log) bool {
+			sameLog := log.Partition == durable.Partition && log.Generation == durable.Generation
+			return sameLog && log.BatchEnd >= durable.BatchEnd
+		})
+		if !survived && durable.Bytes > 0 {
+			s.tb.Fatalf("%s was durable up to offset %d, and is no longer", durable.Identity, durable.BatchEnd)
 		}
 	}
-	s.promised = nil
+	s.durableAtShutdown = nil
 	s.must(v.VerifyIndex())
 }
 
@@ -132,13 +147,15 @@ func (s *simulation) catchUp() {
 	s.anyLog()
 	var behind string
 	for range 400 {
-		s.must(s.manager.refresh(context.Background()))
+		s.must(s.manager.refreshMetadata(context.Background()))
 		s.round()
 		behind = ""
 		for i, leader := range s.cluster.Topics["t"].Logs {
-			p := s.manager.partitions[topicPartition{"t", int32(i)}]
-			// The contact must be this round's: an older one may be from before the last misfortune.
-			if p.status.State != checkpoint.Fetching || p.log.LogEnd != leader.End || !p.machine.checked() || s.now().Sub(p.status.ContactedAt).Seconds() > 1 {
+			p := s.manager.partitions[meta.TopicPartition{Topic: "t", Partition: int32(i)}]
+			// The contact must be this round's: an older one may be from before the last disturbance.
+			contactedNow := s.now().Sub(p.status.ContactedAt) <= time.Second
+			following := p.status.State == checkpoint.Fetching && p.machine.checked()
+			if !contactedNow || !following || p.log.LogEnd != leader.End {
 				behind = fmt.Sprintf("%s ends at %d and its leader at %d: %+v", p, p.log.LogEnd, leader.End, p.status)
 			}
 		}
@@ -151,26 +168,32 @@ func (s *simulation) catchUp() {
 	s.tb.Fatalf("the mirror does not catch up: %s", behind)
 }
 
+// compareWithLeaders requires that each current log has all that its leader has, or a gap that accounts for the
+// rest, and nothing that its leader has lost. It also counts what this seed has reached.
 func (s *simulation) compareWithLeaders() {
 	v := s.view()
 	defer v.Close()
 	for i, leader := range s.cluster.Topics["t"].Logs {
-		log, err := v.Log(s.manager.partitions[topicPartition{"t", int32(i)}].log.ID)
+		p := s.manager.partitions[meta.TopicPartition{Topic: "t", Partition: int32(i)}]
+		log, err := v.Log(p.log.ID)
 		s.must(err)
 		gaps, err := v.Gaps(log, 0, log.LogEnd)
 		s.must(err)
 		if s.archiveEndsInLoss(log) {
 			s.tb.Fatalf("the archive of %s ends in a batch that its leader has lost", log.Identity)
 		}
+
 		ours := map[*fakecluster.Origin]bool{}
 		for _, b := range s.readFrom(v, log) {
-			if ours[b.Origin] = true; b.Lost {
+			ours[b.Origin] = true
+			if b.Lost {
 				s.tb.Fatalf("%s holds a batch at offset %d that its leader has lost", log.Identity, b.Spec.Base)
 			}
 		}
 		for o := leader.Head; o != nil && o.Spec.Last >= log.LogStart; o = o.Parent {
 			// Without a topic id, a log that holds only a gap cannot tell that its topic is a new one.
-			expired := (o.Spec.Last < leader.Start || log.TopicID.IsZero()) && slices.ContainsFunc(gaps, func(g replica.Gap) bool {
+			mayHaveExpired := o.Spec.Last < leader.Start || log.TopicID.IsZero()
+			expired := mayHaveExpired && slices.ContainsFunc(gaps, func(g replica.Gap) bool {
 				return g.Reason == replica.ReasonSourceRetention && g.StartOffset <= o.Spec.Last && o.Spec.Last < g.EndOffset
 			})
 			if !ours[o] && !o.Cleaned && !expired {
@@ -178,6 +201,7 @@ func (s *simulation) compareWithLeaders() {
 			}
 		}
 	}
+
 	events, err := v.Events()
 	s.must(err)
 	for _, e := range events {

@@ -6,51 +6,75 @@ import (
 	"replicate.example/replicate/internal/replica"
 )
 
-// earlier carries the check on below the log's start, where only the archive has our batches. It
-// holds the archive's landmarks against the leader, newest first, until one agrees.
-type earlier struct {
-	landmarks landmark.Landmarks // Those still to try.
-	comparing bool
-	reached   bool // One has agreed, so the log can be cut back to it.
+// landmarkCheck carries the check on below the log's start, where only the archive has our batches.
+//
+// A store with an archive may have pruned all that it has uploaded, and a member of a group takes over a
+// partition with no batches at all. The check would then have nothing to compare, and could join a new
+// history to the archived one. So the store keeps landmarks: enough of some archived batches to recognise
+// them at the leader. They are compared newest first, until one agrees.
+type landmarkCheck struct {
+	remaining landmark.Landmarks // Those not yet ruled out. While comparing is set, the last is being compared.
+	comparing bool               // The pending askBatch is for a landmark, and not for a stored batch.
+	found     bool               // A landmark has passed, so the log can be truncated back to it.
 }
 
-// lookEarlier turns to the next landmark if the log's own batches have settled nothing, and reports whether there is one.
-func (c *check) lookEarlier(log replica.Log, leaderStart int64) bool {
-	e := &c.earlier
-	if c.agreed || e.reached || !e.comparing && !c.searching && log.Bytes > 0 && c.at >= log.LogStart {
+// moveToNextLandmark aims the next comparison at a landmark, and reports whether there is one to compare.
+func (c *check) moveToNextLandmark(log replica.Log, leaderLogStart int64) bool {
+	archived := &c.archived
+	if c.agreed || archived.found {
 		return false
 	}
-	e.landmarks = e.landmarks.UpTo(min(c.limit, log.LogStart))
-	next, ok := e.landmarks.Last()
-	if e.comparing = ok && next.End > leaderStart; e.comparing {
-		c.at = next.End - 1
+
+	// The store held the offset to compare, and no difference showed. Older offsets would prove no more.
+	storeHeldIt := log.Bytes > 0 && c.compareAt >= log.LogStart
+	if storeHeldIt && !c.foundDifference && !archived.comparing {
+		return false
 	}
-	return e.comparing
+
+	archived.remaining = archived.remaining.UpTo(min(c.limit, log.LogStart))
+	newest, exists := archived.remaining.Last()
+	archived.comparing = exists && newest.End > leaderLogStart
+	if archived.comparing {
+		c.compareAt = newest.End - 1
+	}
+	return archived.comparing
 }
 
-// comparedEarlier takes the verdict on a landmark.
-func (c *check) comparedEarlier(v verdict, log replica.Log) {
-	e := &c.earlier
-	landmark, _ := e.landmarks.Last()
+// onLandmarkCompared takes the verdict on the newest remaining landmark.
+func (c *check) onLandmarkCompared(v verdict, log replica.Log) {
+	archived := &c.archived
+	compared, _ := archived.remaining.Last()
+
+	// As with a stored batch, a landmark that the leader no longer has is no sign of a difference. But once
+	// a difference is known, only a landmark that agrees can bound it.
+	passes := v == sameBatch || v == nothingToCompare && !c.foundDifference
+
 	switch {
 	case v == noBatch:
-		c.starved = true
-	case v == same || v == unshared && !c.searching:
-		if c.agreed, e.reached = v == same, true; c.searching || c.limit < log.LogEnd {
-			c.limit = landmark.End
+		c.needsFullFetch = true
+
+	case passes:
+		archived.found = true
+		c.agreed = v == sameBatch
+		if mustTruncate := c.foundDifference || c.limit < log.LogEnd; mustTruncate {
+			c.limit = compared.End
 		}
+
 	default:
-		c.searching, c.reason, e.landmarks = true, replica.ReasonRecordsDiffer, e.landmarks[:len(e.landmarks)-1]
+		c.foundDifference = true
+		c.reason = replica.ReasonRecordsDiffer
+		archived.remaining = archived.remaining[:len(archived.remaining)-1]
 	}
 }
 
-// judge holds the leader's batch against the landmark that is being compared.
-func (e earlier) judge(theirs batch.Batch, start int64) verdict {
-	switch landmark, _ := e.landmarks.Last(); {
-	case landmark.Is(theirs):
-		return same
-	case start >= landmark.End:
-		return unshared
+// compare compares the leader's batch, whose first offset is leaderStart, with the newest remaining landmark.
+func (l landmarkCheck) compare(leaderBatch batch.Batch, leaderStart int64) verdict {
+	compared, _ := l.remaining.Last()
+	switch {
+	case compared.Is(leaderBatch):
+		return sameBatch
+	case leaderStart >= compared.End:
+		return nothingToCompare
 	}
-	return differs
+	return differentBatch
 }

@@ -3,78 +3,109 @@ package follower
 import (
 	"context"
 	"errors"
-	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 
+	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/internal/faultlog"
+	"replicate.example/replicate/internal/kafka/meta"
 	"replicate.example/replicate/internal/logstore"
-	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/task"
-	"replicate.example/replicate/internal/ui/units"
 )
 
 // Manager finds the partitions' leaders, and starts, feeds and stops fetchers as the leaders move.
 // It runs once: call Follow or CatchUp.
+//
+// It is Kafka's ReplicaFetcherManager, except that no controller tells it anything. So it reads Metadata at
+// intervals, and sooner when a partition fails or a request is overdue. A run has three goroutines besides the
+// fetchers: one refreshes the metadata, one applies retention and watches the store, and one waits for the
+// run's goal. The first of the three to return ends the run.
+//
+// Locks are taken in this order: Manager.mu, partition.mu, and then fetcher.mu or generations.mu.
 type Manager struct {
 	store   *logstore.Store
 	config  Config
+	filter  meta.TopicFilter
 	source  source
 	faults  *faultlog.Log
-	quota   quota
-	room    *semaphore.Weighted // For replies that may exceed their share.
-	started atomic.Bool
-	bounded bool
+	bounded bool // The run is a CatchUp. It is set before the run's goroutines start.
+
+	rateLimit   rateLimit
+	replyMemory *semaphore.Weighted // In bytes. See reserveMemory.
+	generations generations
+	warned      sync.Map // The keys of the warnings that warnOnce has logged.
 
 	// Tests replace these.
-	now          func() time.Time
-	launch       func(context.Context, *fetcher)
-	backlogBytes int64
-	backlogAfter int64
+	now                  func() time.Time
+	launch               func(context.Context, *fetcher)
+	backlogMinReplyBytes int64
+	backlogAfterBytes    int64
 
-	stale, change chan struct{}
+	started       atomic.Bool
 	running       sync.WaitGroup
-	overdue       atomic.Int32 // Requests that are taking too long.
-	advancedAt    atomic.Int64 // In nanoseconds since 1970.
-	fetcherCount  atomic.Int64
-	selected      atomic.Int64
+	metadataStale chan struct{} // Signalled to refresh the metadata early.
+	progressed    chan struct{} // Signalled after every change that could end a CatchUp.
+	firstMetadata chan struct{} // Closed when ready becomes true.
 
-	// Owned by the goroutine that refreshes metadata.
+	overdueRequests   atomic.Int32
+	lastProgressNanos atomic.Int64 // Since 1970. See recordProgress.
+	fetcherCount      atomic.Int64 // The size of fetchers, for other goroutines to read.
+	partitionCount    atomic.Int64 // The size of partitions, to read without mu.
+
+	// These are owned by the goroutine that refreshes the metadata.
 	discovery discovery
 	fetchers  map[fetcherKey]*fetcher
 
-	// Taken before a partition's mu, never after.
-	mu         sync.Mutex
-	partitions map[topicPartition]*partition
-	troubles   map[string]error               // About the cluster, or a topic whose partitions are unknown.
-	assigned   map[topicPartition]replica.Log // Nil unless partitions are shared with other mirrors.
-	firstSeen  map[topicPartition]bool        // Then, those that the first metadata had.
-	ready      bool                           // The first metadata has been acted on.
-
-	generations generations
+	mu          sync.Mutex
+	partitions  map[meta.TopicPartition]*partition
+	problems    map[string]error // By subject: the cluster, or a topic whose partitions are unknown.
+	group       *groupState      // Nil unless a group of mirrors assigns the partitions.
+	ready       bool             // The first metadata has been acted on.
+	nextRefresh chan struct{}    // Closed and replaced after each refresh that succeeds.
 }
 
 // New prepares to mirror into a store. It does not connect yet.
-func New(s *logstore.Store, config Config) (*Manager, error) {
-	config, err := config.withDefaults()
-	if err != nil {
+func New(store *logstore.Store, config Config) (*Manager, error) {
+	if err := config.validate(); err != nil {
 		return nil, err
 	}
+	config = config.withDefaults()
+
 	m := &Manager{
-		store: s, config: config, faults: faultlog.ForMirror(config.Logger, isRoutine), now: time.Now, backlogBytes: backlogBytes, backlogAfter: backlogAfter,
-		room: semaphore.NewWeighted(config.Memory), stale: make(chan struct{}, 1), change: make(chan struct{}, 1),
-		fetchers: map[fetcherKey]*fetcher{}, partitions: map[topicPartition]*partition{}, troubles: map[string]error{},
+		store:       store,
+		config:      config,
+		filter:      meta.TopicFilter{Names: config.Topics, Include: config.Include, Exclude: config.Exclude}.Indexed(),
+		faults:      faultlog.ForMirror(config.Logger, isRoutine),
+		replyMemory: semaphore.NewWeighted(config.Memory),
+
+		now:                  time.Now,
+		backlogMinReplyBytes: backlogMinReplyBytes,
+		backlogAfterBytes:    backlogAfterBytes,
+
+		metadataStale: make(chan struct{}, 1),
+		progressed:    make(chan struct{}, 1),
+		firstMetadata: make(chan struct{}),
+
+		fetchers:    map[fetcherKey]*fetcher{},
+		partitions:  map[meta.TopicPartition]*partition{},
+		problems:    map[string]error{},
+		nextRefresh: make(chan struct{}),
 	}
-	m.launch = func(ctx context.Context, f *fetcher) { m.running.Go(func() { f.run(ctx) }) }
+	m.launch = func(ctx context.Context, f *fetcher) {
+		m.running.Go(func() { f.run(ctx) })
+	}
 	return m, nil
 }
 
 // Follow mirrors until the context ends, and then returns nil once all that it fetched is durable.
-// It retries whatever may pass. It fails if the store does, if the cluster is not the store's
-// (*ClusterMismatchError), or if a named topic is in neither the cluster nor the store.
+//
+// It retries every error that may pass. It fails if the store fails, if the cluster is not the store's
+// (*replica.ClusterMismatchError), or if a named topic is in neither the cluster nor the store.
 func (m *Manager) Follow(ctx context.Context) error {
 	return m.run(ctx, func(ctx context.Context) error {
 		<-ctx.Done()
@@ -82,130 +113,113 @@ func (m *Manager) Follow(ctx context.Context) error {
 	})
 }
 
-// CatchUp mirrors up to the ends that it sees at its start, and returns nil once they are durable.
-// It gives up when nothing has advanced for the timeout, or never if that is 0.
-func (m *Manager) CatchUp(ctx context.Context, timeout time.Duration) error {
-	m.bounded = true
-	err := m.run(ctx, func(ctx context.Context) error { return m.awaitTargets(ctx, timeout) })
-	// Retention runs even after a failure, because a full disk may be the cause.
-	if m.isReady() && ctx.Err() == nil && m.store.Err() == nil {
-		if retentionErr := m.retain(ctx); err == nil {
-			err = retentionErr
-		}
-	}
-	return err
-}
-
-func (m *Manager) run(ctx context.Context, until func(context.Context) error) (err error) {
+// run mirrors until awaitGoal returns or the run fails. It returns the result that came first.
+func (m *Manager) run(ctx context.Context, awaitGoal func(context.Context) error) error {
 	if m.started.Swap(true) {
 		return errors.New("a Manager runs only once")
 	}
 	if m.source == nil {
-		if m.source, err = newKafkaSource(m.config); err != nil {
+		source, err := newKafkaSource(m.config)
+		if err != nil {
 			return err
 		}
+		m.source = source
 	}
 	defer m.source.Close()
-	m.advanced(m.now())
+	m.recordProgress(m.now())
 
 	ctx, stop := context.WithCancel(ctx)
-	var once sync.Once
-	for _, task := range []func(context.Context) error{until, m.watchMetadata, m.watchStore} {
+	defer stop()
+	var (
+		firstResult error
+		once        sync.Once
+	)
+	for _, work := range []func(context.Context) error{awaitGoal, m.watchMetadata, m.watchStore} {
 		m.running.Go(func() {
-			result := task(ctx)
-			once.Do(func() { err = result })
+			result := work(ctx)
+			once.Do(func() { firstResult = result })
 			stop()
 		})
 	}
-	m.running.Wait()
-	stop()
-	m.release()
-	if syncErr := m.store.Sync(); syncErr != nil {
-		return syncErr
+	m.running.Wait() // This waits for the fetchers too.
+
+	m.markPartitionsStopped()
+	if err := m.store.Sync(); err != nil {
+		return err
 	}
-	return err
+	return firstResult
 }
 
-func (m *Manager) watchMetadata(ctx context.Context) error {
-	const minInterval = 200 * time.Millisecond
-	for {
-		if err := m.refresh(ctx); err != nil && ctx.Err() == nil {
-			return err
-		}
-		wait := m.config.Fetch.MetadataMaxAge
-		if m.discovery.unsettled || m.overdue.Load() > 0 {
-			wait = min(wait, m.config.Fetch.Backoff)
-		}
-		if !task.Pause(ctx, min(wait, minInterval)) || !task.PauseUnless(ctx, wait-minInterval, m.stale) {
-			return m.interrupted(ctx)
-		}
-	}
-}
-
-// interrupted is the result of a task that was told to stop.
-func (m *Manager) interrupted(ctx context.Context) error {
+// resultWhenStopped is what a goroutine of the run returns when the context ends. That is how Follow is meant
+// to end, but it leaves a CatchUp unfinished.
+func (m *Manager) resultWhenStopped(ctx context.Context) error {
 	if m.bounded {
 		return ctx.Err()
 	}
 	return nil
 }
 
-// watchStore applies the retention policy, and ends the run if the store fails.
-func (m *Manager) watchStore(ctx context.Context) error {
-	for {
-		// Looking costs a read for each log.
-		if !task.PauseUnless(ctx, time.Second+m.heartbeat()/2, m.store.Failed()) {
-			return m.interrupted(ctx)
+// markPartitionsStopped records in the store that no mirror is following the logs any more.
+func (m *Manager) markPartitionsStopped() {
+	for _, p := range m.sortedPartitions() {
+		p.mu.Lock()
+		if p.status.State.Active() {
+			p.status.State = checkpoint.Stopped // Any error stays, to say why the log is behind.
+			p.saveStatus(m.now())
 		}
-		if err := m.store.Err(); err != nil {
-			return err
-		}
-		if !m.isReady() {
-			continue
-		}
-		if err := m.retain(ctx); err == nil {
-			m.faults.Clear("retention")
-		} else if ctx.Err() == nil {
-			m.faults.Failed("retention", err, m.now())
-		}
+		p.mu.Unlock()
 	}
 }
 
-func (m *Manager) retain(ctx context.Context) error {
-	plan, err := m.store.ApplyRetention(ctx)
-	for _, spared := range plan.Spared {
-		m.warnOnce("retention leaves a topic alone; --prune-compacted overrides this", "topic", spared.Topic, spared.Why)
-	}
-	// A warning that lasts, because every new record may now be dropped as soon as it is stored.
-	if limit := m.store.Retention().Bytes; limit > 0 && plan.Protected > limit/2 {
-		m.faults.Failed(crowded, fmt.Errorf("old generations, set-aside tails and compacted topics take %s of the %s to retain, "+
-			"and the other logs get only what is left: prune them or raise --retain", units.Size(plan.Protected), units.Size(limit)), m.now())
-	} else if err == nil {
-		m.faults.Clear(crowded)
-	}
-	return err
+// sortedPartitions returns the tracked partitions, by topic and number.
+func (m *Manager) sortedPartitions() []*partition {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.SortedFunc(maps.Values(m.partitions), func(a, b *partition) int {
+		return a.Compare(b.TopicPartition)
+	})
 }
 
-const crowded = "the size to retain"
+func (m *Manager) refreshMetadataSoon() { task.Signal(m.metadataStale) }
 
-func (m *Manager) refreshSoon() { task.Signal(m.stale) }
-func (m *Manager) changed()     { task.Signal(m.change) }
-
-func (m *Manager) beginOverdue() {
-	m.overdue.Add(1)
-	m.refreshSoon()
+// onRequestOverdue counts a request that is taking too long. The fetcher uncounts the request when it ends.
+func (m *Manager) onRequestOverdue() {
+	m.overdueRequests.Add(1)
+	m.refreshMetadataSoon()
 }
 
-// advanced notes progress, up to the given time.
-func (m *Manager) advanced(until time.Time) {
-	if until.UnixNano() > m.advancedAt.Load() {
-		m.advancedAt.Store(until.UnixNano())
+// setProblem records a problem that belongs to no one partition.
+func (m *Manager) setProblem(subject string, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.problems[subject] = err
+	m.faults.Failed(subject, err, m.now())
+}
+
+func (m *Manager) clearProblem(subject string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.problems[subject] != nil {
+		delete(m.problems, subject)
+		m.faults.Clear(subject)
 	}
-	m.changed()
 }
 
-// heartbeat is how often an idle partition's time of contact is saved. It grows with their number,
-// so that an idle mirror writes little.
-func (m *Manager) heartbeat() time.Duration {
-	return min(max(time.Second, time.Duration(m.selected.Load())*20*time.Millisecond), 20*time.Second)
+// warnOnce logs a warning with the attribute key=subject and any further attributes. It does so once in a run
+// for each message and subject.
+func (m *Manager) warnOnce(message, key, subject string, attributes ...any) {
+	if _, warnedBefore := m.warned.LoadOrStore(message+subject, true); !warnedBefore {
+		m.config.Logger.Warn(message, append([]any{key, subject}, attributes...)...)
+	}
+}
+
+// statusSaveInterval is how often an idle partition's time of contact is saved. The interval grows with the
+// number of partitions, so that an idle mirror writes little.
+func (m *Manager) statusSaveInterval() time.Duration {
+	const (
+		perPartition = 20 * time.Millisecond
+		shortest     = time.Second
+		longest      = 20 * time.Second
+	)
+	return min(max(time.Duration(m.partitionCount.Load())*perPartition, shortest), longest)
 }

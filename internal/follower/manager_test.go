@@ -2,6 +2,7 @@ package follower_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
@@ -20,8 +21,8 @@ import (
 	"replicate.example/replicate/internal/testing/clitest"
 )
 
-// wired is a manager with its own goroutines and real connections.
-type wired struct {
+// liveMirror is a manager with its own goroutines, and real connections to kfake.
+type liveMirror struct {
 	*follower.Manager
 	t       *testing.T
 	cluster *kfake.Cluster
@@ -29,52 +30,58 @@ type wired struct {
 	store   *logstore.Store
 }
 
-func newWired(t *testing.T, config follower.Config, options ...kfake.Opt) *wired {
-	w := &wired{t: t}
+func newLiveMirror(t *testing.T, config follower.Config, options ...kfake.Opt) *liveMirror {
+	m := &liveMirror{t: t}
 	var err error
-	w.cluster, err = kfake.NewCluster(options...)
-	w.ok(err)
-	t.Cleanup(w.cluster.Close)
-	config.Client = []kgo.Opt{kgo.SeedBrokers(w.cluster.ListenAddrs()...)}
-	w.client, err = kgo.NewClient(config.Client[0], kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MetadataMinAge(10*time.Millisecond))
-	w.ok(err)
-	t.Cleanup(w.client.Close)
-	w.store, err = logstore.Open(t.TempDir(), logstore.Options{})
-	w.ok(err)
-	t.Cleanup(func() { w.ok(w.store.Close()) })
-	config.Fetch.MaxWait, config.Fetch.Backoff, config.Fetch.MetadataMaxAge = 50*time.Millisecond, 20*time.Millisecond, 100*time.Millisecond
-	w.Manager, err = follower.New(w.store, config)
-	w.ok(err)
-	return w
+	m.cluster, err = kfake.NewCluster(options...)
+	m.must(err)
+	t.Cleanup(m.cluster.Close)
+
+	config.Client = []kgo.Opt{kgo.SeedBrokers(m.cluster.ListenAddrs()...)}
+	m.client, err = kgo.NewClient(config.Client[0],
+		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MetadataMinAge(10*time.Millisecond))
+	m.must(err)
+	t.Cleanup(m.client.Close)
+
+	m.store, err = logstore.Open(t.TempDir(), logstore.Options{})
+	m.must(err)
+	t.Cleanup(func() { m.must(m.store.Close()) })
+
+	config.Fetch.MaxWait = 50 * time.Millisecond
+	config.Fetch.Backoff = 20 * time.Millisecond
+	config.Fetch.MetadataMaxAge = 100 * time.Millisecond
+	m.Manager, err = follower.New(m.store, config)
+	m.must(err)
+	return m
 }
 
-func (w *wired) ok(err error) {
-	w.t.Helper()
+func (m *liveMirror) must(err error) {
+	m.t.Helper()
 	if err != nil {
-		w.t.Fatal(err)
+		m.t.Fatal(err)
 	}
 }
 
-func (w *wired) follow() {
+func (m *liveMirror) follow() {
 	ctx, stop := context.WithCancel(context.Background())
 	done := make(chan error)
-	go func() { done <- w.Follow(ctx) }()
-	w.t.Cleanup(func() {
+	go func() { done <- m.Follow(ctx) }()
+	m.t.Cleanup(func() {
 		stop()
-		w.ok(<-done)
+		m.must(<-done)
 	})
 }
 
-func (w *wired) produce(topic string) {
-	w.t.Helper()
-	w.ok(w.client.ProduceSync(w.t.Context(), &kgo.Record{Topic: topic, Value: []byte("v")}).FirstErr())
+func (m *liveMirror) produce(topic string) {
+	m.t.Helper()
+	m.must(m.client.ProduceSync(m.t.Context(), &kgo.Record{Topic: topic, Value: []byte("v")}).FirstErr())
 }
 
-func (w *wired) awaitEnds(want string) {
-	w.t.Helper()
-	clitest.Await(w.t, "the logs end at "+want, func() bool {
+func (m *liveMirror) awaitEnds(want string) {
+	m.t.Helper()
+	clitest.Await(m.t, "the logs end at "+want, func() bool {
 		var got []string
-		for _, log := range w.store.Logs() {
+		for _, log := range m.store.Logs() {
 			got = append(got, fmt.Sprintf("%s:%d", log.Identity, log.LogEnd))
 		}
 		return strings.Join(got, " ") == want
@@ -82,43 +89,51 @@ func (w *wired) awaitEnds(want string) {
 }
 
 func TestFollowPicksUpLeadersPartitionsAndTopics(t *testing.T) {
-	w := newWired(t, follower.Config{Include: regexp.MustCompile("."), Exclude: regexp.MustCompile("skipped")}, kfake.SeedTopics(1, "a", "skipped", "__internal"))
-	w.follow()
-	w.produce("a")
-	w.awaitEnds("a-0:1")
-	w.ok(w.cluster.MoveTopicPartition("a", 0, (w.cluster.LeaderFor("a", 0)+1)%3))
-	w.produce("a")
-	admin := kadm.NewClient(w.client)
+	config := follower.Config{Include: regexp.MustCompile("."), Exclude: regexp.MustCompile("skipped")}
+	m := newLiveMirror(t, config, kfake.SeedTopics(1, "a", "skipped", "__internal"))
+	m.follow()
+	m.produce("a")
+	m.awaitEnds("a-0:1")
+	m.must(m.cluster.MoveTopicPartition("a", 0, (m.cluster.LeaderFor("a", 0)+1)%3))
+	m.produce("a")
+	admin := kadm.NewClient(m.client)
 	_, err := admin.CreatePartitions(t.Context(), 1, "a")
-	w.ok(err)
+	m.must(err)
 	_, err = admin.CreateTopic(t.Context(), 1, 1, nil, "b")
-	w.ok(err)
-	w.produce("b")
-	w.awaitEnds("a-0:2 a-1:0 b-0:1")
+	m.must(err)
+	m.produce("b")
+	m.awaitEnds("a-0:2 a-1:0 b-0:1")
 
-	w.cluster.Close()
+	m.cluster.Close()
 	clitest.Await(t, "the lag is unknown", func() bool {
-		log := w.store.Logs()[0]
+		log := m.store.Logs()[0]
 		_, known := log.Lag(time.Time{})
-		return !known && log.Status.State == checkpoint.Retrying && w.Ready() != nil
+		return !known && log.Status.State == checkpoint.Retrying && m.Ready() != nil
 	})
 }
 
-func TestAResetAndThenAStallAreOutlived(t *testing.T) {
-	w := newWired(t, follower.Config{Topics: []string{"a"}, Fetch: follower.FetchConfig{SocketTimeout: time.Second}}, kfake.NumBrokers(1), kfake.SeedTopics(1, "a"))
-	w.produce("a")
-	var faults atomic.Int32
-	w.cluster.ControlKey(kmsg.Fetch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
-		w.cluster.KeepControl()
+func TestCatchUpSurvivesAResetConnectionAndThenAStalledOne(t *testing.T) {
+	config := follower.Config{Topics: []string{"a"}, Fetch: follower.FetchConfig{SocketTimeout: time.Second}}
+	m := newLiveMirror(t, config, kfake.NumBrokers(1), kfake.SeedTopics(1, "a"))
+	m.produce("a")
+	var fetches atomic.Int32
+	m.cluster.ControlKey(kmsg.Fetch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		m.cluster.KeepControl()
 		if len(request.(*kmsg.FetchRequest).Topics) == 0 {
 			return nil, nil, false
 		}
-		n := faults.Add(1)
-		return nil, map[int32]error{1: context.Canceled}[n], n <= 2 // An error closes the connection, and no reply stalls it.
+		switch fetches.Add(1) {
+		case 1:
+			return nil, context.Canceled, true // An error closes the connection.
+		case 2:
+			return nil, nil, true // No reply stalls the connection.
+		}
+		return nil, nil, false
 	})
-	w.ok(w.CatchUp(t.Context(), time.Minute))
-	if w.awaitEnds("a-0:1"); faults.Load() < 3 {
-		t.Errorf("there were only %d fetches", faults.Load())
+	m.must(m.CatchUp(t.Context(), time.Minute))
+	m.awaitEnds("a-0:1")
+	if fetches.Load() < 3 {
+		t.Errorf("there were only %d fetches", fetches.Load())
 	}
 }
 
@@ -127,14 +142,33 @@ func TestRequestsAreBatchedByBroker(t *testing.T) {
 	for i := range 3000 {
 		topics = append(topics, fmt.Sprint("topic-", i))
 	}
-	w := newWired(t, follower.Config{Topics: topics}, kfake.NumBrokers(1), kfake.SeedTopics(1, topics...))
+	m := newLiveMirror(t, follower.Config{Topics: topics}, kfake.NumBrokers(1), kfake.SeedTopics(1, topics...))
 	var requests atomic.Int32
-	w.cluster.ControlKey(kmsg.ListOffsets.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+	m.cluster.ControlKey(kmsg.ListOffsets.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
 		requests.Add(1)
 		return nil, nil, false
 	})
-	w.ok(w.CatchUp(t.Context(), time.Minute))
-	if logs := len(w.store.Logs()); logs != len(topics) || requests.Load() > 40 {
+	m.must(m.CatchUp(t.Context(), time.Minute))
+	if logs := len(m.store.Logs()); logs != len(topics) || requests.Load() > 40 {
 		t.Errorf("%d logs took %d requests", logs, requests.Load())
 	}
+}
+
+func TestWaitingForTheFirstMetadata(t *testing.T) {
+	m := newLiveMirror(t, follower.Config{Topics: []string{"a"}}, kfake.NumBrokers(1), kfake.SeedTopics(1, "a"))
+
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := m.AwaitReady(cancelled); !errors.Is(err, context.Canceled) {
+		t.Errorf("before the run, AwaitReady gave %v", err)
+	}
+	select {
+	case <-m.FirstMetadata():
+		t.Error("the first metadata came before the run")
+	default:
+	}
+
+	m.follow()
+	m.must(m.AwaitReady(t.Context()))
+	<-m.FirstMetadata()
 }

@@ -7,193 +7,229 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"replicate.example/replicate/internal/kafka/meta"
 	"replicate.example/replicate/internal/replica"
+	"replicate.example/replicate/internal/task"
 	"replicate.example/replicate/internal/ui/nearest"
 )
 
 const (
+	// clusterSubject is the subject under which a failure to read the metadata is recorded.
 	clusterSubject = "the cluster"
-	// Older brokers create a topic when they are asked about it by name.
-	firstMetadataWithoutCreation = 4
+
+	// minRefreshInterval keeps many failing partitions from causing a flood of Metadata requests.
+	minRefreshInterval = 200 * time.Millisecond
+
+	minMetadataTimeout = 2 * time.Second
 )
 
-var errMetadataLate = errors.New("the broker that was asked for metadata did not answer in time")
-
-// discovery is what the manager remembers from one look at the cluster to the next.
+// discovery is what the manager remembers from one refresh of the metadata to the next.
 type discovery struct {
-	byName    bool          // Naming topics is safe, and enough.
-	unsettled bool          // The last look failed, or found a partition without a leader.
-	patience  time.Duration // For the next request. It starts short, since another broker may answer at once.
-	stored    map[string][]replica.Log
-	topics    map[string]replica.Topic
-	configsAt time.Time
-	warned    sync.Map
+	askByName bool // Naming the topics in a request is safe, and finds all that are selected.
+	unsettled bool // The last refresh failed, or found a topic or a partition that cannot be fetched yet.
+
+	// requestTimeout starts short, because if one broker hangs another may answer at once. It doubles after
+	// each timeout, for a cluster that is only slow, and shrinks again after each success.
+	requestTimeout time.Duration
+
+	// untrackedLogs has a key for each topic of which the store had a current log when the run began. The
+	// value is those logs, until partitions have been made for them.
+	untrackedLogs map[string][]replica.Log
+
+	// topics has a key for each topic that has been selected in this run. The value is the topic's description
+	// as the store has it, or is zero.
+	topics        map[string]replica.Topic
+	configsReadAt time.Time
 }
 
-func text(s *string) string {
-	if s == nil {
-		return ""
-	}
-	return *s
-}
-
-// metadataRequest asks about the named topics, or about all if names is nil.
-func metadataRequest(names []string) *kmsg.MetadataRequest {
-	request := kmsg.NewPtrMetadataRequest()
-	request.AllowAutoTopicCreation = false
-	if names != nil {
-		request.Topics = []kmsg.MetadataRequestTopic{}
-	}
-	for _, name := range names {
-		topic := kmsg.NewMetadataRequestTopic()
-		topic.Topic = &name
-		request.Topics = append(request.Topics, topic)
-	}
-	return request
-}
-
-// refresh looks at the cluster and moves the partitions to their leaders. An error ends the run.
-func (m *Manager) refresh(ctx context.Context) error {
-	d := &m.discovery
-	if d.stored == nil {
-		m.loadStore()
-	}
-	d.patience = max(d.patience, 2*time.Second)
-	attempt, cancel := context.WithTimeout(ctx, d.patience)
-	response, err := m.metadata(attempt)
-	cancel()
-	if d.unsettled = err != nil; err != nil {
-		if ctx.Err() == nil {
-			if errors.Is(err, context.DeadlineExceeded) {
-				err, d.patience = errMetadataLate, min(2*d.patience, m.config.Fetch.SocketTimeout)
-			}
-			m.config.Observer.Failed("NETWORK")
-			m.trouble(clusterSubject, fmt.Errorf("cannot reach the cluster: %w", m.config.Explain(err)))
+// watchMetadata refreshes the metadata until the context ends or a refresh ends the run.
+func (m *Manager) watchMetadata(ctx context.Context) error {
+	for {
+		if err := m.refreshMetadata(ctx); err != nil && ctx.Err() == nil {
+			return err
 		}
+
+		wait := m.config.Fetch.MetadataMaxAge
+		if m.discovery.unsettled || m.overdueRequests.Load() > 0 {
+			wait = min(wait, m.config.Fetch.Backoff)
+		}
+
+		// Only the second part of the wait can be cut short.
+		if !task.Pause(ctx, min(wait, minRefreshInterval)) {
+			return m.resultWhenStopped(ctx)
+		}
+		if !task.PauseUnless(ctx, wait-minRefreshInterval, m.metadataStale) {
+			return m.resultWhenStopped(ctx)
+		}
+	}
+}
+
+// refreshMetadata reads the metadata and moves the partitions to their leaders. An error ends the run, so a
+// cluster that cannot be reached is recorded as a problem and is not an error.
+func (m *Manager) refreshMetadata(ctx context.Context) error {
+	if m.discovery.untrackedLogs == nil {
+		m.loadStoredLogs()
+	}
+
+	response, reached := m.tryMetadata(ctx)
+	if !reached {
 		return nil
 	}
-	d.patience = d.patience * 3 / 4
-	m.trouble(clusterSubject, nil)
-	first := !m.isReady()
-	if err := m.recognise(text(response.ClusterID), first); err != nil {
+
+	isFirst := !m.isReady()
+	if err := m.checkClusterID(meta.Text(response.ClusterID), isFirst); err != nil {
 		return err
 	}
-	topics := m.selectTopics(response, first)
-	if first {
-		if err := m.begin(response, topics); err != nil {
+	topics := m.selectTopics(response, isFirst)
+
+	// The store is written to only after the selection has been checked, so a mistyped command changes nothing.
+	if isFirst {
+		if err := m.checkSelection(response, topics); err != nil {
+			return err
+		}
+		if err := m.bindStore(meta.Text(response.ClusterID)); err != nil {
 			return err
 		}
 	}
-	if err := m.describe(ctx, topics); err != nil {
+
+	if err := m.saveTopics(ctx, topics); err != nil {
 		return err
 	}
-	return m.assign(ctx, response, topics, first)
+	return m.placePartitions(ctx, response.Brokers, topics, isFirst)
 }
 
-func (m *Manager) loadStore() {
+func (m *Manager) loadStoredLogs() {
 	d := &m.discovery
-	d.stored, d.topics = map[string][]replica.Log{}, map[string]replica.Topic{}
+	d.untrackedLogs = map[string][]replica.Log{}
+	d.topics = map[string]replica.Topic{}
+
 	for _, log := range m.store.Logs() {
-		m.generations.note(log.Identity)
+		m.generations.record(log.Identity)
 		if log.Current() {
-			d.stored[log.Topic] = append(d.stored[log.Topic], log)
+			d.untrackedLogs[log.Topic] = append(d.untrackedLogs[log.Topic], log)
 		}
 	}
 }
 
-// expected returns the topics that we must hear about: those named, and those selected before.
-func (m *Manager) expected() []string {
-	names := slices.Clone(m.config.Topics)
-	for name := range m.discovery.stored {
-		if m.config.selects(name, isInternal(name)) {
-			names = append(names, name)
-		}
+// tryMetadata makes one attempt to read the metadata, and records whether the cluster could be reached.
+func (m *Manager) tryMetadata(ctx context.Context) (_ *kmsg.MetadataResponse, reached bool) {
+	d := &m.discovery
+	d.requestTimeout = max(d.requestTimeout, minMetadataTimeout)
+	attempt, cancel := context.WithTimeout(ctx, d.requestTimeout)
+	response, err := m.requestMetadata(attempt)
+	cancel()
+
+	d.unsettled = err != nil
+	if err == nil {
+		d.requestTimeout = d.requestTimeout * 3 / 4
+		m.clearProblem(clusterSubject)
+		return response, true
 	}
-	names = slices.AppendSeq(names, maps.Keys(m.discovery.topics))
-	slices.Sort(names)
-	return slices.Compact(names)
+	if ctx.Err() != nil {
+		return nil, false
+	}
+
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = errMetadataLate
+		d.requestTimeout = min(2*d.requestTimeout, m.config.Fetch.SocketTimeout)
+	}
+	m.config.Observer.Failed(codeNetwork)
+	m.setProblem(clusterSubject, fmt.Errorf("cannot reach the cluster: %w", m.config.Explain(err)))
+	return nil, false
 }
 
-func isInternal(topic string) bool { return strings.HasPrefix(topic, "__") }
-
-// metadata returns the cluster's metadata, in which every expected topic appears, if only with an error.
-func (m *Manager) metadata(ctx context.Context) (*kmsg.MetadataResponse, error) {
-	var names []string
-	if m.discovery.byName {
-		names = m.config.Topics
+// requestMetadata returns the cluster's metadata, in which every expected topic appears, if only with an error.
+func (m *Manager) requestMetadata(ctx context.Context) (*kmsg.MetadataResponse, error) {
+	request := meta.RequestAll()
+	if m.discovery.askByName {
+		request = meta.Request(m.config.Topics...)
 	}
-	response, err := metadataRequest(names).RequestWith(ctx, m.source)
+	response, err := request.RequestWith(ctx, m.source)
 	if err != nil {
 		return nil, err
 	}
 	if len(response.Brokers) == 0 {
 		return nil, errors.New("the broker knows of no brokers yet")
 	}
-	canName := response.Version >= firstMetadataWithoutCreation
-	m.discovery.byName = canName && m.config.Include == nil && m.isReady()
+
+	// A pattern always needs the whole list. So does the first metadata, to suggest a name for a misspelt topic.
+	canNameTopics := meta.CanNameTopics(response)
+	m.discovery.askByName = canNameTopics && m.config.Include == nil && m.isReady()
+
 	listed := map[string]bool{}
 	for _, topic := range response.Topics {
-		listed[text(topic.Topic)] = true
+		listed[meta.Text(topic.Topic)] = true
 	}
-	missing := slices.DeleteFunc(m.expected(), func(name string) bool { return listed[name] })
-	if len(missing) > 0 && canName {
-		// A listing also leaves out the topics that we may not see. Only asking by name tells which it is.
-		named, err := metadataRequest(missing).RequestWith(ctx, m.source)
+	missing := slices.DeleteFunc(m.expectedTopics(), func(name string) bool { return listed[name] })
+
+	// The list leaves out both the topics that do not exist and those that the principal may not describe.
+	// Only asking by name tells the two apart.
+	if len(missing) > 0 && canNameTopics {
+		named, err := meta.Request(missing...).RequestWith(ctx, m.source)
 		if err != nil {
 			return nil, err
 		}
-		response.Topics, missing = append(response.Topics, named.Topics...), nil
+		response.Topics = append(response.Topics, named.Topics...)
+		return response, nil
 	}
+
 	for _, name := range missing {
-		response.Topics = append(response.Topics, kmsg.MetadataResponseTopic{Topic: &name, ErrorCode: kerr.UnknownTopicOrPartition.Code})
+		absent := kmsg.MetadataResponseTopic{Topic: &name, ErrorCode: kerr.UnknownTopicOrPartition.Code}
+		response.Topics = append(response.Topics, absent)
 	}
 	return response, nil
 }
 
-// trouble records, or with a nil error clears, a problem that belongs to no one partition.
-func (m *Manager) trouble(subject string, err error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if err != nil {
-		m.troubles[subject] = err
-		m.faults.Failed(subject, err, m.now())
-	} else if m.troubles[subject] != nil {
-		delete(m.troubles, subject)
-		m.faults.Clear(subject)
+// expectedTopics returns the topics whose absence matters: those that are named, those in the store that are
+// selected, and those that this run has selected before.
+func (m *Manager) expectedTopics() []string {
+	names := slices.Clone(m.config.Topics)
+	for name := range m.discovery.untrackedLogs {
+		if m.filter.Matches(name) {
+			names = append(names, name)
+		}
 	}
+	names = slices.AppendSeq(names, maps.Keys(m.discovery.topics))
+
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
-func (m *Manager) warnOnce(message, key, subject, why string) {
-	if _, again := m.discovery.warned.LoadOrStore(message+subject, true); !again {
-		m.config.Logger.Warn(message, key, subject, "why", why)
-	}
-}
-
-// isOurCluster gives the benefit of the doubt where either id is unknown, as before Kafka 0.10.1.
-func (m *Manager) isOurCluster(id string) bool {
+// isOurCluster reports whether a cluster id is the store's. It gives the benefit of the doubt where either id
+// is unknown, as before Kafka 0.10.1.
+func (m *Manager) isOurCluster(clusterID string) bool {
 	stored := m.store.ClusterID()
-	return id == "" || stored == "" || id == stored
+	return clusterID == "" || stored == "" || clusterID == stored
 }
 
-func (m *Manager) recognise(id string, first bool) error {
-	if m.isOurCluster(id) || first && m.config.AcceptNewCluster {
+// checkClusterID refuses another cluster. Config.AcceptNewCluster speaks only for the cluster that the run
+// finds first, and not for one that takes its place later.
+func (m *Manager) checkClusterID(clusterID string, isFirst bool) error {
+	if m.isOurCluster(clusterID) || isFirst && m.config.AcceptNewCluster {
 		return nil
 	}
-	return &replica.ClusterMismatchError{Stored: m.store.ClusterID(), Found: id}
+	return &replica.ClusterMismatchError{Stored: m.store.ClusterID(), Found: clusterID}
 }
 
-func (m *Manager) selectTopics(response *kmsg.MetadataResponse, first bool) (topics []kmsg.MetadataResponseTopic) {
+// selectTopics returns the response's topics that are to be mirrored, by name.
+func (m *Manager) selectTopics(response *kmsg.MetadataResponse, isFirst bool) []kmsg.MetadataResponseTopic {
+	var topics []kmsg.MetadataResponseTopic
 	for _, topic := range response.Topics {
-		name := text(topic.Topic)
-		_, known := m.discovery.topics[name]
+		name := meta.Text(topic.Topic)
+
+		// The filter knows an internal topic by its name alone, but the broker may flag others too.
+		selected := m.filter.IsNamed(name) || !topic.IsInternal && m.filter.Matches(name)
+
 		// A bounded run keeps to what it saw at its start.
-		if m.config.selects(name, topic.IsInternal || isInternal(name)) && (first || known || !m.bounded) {
+		_, selectedBefore := m.discovery.topics[name]
+		tooLate := m.bounded && !isFirst && !selectedBefore
+
+		if selected && !tooLate {
 			topics = append(topics, topic)
 		}
 	}
@@ -201,43 +237,53 @@ func (m *Manager) selectTopics(response *kmsg.MetadataResponse, first bool) (top
 	return topics
 }
 
-// begin checks the selection against the first metadata, and only then writes to the store.
-func (m *Manager) begin(response *kmsg.MetadataResponse, topics []kmsg.MetadataResponseTopic) error {
-	var existing []string
+// checkSelection compares what the user asked for with the first metadata, to catch a mistyped name or pattern.
+func (m *Manager) checkSelection(response *kmsg.MetadataResponse, selected []kmsg.MetadataResponseTopic) error {
+	var visible []string
 	for _, topic := range response.Topics {
 		if topic.ErrorCode == 0 {
-			existing = append(existing, text(topic.Topic))
+			visible = append(visible, meta.Text(topic.Topic))
 		}
 	}
-	for _, topic := range topics {
-		name, err := *topic.Topic, kerr.ErrorForCode(topic.ErrorCode)
-		if isAbsent(err) && m.discovery.stored[name] == nil {
-			return fmt.Errorf("topic %q does not exist%s", name, nearest.Hint(name, existing))
+
+	for _, topic := range selected {
+		name := *topic.Topic
+		err := kerr.ErrorForCode(topic.ErrorCode)
+
+		// A topic that the store has was deleted rather than mistyped, and must not keep the mirror from starting.
+		if isAbsent(err) && m.discovery.untrackedLogs[name] == nil {
+			return &TopicNotFoundError{Topic: name, hint: nearest.Hint(name, visible)}
 		}
-		for _, p := range m.config.Partitions {
-			if err == nil && int(p) >= len(topic.Partitions) && slices.Contains(m.config.Topics, name) {
-				return fmt.Errorf("topic %q has no partition %d: it has %d", name, p, len(topic.Partitions))
+		if err != nil || !m.filter.IsNamed(name) {
+			continue
+		}
+		for _, number := range m.config.Partitions {
+			if int(number) >= len(topic.Partitions) {
+				tp := meta.TopicPartition{Topic: name, Partition: number}
+				return &PartitionNotFoundError{TopicPartition: tp, Partitions: len(topic.Partitions)}
 			}
 		}
 	}
-	if len(topics) == 0 {
-		why := fmt.Sprintf("the pattern must match a whole name, and this principal can see %d topics", len(existing))
+
+	if len(selected) == 0 {
+		why := fmt.Sprintf("the pattern must match a whole name, and this principal can see %d topics", len(visible))
 		if m.bounded {
-			return fmt.Errorf("no topic matches: %s", why)
+			return fmt.Errorf("%w: %s", ErrNoTopicMatches, why)
 		}
-		m.warnOnce("no topic matches yet", "pattern", m.config.Include.String(), why)
-	}
-	if id := text(response.ClusterID); id != "" && id != m.store.ClusterID() {
-		if err := m.store.SetClusterID(id); err != nil {
-			return err
-		}
-	}
-	if r := m.config.Retention; r != nil && *r != m.store.Retention() {
-		return m.store.SetRetention(*r)
+		m.warnOnce("no topic matches yet", "pattern", m.config.Include.String(), "why", why)
 	}
 	return nil
 }
 
-func isAbsent(err error) bool {
-	return errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.InvalidTopicException)
+// bindStore saves the cluster's id and the configured retention policy in the store.
+func (m *Manager) bindStore(clusterID string) error {
+	if clusterID != "" && clusterID != m.store.ClusterID() {
+		if err := m.store.SetClusterID(clusterID); err != nil {
+			return err
+		}
+	}
+	if policy := m.config.Retention; policy != nil && *policy != m.store.Retention() {
+		return m.store.SetRetention(*policy)
+	}
+	return nil
 }

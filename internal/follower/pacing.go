@@ -4,112 +4,158 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"replicate.example/replicate/internal/kafka/meta"
 )
+
+// This file decides how much a fetcher asks for and when: the size of a reply, the memory that replies take
+// together, and the rate limit.
 
 const (
-	// A backlog's replies are at least half full and at least this large, and come after so much of being behind.
-	backlogBytes = 128 << 10
-	backlogAfter = 2 << 20
-	// So many fetchers at once may ask for partitions whose batches could be of any size.
-	blindFetches = 8
-	// A broker that takes longer to answer keeps no other's fetcher waiting.
-	roomPatience = time.Second
+	// A reply can be part of a backlog only if it has at least backlogMinReplyBytes, and only after the fetcher
+	// has fetched backlogAfterBytes without catching up.
+	backlogMinReplyBytes = 128 << 10
+	backlogAfterBytes    = 2 << 20
+
+	// maxFetchesWithUnknownBounds is how many fetchers at once may ask for partitions of which they know
+	// nothing, and whose first batch could be of any size.
+	maxFetchesWithUnknownBounds = 8
+
+	// reservationTimeout is how long a reservation of memory waits for its reply. A broker that takes longer
+	// must not keep the fetchers of other brokers waiting.
+	reservationTimeout = time.Second
+
+	// By default a reply's size follows the round trip, within these bounds.
+	responseBytesPerMillisecond = 512 << 10
+	minDefaultResponseBytes     = 4 << 20
+	maxDefaultResponseBytes     = 12 << 20
+
+	// minReplyShareBytes is the least that a fetcher's share of the memory can be.
+	minReplyShareBytes = 16 << 10
 )
 
-// pace is what a fetcher's last replies say of its next.
+// pace is what a fetcher's recent replies predict about its next reply.
 type pace struct {
-	blind, behind bool  // The broker has not told of some partition, or has told of more than we have.
-	behindBytes   int64 // Fetched since neither was so.
-	oversize      int64 // The largest reply since then that a batch made more than was asked for.
+	boundsUnknown bool // The session has not yet seen the high watermark of some partition.
+	behind        bool // The high watermark of some partition is past the offset to fetch.
+
+	// These two cover the time since the fetcher was last caught up.
+	bytesWhileBehind int64
+	largestOversize  int64 // In bytes: the largest reply that a batch made larger than was asked for.
 }
 
-// look must come before the session takes the request in.
-func (p *pace) look(errands []errand, told map[topicPartition]bounds) {
-	p.blind, p.behind = false, false
-	for _, e := range errands {
-		b, known := told[e.topicPartition]
-		p.blind, p.behind = p.blind || !known, p.behind || b.highWatermark > e.offset
+// update prepares for a fetch. It must come before session.buildRequest, which may forget the bounds.
+func (p *pace) update(fetches []pendingRequest, lastSeenBounds map[meta.TopicPartition]leaderBounds) {
+	p.boundsUnknown = false
+	p.behind = false
+	for _, r := range fetches {
+		bounds, seen := lastSeenBounds[r.partition.TopicPartition]
+		p.boundsUnknown = p.boundsUnknown || !seen
+		p.behind = p.behind || bounds.highWatermark > r.offset
 	}
-	if !p.blind && !p.behind {
-		p.behindBytes, p.oversize = 0, 0
+
+	if p.caughtUp() {
+		p.bytesWhileBehind = 0
+		p.largestOversize = 0
 	}
 }
 
-// noteReply reports whether a reply is part of a backlog. Its size alone would not tell that from a live
-// partition's large batch, which is not to wait for a table.
-func (f *fetcher) noteReply(size int64, asked int32) (backlog bool) {
-	p, m := &f.pace, f.manager
-	if p.blind || p.behind {
-		p.behindBytes += size
+func (p *pace) caughtUp() bool { return !p.boundsUnknown && !p.behind }
+
+// recordReplySize takes the size of a reply, and reports whether the reply is part of a backlog.
+//
+// The store writes a backlog more cheaply, by letting it wait for a whole table. A live partition's large
+// batch must not wait like that, so the size of one reply cannot decide alone.
+func (f *fetcher) recordReplySize(replyBytes int64, askedBytes int32) (backlog bool) {
+	m := f.manager
+	if !f.pace.caughtUp() {
+		f.pace.bytesWhileBehind += replyBytes
 	}
-	if size > int64(asked) {
-		p.oversize = max(p.oversize, size)
+	if replyBytes > int64(askedBytes) {
+		f.pace.largestOversize = max(f.pace.largestOversize, replyBytes)
 	}
-	return size >= max(m.backlogBytes, int64(min(asked, m.config.Fetch.MaxBytes)/2)) && p.behindBytes >= m.backlogAfter
+
+	halfFull := replyBytes >= int64(min(askedBytes, m.config.Fetch.MaxBytes)/2)
+	largeEnough := replyBytes >= m.backlogMinReplyBytes
+	behindLongEnough := f.pace.bytesWhileBehind >= m.backlogAfterBytes
+	return halfFull && largeEnough && behindLongEnough
 }
 
-// roomNeeded is the memory to set aside for a reply that may exceed the fetcher's share, since a broker sends
-// the first batch whole. It is 0 for a fetcher that has caught up, which must be free to wait for records.
-func (f *fetcher) roomNeeded() int64 {
+// memoryToReserve returns the bytes to reserve for a reply that may exceed the fetcher's share, since a broker
+// sends the first batch whole (KIP-74). It is 0 for a fetcher that has caught up, which must be free to wait
+// for records.
+func (f *fetcher) memoryToReserve() int64 {
 	memory := f.manager.config.Memory
-	if f.pace.blind {
-		return min(max(f.pace.oversize, memory/blindFetches), memory)
+	expected := f.pace.largestOversize
+	if f.pace.boundsUnknown {
+		expected = max(expected, memory/maxFetchesWithUnknownBounds)
 	}
-	return min(f.pace.oversize, memory)
+	return min(expected, memory)
 }
 
-// takeRoom waits for that memory. The caller says when the reply has come, and when it is stored.
-func (m *Manager) takeRoom(ctx context.Context, size int64) (answered, stored func(), err error) {
-	if size == 0 {
+// reserveMemory waits until so many bytes of Config.Memory are free, so that fetchers which expect oversize
+// replies take turns. The caller calls replyArrived when the request has ended, and release once the store has
+// taken the batches. A reservation whose reply is late releases itself.
+func (m *Manager) reserveMemory(ctx context.Context, bytes int64) (replyArrived, release func(), err error) {
+	if bytes == 0 {
 		return func() {}, func() {}, nil
 	}
-	if err := m.room.Acquire(ctx, size); err != nil {
+	if err := m.replyMemory.Acquire(ctx, bytes); err != nil {
 		return nil, nil, err
 	}
-	release := sync.OnceFunc(func() { m.room.Release(size) })
-	overdue := time.AfterFunc(roomPatience, release)
-	return func() { overdue.Stop() }, release, nil
+
+	release = sync.OnceFunc(func() { m.replyMemory.Release(bytes) })
+	releaseIfLate := time.AfterFunc(reservationTimeout, release)
+	return func() { releaseIfLate.Stop() }, release, nil
 }
 
-// replyBytes is what the round trip calls for, within the fetcher's share. From a broker nearby, larger
-// replies would only wait for the writer, in memory that is costly to touch.
-func (f *fetcher) replyBytes() int32 {
-	const least, perMillisecond, most = 4 << 20, 512 << 10, 12 << 20
+// responseMaxBytes returns the size of reply to ask for, within the fetcher's share.
+//
+// Large replies hide the round trip to a distant broker. From a broker nearby they would only wait for the
+// store's writer, in memory that is costly to touch.
+func (f *fetcher) responseMaxBytes() int32 {
 	wanted := int64(f.manager.config.Fetch.ResponseMaxBytes)
 	if wanted == 0 {
-		wanted = min(max(f.roundTrip.Milliseconds()*perMillisecond, least), most)
+		forRoundTrip := f.roundTrip.Milliseconds() * responseBytesPerMillisecond
+		wanted = min(max(forRoundTrip, minDefaultResponseBytes), maxDefaultResponseBytes)
 	}
-	return int32(min(wanted, f.manager.replyShare()))
+	return int32(min(wanted, f.manager.replyShareBytes()))
 }
 
-// replyShare is one fetcher's share of the memory, and of a quarter of a second at the rate limit.
-func (m *Manager) replyShare() int64 {
+// replyShareBytes is one fetcher's share of the memory, and of a quarter of a second at the rate limit.
+func (m *Manager) replyShareBytes() int64 {
 	total := m.config.Memory
 	if m.config.RateLimit > 0 {
 		total = min(total, m.config.RateLimit/4)
 	}
-	return max(total/max(1, m.fetcherCount.Load()), 16<<10)
+	fetchers := max(1, m.fetcherCount.Load())
+	return max(total/fetchers, minReplyShareBytes)
 }
 
-// quota is Kafka's ReplicaQuota. A reply is paid for after it has come, when its size is known, and
-// the fetchers pay in turn.
-type quota struct {
-	mu     sync.Mutex
-	paidAt time.Time // When all that was fetched so far will be within the limit.
+// rateLimit is Kafka's ReplicaQuota. A reply is paid for after it has come, when its size is known, and the
+// fetchers pay in turn.
+type rateLimit struct {
+	mu        sync.Mutex
+	paidUntil time.Time // When all that was fetched so far will be within the limit.
 }
 
-// limit charges a reply that was asked for at the given time, and returns how long its fetcher must wait.
-func (m *Manager) limit(bytes int64, asked time.Time) time.Duration {
-	if m.config.RateLimit == 0 || bytes == 0 {
+// chargeRateLimit charges a reply that was asked for at the given time, and returns how long its fetcher must wait.
+func (m *Manager) chargeRateLimit(bytes int64, askedAt time.Time) time.Duration {
+	bytesPerSecond := m.config.RateLimit
+	if bytesPerSecond == 0 || bytes == 0 {
 		return 0
 	}
-	q := &m.quota
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if q.paidAt.Before(asked) {
-		q.paidAt = asked
+	limit := &m.rateLimit
+	limit.mu.Lock()
+	defer limit.mu.Unlock()
+
+	// Idle time is not saved up for a later burst.
+	if limit.paidUntil.Before(askedAt) {
+		limit.paidUntil = askedAt
 	}
-	q.paidAt = q.paidAt.Add(time.Duration(float64(bytes) / float64(m.config.RateLimit) * float64(time.Second)))
-	m.advanced(q.paidAt)
-	return q.paidAt.Sub(m.now())
+	cost := time.Duration(float64(bytes) / float64(bytesPerSecond) * float64(time.Second))
+	limit.paidUntil = limit.paidUntil.Add(cost)
+
+	m.recordProgress(limit.paidUntil) // A wait for the limit is no stall.
+	return limit.paidUntil.Sub(m.now())
 }

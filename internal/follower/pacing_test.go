@@ -4,55 +4,71 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"replicate.example/replicate/internal/kafka/meta"
 )
 
-func pacedFetcher(t *testing.T) *fetcher {
+func managerWithoutStore(t *testing.T) *Manager {
 	m, err := New(nil, Config{Topics: []string{"t"}})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &fetcher{manager: m}
+	return m
 }
 
 func TestPace(t *testing.T) {
-	const asked, untold = 1 << 20, -1
-	f := pacedFetcher(t)
-	for i, step := range []struct {
-		lag, room, reply int64
-		backlog          bool
+	const (
+		asked      = 1 << 20
+		lagUnknown = -1
+	)
+	steps := []struct {
+		lag, replyBytes int64
+		wantReserved    int64
+		wantBacklog     bool
 	}{
-		{untold, 12 << 20, 0, false},
-		{0, 0, 8 << 20, false}, // A live partition's batch, however large.
-		{0, 0, asked, false},
-		{5, 0, asked, false}, // Behind for a moment.
-		{0, 0, asked, false},
-		{5, 0, asked, false},
-		{5, 0, 8 << 20, true},
-		{5, 8 << 20, 200 << 20, true},
-		{5, 96 << 20, asked, true},
-		{5, 96 << 20, 1000, false},
-		{0, 0, 1000, false},
-	} {
-		told := map[topicPartition]bounds{}
-		if step.lag != untold {
-			told[topicPartition{}] = bounds{highWatermark: step.lag}
+		{lag: lagUnknown, replyBytes: 0, wantReserved: 12 << 20},
+		{lag: 0, replyBytes: 8 << 20}, // A live partition's batch is no backlog, however large.
+		{lag: 0, replyBytes: asked},
+		{lag: 5, replyBytes: asked}, // Nor is being behind for a moment.
+		{lag: 0, replyBytes: asked},
+		{lag: 5, replyBytes: asked},
+		{lag: 5, replyBytes: 8 << 20, wantBacklog: true},
+		{lag: 5, replyBytes: 200 << 20, wantReserved: 8 << 20, wantBacklog: true},
+		{lag: 5, replyBytes: asked, wantReserved: 96 << 20, wantBacklog: true},
+		{lag: 5, replyBytes: 1000, wantReserved: 96 << 20},
+		{lag: 0, replyBytes: 1000},
+	}
+
+	f := &fetcher{manager: managerWithoutStore(t)}
+	for i, step := range steps {
+		lastSeen := map[meta.TopicPartition]leaderBounds{}
+		if step.lag != lagUnknown {
+			lastSeen[meta.TopicPartition{}] = leaderBounds{highWatermark: step.lag}
 		}
-		f.pace.look([]errand{{partition: &partition{}}}, told)
-		if room, backlog := f.roomNeeded(), f.noteReply(step.reply, asked); room != step.room || backlog != step.backlog {
-			t.Errorf("step %d, %+v: the room is %d, and the backlog %t", i, step, room, backlog)
+		f.pace.update([]pendingRequest{{partition: &partition{}}}, lastSeen)
+
+		reserved := f.memoryToReserve()
+		backlog := f.recordReplySize(step.replyBytes, asked)
+		if reserved != step.wantReserved || backlog != step.wantBacklog {
+			t.Errorf("step %d, %+v: %d bytes are reserved, and backlog is %t", i, step, reserved, backlog)
 		}
 	}
 }
 
-func TestRoomWaitsForTheDiskButNotForASilentBroker(t *testing.T) {
-	for answers, want := range map[bool]time.Duration{true: time.Minute, false: roomPatience} {
+func TestReservedMemoryWaitsForTheDiskButNotForASilentBroker(t *testing.T) {
+	const slowDisk = time.Minute
+	for brokerAnswers, want := range map[bool]time.Duration{true: slowDisk, false: reservationTimeout} {
 		synctest.Test(t, func(t *testing.T) {
-			m, started := pacedFetcher(t).manager, time.Now()
-			answered, stored, _ := m.takeRoom(t.Context(), m.config.Memory)
-			if time.AfterFunc(time.Minute, stored); answers {
-				answered()
+			m := managerWithoutStore(t)
+			started := time.Now()
+
+			replyArrived, release, _ := m.reserveMemory(t.Context(), m.config.Memory)
+			time.AfterFunc(slowDisk, release)
+			if brokerAnswers {
+				replyArrived()
 			}
-			if _, _, err := m.takeRoom(t.Context(), 1); err != nil || time.Since(started) != want {
+
+			if _, _, err := m.reserveMemory(t.Context(), 1); err != nil || time.Since(started) != want {
 				t.Errorf("waited %s, want %s: %v", time.Since(started), want, err)
 			}
 		})

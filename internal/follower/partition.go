@@ -1,242 +1,266 @@
 package follower
 
 import (
-	"errors"
-	"fmt"
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/faultlog"
-	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/kafka/meta"
 	"replicate.example/replicate/internal/replica"
 )
 
-type topicPartition struct {
-	topic     string
-	partition int32
-}
-
-func (tp topicPartition) String() string { return fmt.Sprintf("%s-%d", tp.topic, tp.partition) }
-
-// partition joins a machine to its log. The manager assigns it to one fetcher at a time.
+// partition joins a machine to its log in the store. The manager gives it to one fetcher at a time.
+//
+// The fetcher calls nextRequest and, when the leader has answered, handleReply. Those two take mu, as do
+// progress and worthWaitingFor. Every other method needs the caller to hold mu.
 type partition struct {
-	topicPartition
+	meta.TopicPartition
 	manager *Manager
 
 	mu      sync.Mutex
-	fetcher *fetcher // Nil while it has no leader.
-	turn    int      // Rises whenever a reply that is on its way must be dropped.
+	fetcher *fetcher // Nil while the partition has no leader, or needs no more fetching.
 	machine machine
-	log     replica.Log // Its ID is 0 until there is one.
+	log     replica.Log // Includes the changes that the store has yet to sync. The ID is 0 until there is a log.
 
-	status     checkpoint.Status
-	savedAt    time.Time
-	notBefore  time.Time
-	answeredAt time.Time // When the last request that got an answer was sent.
-	silence    silence
-	unassigned bool
-	hopeless   bool // Waiting will not help, so a bounded run need not.
+	// stateVersion rises whenever a reply that is in flight must be dropped, as after a change of leader.
+	// A request carries the version at which it was made.
+	stateVersion int
 
-	// The log will have caught up as of markedAt when it reaches mark.
-	mark     int64
-	markedAt time.Time
+	status        checkpoint.Status // May be newer than the status in the store.
+	statusSavedAt time.Time
+	lastError     error // The error behind status.Error, if that is set and comes from this run.
 
-	deleteRetention time.Duration
-	from, copied    int64 // Where this run began, and the bytes that it has appended.
+	retryAt      time.Time // No request is made before this time.
+	notRetriable bool      // Only a person can mend the error, so a bounded run does not wait for the partition.
+	unassigned   bool      // The group has given the partition to another member.
+
+	lastAnsweredAt time.Time // When the last request that got a good reply was sent.
+	pauses         pauseWatch
+
+	// catchUpGoal is a high watermark that the leader gave at catchUpGoalAt. See recordContact.
+	catchUpGoal   int64
+	catchUpGoalAt time.Time
+
+	deleteRetention time.Duration // The topic's delete.retention.ms.
+
+	runStartOffset int64 // For Progress.From.
+	appendedBytes  int64 // For Progress.Bytes.
 }
 
-// errand is a partition's request, as it was when the fetcher took it.
-type errand struct {
-	*partition
+// newPartition resumes a log. If the log's ID is 0, the partition will create its first log at start.
+func newPartition(m *Manager, tp meta.TopicPartition, log replica.Log, start Start) *partition {
+	p := &partition{TopicPartition: tp, manager: m, log: log, status: log.Status, runStartOffset: log.LogEnd}
+	if log.ID != 0 {
+		p.machine = newMachine(log, "", Start{}, m.bounded)
+		return p
+	}
+
+	p.machine = newMachine(log, reasonFirstLog, start, m.bounded)
+	p.status = checkpoint.Status{SourceLogStart: unknown, SourceHighWatermark: unknown}
+	return p
+}
+
+// pendingRequest is a machine's request, with what the fetcher needs to know of the partition. It is a copy,
+// so the fetcher can use it without the partition's mu.
+type pendingRequest struct {
 	request
-	turn     int
-	leader   leader
-	logStart int64
-	sentAt   time.Time
+	partition    *partition
+	stateVersion int
+	leader       leader
+	logStart     int64
+	sentAt       time.Time
 }
 
-// errand returns what the partition wants from the fetcher now, or else when to ask again.
-func (p *partition) errand(f *fetcher, now time.Time) (e errand, ok bool, notBefore time.Time) {
+func (r pendingRequest) isNotFetch() bool { return !r.kind.isFetch() }
+
+// nextRequest returns what the partition wants the fetcher to send now. If the partition wants nothing because
+// it is backing off, retryAt says until when.
+func (p *partition) nextRequest(f *fetcher, now time.Time) (_ pendingRequest, wanted bool, retryAt time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+
 	if p.fetcher != f || p.status.State == checkpoint.Failed {
-		return e, false, time.Time{}
+		return pendingRequest{}, false, time.Time{}
 	}
-	if now.Before(p.notBefore) {
-		return e, false, p.notBefore
+	if now.Before(p.retryAt) {
+		return pendingRequest{}, false, p.retryAt
 	}
-	if p.machine.checked() && !p.finished() && f.byName(p.machine.leader) && p.silence.tooLong(now.Sub(p.answeredAt)-p.manager.config.Fetch.MaxWait) {
-		p.recheck()
+
+	appendingByName := p.machine.checked() && !p.reachedTarget() && f.fetchesByName(p.machine.leader)
+	if appendingByName {
+		pause := now.Sub(p.lastAnsweredAt) - p.manager.config.Fetch.MaxWait
+		if p.pauses.needsCheck(pause) {
+			p.recheck()
+		}
 	}
-	r := p.machine.request(p.log)
-	return errand{p, r, p.turn, p.machine.leader, p.log.LogStart, now}, r.question != askNothing, time.Time{}
+
+	pending := pendingRequest{
+		request:      p.machine.request(p.log),
+		partition:    p,
+		stateVersion: p.stateVersion,
+		leader:       p.machine.leader,
+		logStart:     p.log.LogStart,
+		sentAt:       now,
+	}
+	return pending, pending.kind != askNothing, time.Time{}
 }
 
-// silence judges the pauses between fetches. A topic that is fetched by name can be replaced unseen in one.
-type silence struct {
-	tolerance time.Duration
-	struck    bool // There has been a check for this reason since the last append.
+// pauseWatch decides whether a pause between two fetches calls for the check.
+//
+// A Fetch before version 13 names its topic. If the topic is deleted, re-created and filled past our offset
+// between two fetches, no error shows it, and the new topic's records would be appended to the old topic's
+// log. That takes time, so the check is repeated after a long pause.
+type pauseWatch struct {
+	tolerance          time.Duration // Longer pauses than minPauseTolerance that are let pass until the log catches up.
+	checkedSinceAppend bool          // A pause has caused a check, and nothing has been appended since.
 }
 
-func (s *silence) tooLong(pause time.Duration) bool {
-	if pause <= max(s.tolerance, 2*time.Second) {
+const (
+	minPauseTolerance = 2 * time.Second
+	maxPauseTolerance = 30 * time.Minute
+)
+
+func (w *pauseWatch) needsCheck(pause time.Duration) bool {
+	if pause <= max(w.tolerance, minPauseTolerance) {
 		return false
 	}
-	// Under a quota or on a slow link the check itself may take that long, and must not be all that happens.
-	if s.struck {
-		s.tolerance = min(2*pause, 30*time.Minute)
+
+	// Under a quota or on a slow link every round takes that long, and the check must not be all that happens.
+	if w.checkedSinceAppend {
+		w.tolerance = min(2*pause, maxPauseTolerance)
 	}
-	s.struck = true
+	w.checkedSinceAppend = true
 	return true
 }
 
-func (p *partition) finished() bool { return p.machine.request(p.log).question == askNothing }
+// reachedTarget reports whether a bounded run has fetched all that it set out to.
+func (p *partition) reachedTarget() bool { return p.machine.request(p.log).kind == askNothing }
 
-// recheck drops any reply that is on its way, and starts the check again. The caller holds mu.
-func (p *partition) recheck() {
-	p.refresh()
-	p.machine = p.machine.recheck(p.log)
-	p.turn++
+// reasonForNewLog returns why the topic with this id cannot continue the partition's log, or "" if it can.
+func (p *partition) reasonForNewLog(topicID checkpoint.TopicID) replica.Reason {
+	bothHaveIDs := !p.log.TopicID.IsZero() && !topicID.IsZero()
+	switch {
+	case p.log.ID == 0:
+		return reasonFirstLog
+	case !p.manager.isOurCluster(p.log.ClusterID):
+		return replica.ReasonClusterReplaced
+	case bothHaveIDs && p.log.TopicID != topicID:
+		return replica.ReasonTopicRecreated
+	}
+	return ""
 }
 
-// refresh picks up what pruning has done to the log.
-func (p *partition) refresh() {
+// recheck drops any reply that is in flight, and starts the check again.
+func (p *partition) recheck() {
+	p.reloadLog()
+	p.machine = p.machine.recheck(p.log)
+	p.stateVersion++
+}
+
+// reloadLog picks up what pruning has done to the log. If the log is gone, the partition needs a new one.
+func (p *partition) reloadLog() {
 	if p.log.ID == 0 {
 		return
 	}
-	if log, err := p.manager.store.Log(p.log.ID); err == nil {
+	log, err := p.manager.store.Log(p.log.ID)
+	if err == nil {
 		p.log = log
-	} else {
-		p.log, p.machine.creating = replica.Log{}, firstLog
-		p.machine = p.machine.recheck(p.log)
-	}
-}
-
-// bounds are the leader's offsets in a fetch reply.
-type bounds struct {
-	logStart, highWatermark int64
-	backlog                 bool // The reply was part of one.
-}
-
-// deliver hands the machine an answer, unless the partition has moved on, and carries out its decision.
-func (e errand) deliver(a answer, b bounds) {
-	p := e.partition
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.turn != e.turn {
 		return
 	}
-	if e.question != askRecords {
-		if p.refresh(); p.machine.asking != e.question {
+
+	p.log = replica.Log{}
+	p.machine.newLogReason = reasonFirstLog
+	p.machine = p.machine.recheck(p.log)
+}
+
+// handleReply hands the machine the reply to a request, and carries out the machine's decision. It drops the
+// reply if the partition has moved on since the request was made.
+func (p *partition) handleReply(sent pendingRequest, r reply) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+
+	if p.stateVersion != sent.stateVersion {
+		return
+	}
+
+	// The check depends on the log's start, which pruning moves. An append does not, and is spared the lookup.
+	if sent.kind != askRecords {
+		p.reloadLog()
+		if p.machine.asking != sent.kind {
 			return
 		}
 	}
-	if e.question == askBatch && a.err == nil {
-		a.probe, a.err = p.compare(a.records)
+	if r.err == nil {
+		r.err = p.readStoreFor(sent.kind, &r)
 	}
-	if (e.question == askLogStart || e.question == askBatch && !p.machine.check.earlier.comparing) && a.err == nil {
-		a.landmarks, a.err = p.manager.store.Landmarks(p.log)
-	}
-	now := p.manager.now()
+
 	// The floor keeps a tiny delete.retention.ms from making a gap of the moment between two fetches.
-	a.behindTooLong = now.Sub(p.status.CaughtUpAt) > max(p.deleteRetention, time.Second)
-	before, wasChecked := p.status, p.machine.checked()
-	next, act := p.machine.step(p.log, a)
+	now := p.manager.now()
+	r.behindTooLong = now.Sub(p.status.CaughtUpAt) > max(p.deleteRetention, time.Second)
+
+	next, act := p.machine.step(p.log, r)
 	if act.kind == doBackOff {
 		p.machine = next
 		p.fail(act.err)
 		return
 	}
-	p.answeredAt = e.sentAt
-	// Until the check has passed, the leader's offsets may be another topic's.
-	if next.checked() && !wasChecked {
-		if p.status.SourceLogStart = next.leaderStart; next.bounded || act.kind == doCreate {
+	p.lastAnsweredAt = sent.sentAt
+
+	// The status is brought up to date first, because an append stores it in the same commit as the batches.
+	oldStatus := p.status
+	if checkJustPassed := next.checked() && !p.machine.checked(); checkJustPassed {
+		// Until the check has passed, the leader's offsets may be another topic's.
+		p.status.SourceLogStart = next.leaderLogStart
+		if next.bounded || act.kind == doCreate {
 			p.status.SourceHighWatermark = next.target
 		}
 	}
-	accepted := e.question == askRecords && next.checked()
-	if accepted {
-		p.status.SourceHighWatermark = b.highWatermark
-		if b.logStart != unknown {
-			p.status.SourceLogStart = b.logStart
+	fetchAccepted := sent.kind == askRecords && next.checked()
+	if fetchAccepted {
+		logEnd := p.log.LogEnd
+		if act.kind == doAppend {
+			logEnd = act.offset
 		}
+		p.recordBounds(r.bounds)
+		p.recordContact(sent.sentAt, logEnd)
 	}
-	if err := p.perform(next, act, accepted, b.backlog); err != nil {
-		p.status = before
+
+	if err := p.perform(next, act, r.backlog); err != nil {
+		p.status = oldStatus
 		p.recheck()
 		p.fail(err)
 		return
 	}
-	if p.finished() {
-		p.succeed(e.sentAt, p.log.LogEnd)
-		p.manager.advanced(now)
+
+	if p.reachedTarget() {
+		p.recordContact(sent.sentAt, p.log.LogEnd)
+		p.manager.recordProgress(now)
 	}
 	if act.kind == doAppend {
-		p.savedAt, p.silence.struck = now, false
-	} else if p.finished() || !sameNews(before, p.status) || accepted && now.Sub(p.savedAt) >= p.manager.heartbeat() {
-		p.save(now)
+		p.statusSavedAt = now
+		p.pauses.checkedSinceAppend = false
+	} else if p.statusNeedsSaving(oldStatus, fetchAccepted, now) {
+		p.saveStatus(now)
 	}
-	if before.Error != "" && p.status.Error == "" {
+	if oldStatus.Error != "" && p.status.Error == "" {
 		p.manager.faults.Clear(p.String())
 	}
 }
 
-func sameNews(a, b checkpoint.Status) bool {
-	a.ContactedAt, a.CaughtUpAt = b.ContactedAt, b.CaughtUpAt
-	return a == b
-}
-
-// succeed notes that the leader accepted our position, which is now end, when asked at the given time.
-func (p *partition) succeed(at time.Time, end int64) {
-	s := &p.status
-	s.State, s.Error, s.ContactedAt, p.hopeless = checkpoint.Fetching, "", at, false
-	if end >= p.mark {
-		if !p.markedAt.IsZero() {
-			s.CaughtUpAt = p.markedAt
+// readStoreFor adds to a reply what the check needs from the store. An error makes the partition back off.
+func (p *partition) readStoreFor(kind requestKind, r *reply) error {
+	var err error
+	if kind == askBatch {
+		r.comparison, err = p.compareFirstBatch(r.records)
+		if err != nil {
+			return err
 		}
-		p.mark, p.markedAt = s.SourceHighWatermark, at
 	}
-	if end >= s.SourceHighWatermark {
-		s.CaughtUpAt, p.silence = at, silence{}
-	}
-}
 
-func (p *partition) save(now time.Time) {
-	if p.savedAt = now; p.log.ID != 0 {
-		// The manager watches for the store's failure, and refresh finds a log that was removed.
-		_ = p.manager.store.SetStatus(p.log.ID, p.status)
-		p.refresh()
+	// While landmarks are being compared, the machine works through the list that it already has.
+	comparingStoredBatch := kind == askBatch && !p.machine.check.archived.comparing
+	if kind == askLogStart || comparingStoredBatch {
+		r.landmarks, err = p.manager.store.Landmarks(p.log)
 	}
-}
-
-// fail backs off, or gives up on an error that only a person can mend. The caller holds mu.
-func (p *partition) fail(err error) {
-	m := p.manager
-	m.config.Observer.Failed(errorCode(err))
-	before, now := p.status, m.now()
-	p.notBefore, p.status.State = now.Add(m.config.Fetch.Backoff), checkpoint.Retrying
-	var damage *replica.DamageError
-	switch {
-	case errors.Is(err, logstore.ErrLowSpace):
-		p.status.State, p.hopeless = checkpoint.Paused, true
-	case errors.As(err, &damage):
-		p.status.State, p.hopeless = checkpoint.Failed, true
-		err = fmt.Errorf("%w; stop the mirror and run replicate verify --repair", err)
-	case errors.Is(err, kerr.TopicAuthorizationFailed):
-		p.hopeless, err = true, notAuthorized(p.topic, "Read")
-	default:
-		m.refreshSoon()
-	}
-	if p.hopeless {
-		m.changed()
-	}
-	p.status.Error = err.Error()
-	m.faults.Failed(p.String(), err, now)
-	// A fault that lasts must not keep the disk busy.
-	if before.State != p.status.State || faultlog.Kind(before.Error) != faultlog.Kind(p.status.Error) {
-		p.save(now)
-	}
+	return err
 }

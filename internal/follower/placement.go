@@ -14,192 +14,248 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/kafka/meta"
 	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/task"
 )
 
-// placement is where the metadata puts a partition: with a leader, or nowhere, for a reason.
+// placement is where the metadata says that a partition can be fetched.
 type placement struct {
 	leader  leader
 	address string
-	err     error
+	err     error // Why the partition cannot be fetched anywhere.
 }
 
-// assign gives each selected partition to a fetcher of its leader.
-func (m *Manager) assign(ctx context.Context, response *kmsg.MetadataResponse, topics []kmsg.MetadataResponseTopic, first bool) error {
-	addresses := map[int32]string{}
-	for _, b := range response.Brokers {
-		addresses[b.NodeID] = net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port)))
+// placements is what one Metadata response says of the selected topics.
+type placements struct {
+	byPartition map[meta.TopicPartition]placement
+	topicErrors map[string]error
+}
+
+func (all placements) of(tp meta.TopicPartition) placement {
+	if place, listed := all.byPartition[tp]; listed {
+		return place
 	}
-	placements, topicErrors := map[topicPartition]placement{}, map[string]error{}
-	for _, topic := range topics {
-		name, err := *topic.Topic, kerr.ErrorForCode(topic.ErrorCode)
-		for _, log := range m.discovery.stored[name] {
-			m.track(topicPartition{name, log.Partition}, log, first)
-		}
-		m.discovery.stored[name] = nil
-		if err != nil && !isAbsent(err) {
-			m.config.Observer.Failed(errorCode(err))
-		}
-		if errors.Is(err, kerr.TopicAuthorizationFailed) {
-			m.trouble("topic "+name, notAuthorized(name, "Describe"))
-		} else if err != nil && !isAbsent(err) {
-			m.trouble("topic "+name, fmt.Errorf("topic %q: %w", name, err))
-			m.discovery.unsettled = true
-		} else {
-			m.trouble("topic "+name, nil)
-		}
-		topicErrors[name] = err
-		for _, p := range topic.Partitions {
-			tp := topicPartition{name, p.Partition}
-			m.track(tp, replica.Log{}, first)
-			place := placement{leader: leader{p.Leader, p.LeaderEpoch, topic.TopicID}, address: addresses[p.Leader]}
-			if place.address == "" {
-				place.err, m.discovery.unsettled = kerr.LeaderNotAvailable, true
-			}
-			placements[tp] = place
-		}
+	if err := all.topicErrors[tp.Topic]; err != nil {
+		return placement{err: err}
 	}
+	return placement{err: kerr.UnknownTopicOrPartition} // The topic was re-created with fewer partitions.
+}
+
+// placePartitions gives each selected partition to a fetcher of its leader, and starts and stops fetchers to
+// match. isFirst says that the metadata is the first of this run.
+func (m *Manager) placePartitions(
+	ctx context.Context, brokers []kmsg.MetadataResponseBroker, topics []kmsg.MetadataResponseTopic, isFirst bool,
+) error {
+	places := m.trackTopics(brokers, topics, isFirst)
+
 	owners := map[*partition]*fetcher{}
-	for _, p := range m.list() {
-		place, listed := placements[p.topicPartition]
-		if !listed {
-			if place.err = topicErrors[p.topic]; place.err == nil {
-				place.err = kerr.UnknownTopicOrPartition // The topic was made anew with fewer partitions.
-			}
-		}
-		owners[p] = m.place(p, place)
+	for _, p := range m.sortedPartitions() {
+		owners[p] = m.place(p, places.of(p.TopicPartition))
 	}
-	for key, f := range m.fetchers {
-		if f.retain(func(p *partition) bool { return owners[p] == f }) == 0 {
-			f.stop()
-			delete(m.fetchers, key)
-		}
-	}
-	m.fetcherCount.Store(int64(len(m.fetchers)))
-	// Woken only now, so that their first requests carry all of their partitions.
-	for _, f := range m.fetchers {
-		if f.stop == nil {
-			var life context.Context
-			life, f.stop = context.WithCancel(ctx)
-			m.launch(life, f)
-		}
-		task.Signal(f.wake)
-	}
-	m.mu.Lock()
-	m.ready = true
-	m.mu.Unlock()
-	m.changed()
+	m.stopIdleFetchers(owners)
+	m.wakeFetchers(ctx)
+
+	m.markReady()
+	m.signalProgress()
 	return m.store.Err()
 }
 
-// track starts to look after a partition, with the log that the store has for it, if any.
-func (m *Manager) track(tp topicPartition, log replica.Log, first bool) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.assigned != nil {
-		var ours bool
-		m.firstSeen[tp] = m.firstSeen[tp] || first
-		if log, ours = m.assigned[tp]; !ours {
-			return
-		}
-		first = m.firstSeen[tp]
+// trackTopics starts to track the topics' partitions, and returns where they are.
+func (m *Manager) trackTopics(
+	brokers []kmsg.MetadataResponseBroker, topics []kmsg.MetadataResponseTopic, isFirst bool,
+) placements {
+	addresses := map[int32]string{}
+	for _, broker := range brokers {
+		addresses[broker.NodeID] = net.JoinHostPort(broker.Host, strconv.Itoa(int(broker.Port)))
 	}
-	if m.partitions[tp] != nil || m.bounded && !first ||
-		len(m.config.Partitions) > 0 && !slices.Contains(m.config.Partitions, tp.partition) {
+
+	places := placements{byPartition: map[meta.TopicPartition]placement{}, topicErrors: map[string]error{}}
+	for _, topic := range topics {
+		name := *topic.Topic
+
+		// Stored logs are tracked even if the source no longer has them, so that their status says so.
+		for _, log := range m.discovery.untrackedLogs[name] {
+			m.track(meta.PartitionOf(log.Identity), log, isFirst)
+		}
+		m.discovery.untrackedLogs[name] = nil
+
+		err := kerr.ErrorForCode(topic.ErrorCode)
+		m.reportTopicError(name, err)
+		places.topicErrors[name] = err
+
+		for _, p := range topic.Partitions {
+			tp := meta.TopicPartition{Topic: name, Partition: p.Partition}
+			m.track(tp, replica.Log{}, isFirst)
+
+			place := placement{
+				leader:  leader{broker: p.Leader, epoch: p.LeaderEpoch, topicID: topic.TopicID},
+				address: addresses[p.Leader],
+			}
+			if place.address == "" {
+				place.err = kerr.LeaderNotAvailable
+				m.discovery.unsettled = true
+			}
+			places.byPartition[tp] = place
+		}
+	}
+	return places
+}
+
+// reportTopicError records the error that Metadata gave for a topic, or with a nil error its end.
+func (m *Manager) reportTopicError(topic string, err error) {
+	subject := "topic " + topic
+	if err == nil || isAbsent(err) { // A deleted topic is no fault: its partitions get the state Deleted.
+		m.clearProblem(subject)
 		return
 	}
-	p := &partition{topicPartition: tp, manager: m, log: log, status: log.Status, from: log.LogEnd}
-	var creating replica.Reason
+
+	m.config.Observer.Failed(errorCode(err))
+	if errors.Is(err, kerr.TopicAuthorizationFailed) {
+		m.setProblem(subject, notAuthorized(topic, "Describe"))
+		return
+	}
+	m.setProblem(subject, fmt.Errorf("topic %q: %w", topic, err))
+	m.discovery.unsettled = true
+}
+
+// track starts to look after a partition, unless it is tracked already or is not to be mirrored. The log is
+// the store's current one for the partition, or has the ID 0.
+func (m *Manager) track(tp meta.TopicPartition, log replica.Log, inFirstMetadata bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+
+	if group := m.group; group != nil {
+		// The group may assign a partition long after the first metadata, and Config.Start still applies to it.
+		inFirstMetadata = inFirstMetadata || group.inFirstMetadata[tp]
+		group.inFirstMetadata[tp] = inFirstMetadata
+
+		assignedLog, assigned := group.logs[tp]
+		if !assigned {
+			return
+		}
+		log = assignedLog
+	}
+
+	if m.partitions[tp] != nil {
+		return
+	}
+	tooLate := m.bounded && !inFirstMetadata // A bounded run keeps to what it saw at its start.
+	wanted := len(m.config.Partitions) == 0 || slices.Contains(m.config.Partitions, tp.Partition)
+	if tooLate || !wanted {
+		return
+	}
+
 	var start Start
-	if log.ID == 0 {
-		creating, p.status = firstLog, checkpoint.Status{SourceLogStart: unknown, SourceHighWatermark: unknown}
-		if first {
-			start = m.config.Start
-		}
+	if inFirstMetadata {
+		start = m.config.Start
 	}
-	p.machine = newMachine(leader{}, log, creating, start, m.bounded)
-	m.partitions[tp] = p
-	m.selected.Add(1)
+	m.partitions[tp] = newPartition(m, tp, log, start)
+	m.partitionCount.Add(1)
 }
 
-func (m *Manager) fetcherFor(tp topicPartition, place placement) (*fetcher, error) {
-	// As in Kafka, a topic's partitions go round the fetchers in turn.
-	id := (int64(crc32.ChecksumIEEE([]byte(tp.topic))) + int64(tp.partition)) % int64(m.config.Fetch.Fetchers)
-	key := fetcherKey{place.leader.broker, place.address, int(id)}
-	if m.fetchers[key] == nil {
-		endpoint, err := m.source.dial(place.address)
-		if err != nil {
-			return nil, fmt.Errorf("broker %d advertises %q: %w", key.broker, key.address, err)
-		}
-		m.fetchers[key] = &fetcher{fetcherKey: key, manager: m, endpoint: endpoint, wake: make(chan struct{}, 1)}
-	}
-	return m.fetchers[key], nil
-}
-
-// place moves a partition to its leader's fetcher, or to none, and returns it. An unchanged leader changes nothing.
-func (m *Manager) place(p *partition, place placement) (f *fetcher) {
+// place moves a partition to its leader's fetcher, or to none, and returns that fetcher. An unchanged leader
+// changes nothing. Any other placement starts the check again.
+func (m *Manager) place(p *partition, place placement) *fetcher {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.deleteRetention = deleteRetention(m.discovery.topics[p.topic])
-	if p.finished() || p.unassigned {
+
+	p.deleteRetention = deleteRetention(m.discovery.topics[p.Topic])
+	if p.reachedTarget() || p.unassigned {
 		p.fetcher = nil
 		return nil
 	}
+
+	var f *fetcher
 	if place.err == nil {
-		f, place.err = m.fetcherFor(p.topicPartition, place)
+		f, place.err = m.fetcherFor(p.TopicPartition, place)
 	}
-	if f != nil && f == p.fetcher && place.leader == p.machine.leader {
+	sameFetcher := f == p.fetcher
+	if f != nil && sameFetcher && place.leader == p.machine.leader {
 		return f
 	}
-	moved := f != nil && f != p.fetcher
-	p.fetcher, p.notBefore, p.hopeless = f, time.Time{}, false
+
+	p.fetcher = f
+	p.retryAt = time.Time{}
+	p.notRetriable = false
 	if f != nil {
 		p.machine.leader = place.leader
-		p.machine.creating = p.whyNewLog(place.leader.topicID)
+		p.machine.newLogReason = p.reasonForNewLog(place.leader.topicID)
 	}
 	p.recheck()
-	switch {
-	case isAbsent(place.err):
-		if p.status.State != checkpoint.Deleted {
-			p.status.State, p.status.Error, p.status.SourceHighWatermark = checkpoint.Deleted, "", unknown
-			p.save(m.now())
-			m.faults.Clear(p.String())
-		}
-		m.warnOnce("the source no longer has a topic, or some of its partitions", "topic", p.topic, "what was mirrored stays")
-	case place.err != nil:
-		p.fail(place.err)
-	case p.status.State != checkpoint.Retrying && p.status.State != checkpoint.Paused:
-		p.status.State, p.status.Error = checkpoint.Checking, ""
-		p.save(m.now())
-	}
-	if moved {
+	m.recordPlacement(p, place.err)
+
+	if f != nil && !sameFetcher {
 		f.add(p)
 	}
 	return f
 }
 
-// whyNewLog returns the reason why the topic with this id needs a new log, or none.
-func (p *partition) whyNewLog(id checkpoint.TopicID) replica.Reason {
-	switch log := p.log; {
-	case log.ID == 0:
-		return firstLog
-	case !p.manager.isOurCluster(log.ClusterID):
-		return replica.ReasonClusterReplaced
-	case !log.TopicID.IsZero() && !id.IsZero() && log.TopicID != id:
-		return replica.ReasonTopicRecreated
+// recordPlacement sets the status of a partition that has just been placed, or could not be. The caller
+// holds the partition's mu.
+func (m *Manager) recordPlacement(p *partition, err error) {
+	// Such a partition keeps its error until a fetch has succeeded.
+	backingOff := p.status.State == checkpoint.Retrying || p.status.State == checkpoint.Paused
+
+	switch {
+	case isAbsent(err):
+		if p.status.State != checkpoint.Deleted {
+			p.setState(checkpoint.Deleted)
+			p.status.SourceHighWatermark = unknown
+			p.saveStatus(m.now())
+			m.faults.Clear(p.String())
+		}
+		m.warnOnce("the source no longer has a topic, or some of its partitions", "topic", p.Topic,
+			"why", "what was mirrored stays")
+	case err != nil:
+		p.fail(err)
+	case !backingOff:
+		p.setState(checkpoint.Checking)
+		p.saveStatus(m.now())
 	}
-	return ""
 }
 
-// release records that the run has let go of its logs.
-func (m *Manager) release() {
-	for _, p := range m.list() {
-		p.mu.Lock()
-		if p.status.State.Active() {
-			p.status.State = checkpoint.Stopped
-			p.save(m.now())
+// fetcherFor returns the fetcher that is to serve a partition, and makes it if need be.
+func (m *Manager) fetcherFor(tp meta.TopicPartition, place placement) (*fetcher, error) {
+	// As in Kafka's AbstractFetcherManager, a topic's partitions go round the fetchers in turn.
+	topicHash := int64(crc32.ChecksumIEEE([]byte(tp.Topic)))
+	id := (topicHash + int64(tp.Partition)) % int64(m.config.Fetch.Fetchers)
+
+	key := fetcherKey{broker: place.leader.broker, address: place.address, id: int(id)}
+	if f := m.fetchers[key]; f != nil {
+		return f, nil
+	}
+
+	endpoint, err := m.source.dial(place.address)
+	if err != nil {
+		return nil, fmt.Errorf("broker %d advertises %q: %w", key.broker, key.address, err)
+	}
+	f := &fetcher{fetcherKey: key, manager: m, endpoint: endpoint, wake: make(chan struct{}, 1)}
+	m.fetchers[key] = f
+	return f, nil
+}
+
+// stopIdleFetchers takes from each fetcher the partitions that it no longer owns, and stops it if none is left.
+func (m *Manager) stopIdleFetchers(owners map[*partition]*fetcher) {
+	for key, f := range m.fetchers {
+		remaining := f.keepOnly(func(p *partition) bool { return owners[p] == f })
+		if remaining == 0 {
+			f.stop()
+			delete(m.fetchers, key)
 		}
-		p.mu.Unlock()
+	}
+	m.fetcherCount.Store(int64(len(m.fetchers)))
+}
+
+// wakeFetchers starts the new fetchers and wakes the others. It comes after all partitions have been placed,
+// so that a fetcher's first requests carry all of its partitions.
+func (m *Manager) wakeFetchers(ctx context.Context) {
+	for _, f := range m.fetchers {
+		if f.stop == nil {
+			fetcherCtx, stop := context.WithCancel(ctx)
+			f.stop = stop
+			m.launch(fetcherCtx, f)
+		}
+		task.Signal(f.wake)
 	}
 }

@@ -14,92 +14,127 @@ import (
 // If it does, the producer's next marker belongs to another transaction and must not decide this one.
 // The log cleaner removes a marker only after all of its transaction's batches, so the marker is safe
 // while the leader still has any of them.
+//
+// So before a hole is crossed, the leader's log is searched for the batches of our open transactions. A
+// transaction of which none is left becomes undecided, and committed reads hide its records.
 type holeCheck struct {
-	end      int64 // The hole reaches from our log end to here.
-	suspects []checkpoint.Transaction
-	at       int64 // How far the leader's log has been searched for their batches.
-	done     bool  // The suspects that are left have none.
+	holeEnd    int64                    // The hole reaches from our log end to this offset.
+	suspects   []checkpoint.Transaction // The open transactions of which no batch has been found, oldest first.
+	searchedTo int64                    // How far the leader's log has been searched.
+	done       bool                     // The search has ended, so the leader has no batch of any suspect.
 }
 
-// fetched picks the batches of a reply that can be appended now.
-func (m machine) fetched(log replica.Log, a answer) (machine, action) {
-	var undecided []int64
-	unseen := log.Open // A transaction with a batch in this very reply cannot have lost its marker.
-	next, size := log.LogEnd, 0
-	for !m.bounded || next < m.target {
-		b, err := batch.Next(a.records[size:])
+// onRecords picks the leading batches of a fetch reply that can be appended now. The rest is fetched again.
+func (m machine) onRecords(log replica.Log, r reply) (machine, action) {
+	var (
+		nextOffset    = log.LogEnd
+		acceptedBytes int
+		undecided     []int64 // Producer ids.
+
+		// atRisk holds the open transactions whose marker a hole could hide. A transaction with a batch in
+		// this very reply cannot have lost its marker.
+		atRisk = log.Open
+	)
+	for !m.bounded || nextOffset < m.target {
+		b, err := batch.Next(r.records[acceptedBytes:])
 		if err != nil {
 			return m.backOff(log, fmt.Errorf("%w: %w", logstore.ErrBadBatch, err))
 		}
 		if b == nil {
 			break
 		}
-		// A deposed leader can rewrite its file while the reply is being sent (KAFKA-18723).
+
+		// A deposed leader can truncate and refill its file while the reply is being sent (KAFKA-18723).
 		if m.leader.epoch != unknown && b.Epoch() > m.leader.epoch {
-			if size == 0 {
+			if acceptedBytes == 0 {
 				return m.backOff(log, errNewerEpoch)
 			}
 			break
 		}
-		if base, _ := b.BaseOffset(); base > next && len(unseen) > 0 {
-			if size > 0 {
-				break
+
+		baseOffset, _ := b.BaseOffset()
+		holeMayHideMarker := baseOffset > nextOffset && len(atRisk) > 0
+		if holeMayHideMarker {
+			if acceptedBytes > 0 {
+				break // Append up to the hole first, because a holeCheck starts from the log's end.
 			}
-			if !m.holes.done || base > m.holes.end {
-				return m.suspect(log, base), action{}
+			if searched := m.holes.done && baseOffset <= m.holes.holeEnd; !searched {
+				return m.beginHoleCheck(log, baseOffset), action{}
 			}
-			for _, t := range m.holes.suspects {
-				undecided = append(undecided, t.ProducerID)
-				unseen = without(unseen, t.ProducerID)
+			for _, suspect := range m.holes.suspects {
+				undecided = append(undecided, suspect.ProducerID)
+				atRisk = withoutProducer(atRisk, suspect.ProducerID)
 			}
 		}
+
 		if b.Transactional() {
-			unseen = without(unseen, b.ProducerID())
+			atRisk = withoutProducer(atRisk, b.ProducerID())
 		}
-		next, size = b.End(), size+len(b)
+		nextOffset = b.End()
+		acceptedBytes += len(b)
 	}
-	m.refused = false
-	if size == 0 {
+
+	m.positionRefused = false
+	if acceptedBytes == 0 {
 		return m, action{}
 	}
-	m.holes, m.withoutEpoch = holeCheck{}, false
-	return m, action{kind: doAppend, offset: next, append: logstore.Append{
-		Batches: a.records[:size], Undecided: undecided, CompactionGap: a.behindTooLong && (log.Bytes > 0 || log.LastEpoch != unknown),
-	}}
+	m.holes = holeCheck{}
+	m.omitLastEpoch = false
+
+	// A log that never held a record cannot have missed the tombstone for one.
+	hasHeldRecords := log.Bytes > 0 || log.LastEpoch != unknown
+	return m, action{
+		kind:   doAppend,
+		offset: nextOffset,
+		append: logstore.Append{
+			Batches:       r.records[:acceptedBytes],
+			Undecided:     undecided,
+			CompactionGap: r.behindTooLong && hasHeldRecords,
+		},
+	}
 }
 
-func without(transactions []checkpoint.Transaction, producer int64) []checkpoint.Transaction {
-	i := slices.IndexFunc(transactions, func(t checkpoint.Transaction) bool { return t.ProducerID == producer })
+// withoutProducer returns the transactions of all other producers. It never changes the slice that it is
+// given, which the log shares.
+func withoutProducer(transactions []checkpoint.Transaction, producerID int64) []checkpoint.Transaction {
+	i := slices.IndexFunc(transactions, func(t checkpoint.Transaction) bool { return t.ProducerID == producerID })
 	if i < 0 {
 		return transactions
 	}
 	return slices.Concat(transactions[:i], transactions[i+1:])
 }
 
-func (m machine) suspect(log replica.Log, holeEnd int64) machine {
-	m.holes = holeCheck{end: holeEnd, suspects: log.Open, at: m.leaderStart}
-	return m.scanned(log, answer{})
+func (m machine) beginHoleCheck(log replica.Log, holeEnd int64) machine {
+	m.holes = holeCheck{holeEnd: holeEnd, suspects: log.Open, searchedTo: m.leaderLogStart}
+	return m.searchForTransactions(log, nil)
 }
 
-// scanned clears the suspects that have a batch in the reply, and moves the search on.
-func (m machine) scanned(log replica.Log, a answer) machine {
-	h := &m.holes
-	for b := range batch.All(a.records) {
-		h.at = max(h.at, b.End())
-		if b.End() > log.LogEnd || !b.Transactional() || b.Control() {
+// searchForTransactions clears the suspects that have a batch among the records, and moves the search on.
+func (m machine) searchForTransactions(log replica.Log, records []byte) machine {
+	holes := &m.holes
+	for b := range batch.All(records) {
+		holes.searchedTo = max(holes.searchedTo, b.End())
+
+		// A batch beyond our log end may belong to the producer's next transaction.
+		beforeHole := b.End() <= log.LogEnd
+		if !beforeHole || !b.Transactional() || b.Control() {
 			continue
 		}
-		for _, t := range h.suspects {
-			if t.ProducerID == b.ProducerID() && t.FirstOffset < b.End() {
-				h.suspects = without(h.suspects, t.ProducerID)
+		for _, suspect := range holes.suspects {
+			if suspect.ProducerID == b.ProducerID() && suspect.FirstOffset < b.End() {
+				holes.suspects = withoutProducer(holes.suspects, suspect.ProducerID)
 			}
 		}
 	}
-	if len(h.suspects) > 0 {
-		h.at = max(h.at, h.suspects[0].FirstOffset)
+
+	// No suspect has a batch before the oldest suspect's first offset.
+	if len(holes.suspects) > 0 {
+		holes.searchedTo = max(holes.searchedTo, holes.suspects[0].FirstOffset)
 	}
+
+	holes.done = len(holes.suspects) == 0 || holes.searchedTo >= log.LogEnd
 	m.asking = askTransactions
-	if h.done = len(h.suspects) == 0 || h.at >= log.LogEnd; h.done {
+	if holes.done {
 		m.asking = askRecords
 	}
 	return m

@@ -9,162 +9,211 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"replicate.example/replicate/internal/kafka/meta"
 )
 
+// This file sends the requests other than Fetch: OffsetsForLeaderEpoch, ListOffsets and Metadata.
+
+// Special values of Kafka's protocol.
 const (
-	latestOffset     = -1
-	earliestOffset   = -2
-	consumerReplica  = -1
-	debuggingReplica = -2 // ListOffsets tells it the log end in place of the high watermark.
+	latestTimestamp   = -1
+	earliestTimestamp = -2
 
-	firstMetadataWithIDs = 10
+	consumerReplicaID  = -1
+	debuggingReplicaID = -2 // ListOffsets gives this replica the log end in place of the high watermark.
+
+	firstMetadataWithTopicIDs = 10 // KIP-516.
 )
 
-var (
-	errNotAnswered   = errors.New("the broker left the partition out of its reply")
-	errMetadataStale = errors.New("the leader's metadata differs from ours")
+type (
+	requestsByTopic    map[string][]pendingRequest
+	repliesByPartition map[meta.TopicPartition]reply
 )
 
-// ask sends the requests other than Fetch.
-func (f *fetcher) ask(ctx context.Context, errands []errand) error {
-	for _, kind := range []struct {
-		questions []question
-		send      func(context.Context, map[string][]errand) (map[topicPartition]answer, error)
+// sendOtherRequests sends the pending requests that are not fetches, and hands each partition its reply.
+// All partitions that can share a request do so. An error means that a whole request has failed.
+func (f *fetcher) sendOtherRequests(ctx context.Context, pending []pendingRequest) error {
+	calls := []struct {
+		kinds []requestKind
+		send  func(context.Context, requestsByTopic) (repliesByPartition, error)
 	}{
-		{[]question{askEpochEnd}, f.epochEnds},
-		{[]question{askLogEnd}, f.offsets},
-		{[]question{askLogStart, askWatermark, askTime}, f.offsets},
-		{[]question{askIdentity}, f.identities},
-	} {
-		byTopic := map[string][]errand{}
-		for _, e := range errands {
-			if slices.Contains(kind.questions, e.question) {
-				byTopic[e.topic] = append(byTopic[e.topic], e)
+		{kinds: []requestKind{askEpochEnd}, send: f.sendOffsetsForLeaderEpoch},
+
+		// The replica id belongs to a whole request, so askLogEnd cannot share one with the other kinds.
+		{kinds: []requestKind{askLogEnd}, send: f.sendListOffsets},
+		{kinds: []requestKind{askLogStart, askHighWatermark, askOffsetForTime}, send: f.sendListOffsets},
+
+		{kinds: []requestKind{askIdentity}, send: f.confirmIdentities},
+	}
+
+	for _, call := range calls {
+		byTopic := requestsByTopic{}
+		for _, r := range pending {
+			if slices.Contains(call.kinds, r.kind) {
+				byTopic[r.partition.Topic] = append(byTopic[r.partition.Topic], r)
 			}
 		}
 		if len(byTopic) == 0 {
 			continue
 		}
-		answers, err := kind.send(ctx, byTopic)
+
+		replies, err := call.send(ctx, byTopic)
 		if err != nil {
 			return err
 		}
-		for _, e := range errands {
-			if !slices.Contains(kind.questions, e.question) {
+
+		for _, r := range pending {
+			if !slices.Contains(call.kinds, r.kind) {
 				continue
 			}
-			a, ok := answers[e.topicPartition]
-			if !ok {
-				a.err = errNotAnswered
+			partitionReply, answered := replies[r.partition.TopicPartition]
+			if !answered {
+				partitionReply.err = errNotAnswered
 			}
-			e.deliver(a, bounds{})
+			r.partition.handleReply(r, partitionReply)
 		}
 	}
 	return nil
 }
 
-func (f *fetcher) epochEnds(ctx context.Context, byTopic map[string][]errand) (map[topicPartition]answer, error) {
-	answers := map[topicPartition]answer{}
-	undefined := answer{epoch: unknown, offset: unknown}
-	_, supported := f.versions[kmsg.OffsetForLeaderEpoch]
-	request := kmsg.NewPtrOffsetForLeaderEpochRequest()
-	request.ReplicaID = consumerReplica
-	for _, name := range slices.Sorted(maps.Keys(byTopic)) {
-		topic := kmsg.NewOffsetForLeaderEpochRequestTopic()
-		topic.Topic = name
-		for _, e := range byTopic[name] {
-			p := kmsg.NewOffsetForLeaderEpochRequestTopicPartition()
-			p.Partition, p.CurrentLeaderEpoch, p.LeaderEpoch = e.partition.partition, e.leader.epoch, e.epoch
-			if topic.Partitions = append(topic.Partitions, p); !supported {
-				answers[e.topicPartition] = undefined
+// sendOffsetsForLeaderEpoch asks where each partition's epoch ends. A broker that cannot be asked is treated
+// as one that does not know the epoch, so that the check falls back on the log end.
+func (f *fetcher) sendOffsetsForLeaderEpoch(ctx context.Context, byTopic requestsByTopic) (repliesByPartition, error) {
+	replies := repliesByPartition{}
+	epochUnknown := reply{epoch: unknown, offset: unknown}
+
+	if _, supported := f.maxVersions[kmsg.OffsetForLeaderEpoch]; !supported { // Before Kafka 0.11.
+		for _, requests := range byTopic {
+			for _, r := range requests {
+				replies[r.partition.TopicPartition] = epochUnknown
 			}
 		}
-		request.Topics = append(request.Topics, topic)
+		return replies, nil
 	}
-	if !supported {
-		return answers, nil
-	}
-	response, err := request.RequestWith(ctx, f)
+
+	response, err := newOffsetsForLeaderEpochRequest(byTopic).RequestWith(ctx, f)
 	if err != nil {
 		return nil, err
 	}
 	for _, topic := range response.Topics {
 		for _, p := range topic.Partitions {
-			a := answer{err: kerr.ErrorForCode(p.ErrorCode), epoch: p.LeaderEpoch, offset: p.EndOffset}
-			if errors.Is(a.err, kerr.ClusterAuthorizationFailed) {
-				a = undefined // Before Kafka 2.3 only brokers may ask.
+			partitionReply := reply{err: kerr.ErrorForCode(p.ErrorCode), epoch: p.LeaderEpoch, offset: p.EndOffset}
+			if errors.Is(partitionReply.err, kerr.ClusterAuthorizationFailed) {
+				partitionReply = epochUnknown // Before Kafka 2.3 only brokers may ask.
 			}
-			answers[topicPartition{topic.Topic, p.Partition}] = a
+			replies[meta.TopicPartition{Topic: topic.Topic, Partition: p.Partition}] = partitionReply
 		}
 	}
-	return answers, nil
+	return replies, nil
 }
 
-func (f *fetcher) offsets(ctx context.Context, byTopic map[string][]errand) (map[topicPartition]answer, error) {
+func newOffsetsForLeaderEpochRequest(byTopic requestsByTopic) *kmsg.OffsetForLeaderEpochRequest {
+	request := kmsg.NewPtrOffsetForLeaderEpochRequest()
+	request.ReplicaID = consumerReplicaID
+	for _, name := range slices.Sorted(maps.Keys(byTopic)) {
+		topic := kmsg.NewOffsetForLeaderEpochRequestTopic()
+		topic.Topic = name
+		for _, r := range byTopic[name] {
+			p := kmsg.NewOffsetForLeaderEpochRequestTopicPartition()
+			p.Partition = r.partition.Partition
+			p.CurrentLeaderEpoch = r.leader.epoch
+			p.LeaderEpoch = r.epoch
+			topic.Partitions = append(topic.Partitions, p)
+		}
+		request.Topics = append(request.Topics, topic)
+	}
+	return request
+}
+
+func (f *fetcher) sendListOffsets(ctx context.Context, byTopic requestsByTopic) (repliesByPartition, error) {
+	request, askedByTime := newListOffsetsRequest(byTopic)
+	response, err := request.RequestWith(ctx, f)
+	if err != nil {
+		return nil, err
+	}
+
+	replies := repliesByPartition{}
+	for _, topic := range response.Topics {
+		for _, p := range topic.Partitions {
+			tp := meta.TopicPartition{Topic: topic.Topic, Partition: p.Partition}
+			partitionReply := reply{err: kerr.ErrorForCode(p.ErrorCode), offset: p.Offset}
+
+			// Only a lookup by time can rightly find nothing.
+			if partitionReply.err == nil && p.Offset < 0 && !askedByTime[tp] {
+				partitionReply.err = fmt.Errorf("the broker gave %d as the start or the end of its log", p.Offset)
+			}
+			replies[tp] = partitionReply
+		}
+	}
+	return replies, nil
+}
+
+// newListOffsetsRequest also returns the partitions that the request looks up by time.
+func newListOffsetsRequest(byTopic requestsByTopic) (*kmsg.ListOffsetsRequest, map[meta.TopicPartition]bool) {
 	request := kmsg.NewPtrListOffsetsRequest()
-	request.ReplicaID = consumerReplica
-	byTime := map[topicPartition]bool{}
+	request.ReplicaID = consumerReplicaID
+	askedByTime := map[meta.TopicPartition]bool{}
+
 	for _, name := range slices.Sorted(maps.Keys(byTopic)) {
 		topic := kmsg.NewListOffsetsRequestTopic()
 		topic.Topic = name
-		for _, e := range byTopic[name] {
+		for _, r := range byTopic[name] {
 			p := kmsg.NewListOffsetsRequestTopicPartition()
-			p.Partition, p.CurrentLeaderEpoch, p.Timestamp = e.partition.partition, e.leader.epoch, latestOffset
-			switch e.question {
+			p.Partition = r.partition.Partition
+			p.CurrentLeaderEpoch = r.leader.epoch
+			p.Timestamp = latestTimestamp
+			switch r.kind {
 			case askLogEnd:
-				request.ReplicaID = debuggingReplica
+				request.ReplicaID = debuggingReplicaID
 			case askLogStart:
-				p.Timestamp = earliestOffset
-			case askTime:
-				p.Timestamp, byTime[e.topicPartition] = e.offset, true
+				p.Timestamp = earliestTimestamp
+			case askOffsetForTime:
+				p.Timestamp = r.timestamp
+				askedByTime[r.partition.TopicPartition] = true
 			}
 			topic.Partitions = append(topic.Partitions, p)
 		}
 		request.Topics = append(request.Topics, topic)
 	}
-	response, err := request.RequestWith(ctx, f)
-	if err != nil {
-		return nil, err
-	}
-	answers := map[topicPartition]answer{}
-	for _, topic := range response.Topics {
-		for _, p := range topic.Partitions {
-			tp, a := topicPartition{topic.Topic, p.Partition}, answer{err: kerr.ErrorForCode(p.ErrorCode), offset: p.Offset}
-			if a.err == nil && a.offset < 0 && !byTime[tp] {
-				a.err = fmt.Errorf("the broker gave %d as a bound of the log", a.offset)
-			}
-			answers[tp] = a
-		}
-	}
-	return answers, nil
+	return request, askedByTime
 }
 
-// identities asks the leader itself whether the cluster, the topic and its own role are as we think.
-func (f *fetcher) identities(ctx context.Context, byTopic map[string][]errand) (map[topicPartition]answer, error) {
-	// Older brokers have no topic ids to tell, and the oldest would create a topic that we name.
-	withIDs := f.versions[kmsg.Metadata] >= firstMetadataWithIDs
-	names := []string{}
-	if withIDs {
+// confirmIdentities asks the leader itself whether the cluster id, the topic id, the leader and its epoch are
+// what the manager's metadata gave. A partition for which they are not gets errMetadataStale.
+func (f *fetcher) confirmIdentities(ctx context.Context, byTopic requestsByTopic) (repliesByPartition, error) {
+	// An older broker has no topic ids to give, and the oldest would create a missing topic that we named.
+	// Such a broker is asked about no topics, which confirms the cluster id alone.
+	hasTopicIDs := f.maxVersions[kmsg.Metadata] >= firstMetadataWithTopicIDs
+	var names []string
+	if hasTopicIDs {
 		names = slices.Sorted(maps.Keys(byTopic))
 	}
-	response, err := metadataRequest(names).RequestWith(ctx, f)
+	response, err := meta.Request(names...).RequestWith(ctx, f)
 	if err != nil {
 		return nil, err
 	}
-	leaders := map[topicPartition]leader{}
+
+	leaders := map[meta.TopicPartition]leader{}
 	for _, topic := range response.Topics {
 		for _, p := range topic.Partitions {
-			leaders[topicPartition{text(topic.Topic), p.Partition}] = leader{p.Leader, p.LeaderEpoch, topic.TopicID}
+			tp := meta.TopicPartition{Topic: meta.Text(topic.Topic), Partition: p.Partition}
+			leaders[tp] = leader{broker: p.Leader, epoch: p.LeaderEpoch, topicID: topic.TopicID}
 		}
 	}
-	sameCluster := f.manager.isOurCluster(text(response.ClusterID))
-	answers := map[topicPartition]answer{}
-	for _, errands := range byTopic {
-		for _, e := range errands {
-			if answers[e.topicPartition] = (answer{}); !sameCluster || withIDs && leaders[e.topicPartition] != e.leader {
-				answers[e.topicPartition] = answer{err: errMetadataStale}
+	sameCluster := f.manager.isOurCluster(meta.Text(response.ClusterID))
+
+	replies := repliesByPartition{}
+	for _, requests := range byTopic {
+		for _, r := range requests {
+			tp := r.partition.TopicPartition
+			sameLeader := !hasTopicIDs || leaders[tp] == r.leader
+			if sameCluster && sameLeader {
+				replies[tp] = reply{}
+			} else {
+				replies[tp] = reply{err: errMetadataStale}
 			}
 		}
 	}
-	return answers, nil
+	return replies, nil
 }

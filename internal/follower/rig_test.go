@@ -21,7 +21,8 @@ import (
 	"replicate.example/replicate/internal/testing/fakecluster"
 )
 
-// rig is the real manager, fetchers and store against a model cluster, moved one round at a time.
+// rig is the real manager, fetchers and store against a model cluster. No goroutine of the follower runs: the
+// test refreshes the metadata and moves the fetchers one round at a time, on a clock of its own.
 type rig struct {
 	tb      testing.TB
 	cluster *fakecluster.Cluster
@@ -36,17 +37,25 @@ type rig struct {
 	store   *logstore.Store
 	manager *Manager
 
+	// connections is what every endpoint gives as its count. Raising it is a reconnection.
 	connections int64
+
 	// intercept sees each reply after the broker has made it and before the fetcher gets it.
 	intercept func(kmsg.Request, kmsg.Response) error
 }
 
-var rigs atomic.Int64
+// rigCount gives each rig a directory of its own.
+var rigCount atomic.Int64
 
 func newRig(tb testing.TB, version fakecluster.Version) *rig {
-	r := &rig{tb: tb, cluster: fakecluster.New(version), files: vfs.NewMem(), dir: fmt.Sprint("/store-", rigs.Add(1))}
-	r.config = Config{Topics: []string{"t"}, Fetch: FetchConfig{Fetchers: 1}}
-	r.compression = logstore.CompressionNone
+	r := &rig{
+		tb:          tb,
+		cluster:     fakecluster.New(version),
+		config:      Config{Topics: []string{"t"}, Fetch: FetchConfig{Fetchers: 1}},
+		dir:         fmt.Sprint("/store-", rigCount.Add(1)),
+		files:       vfs.NewMem(),
+		compression: logstore.CompressionNone,
+	}
 	r.clock.Store(1_700_000_000_000)
 	tb.Cleanup(func() { _ = r.stop() })
 	return r
@@ -62,23 +71,34 @@ func (r *rig) must(err error) {
 	}
 }
 
+// start opens the store and makes a manager, as a new process would.
 func (r *rig) start() (err error) {
 	volume := disk.Volume{FS: r.files, Now: r.now, Miniature: true}
-	if r.store, err = logstore.Open(r.dir, logstore.Options{Compression: r.compression, Volume: volume}); err != nil {
+	r.store, err = logstore.Open(r.dir, logstore.Options{Compression: r.compression, Volume: volume})
+	if err != nil {
 		return err
 	}
-	if r.manager, err = New(r.store, r.config); err != nil {
+	r.manager, err = New(r.store, r.config)
+	if err != nil {
 		return err
 	}
+
 	m := r.manager
-	m.source, m.now, m.bounded, m.launch = modelLink{r, 1}, r.now, r.bounded, func(context.Context, *fetcher) {}
-	m.backlogBytes, m.backlogAfter = 400, 400
+	m.source = modelLink{rig: r, broker: 1}
+	m.now = r.now
+	m.bounded = r.bounded
+	m.launch = func(context.Context, *fetcher) {}
+
+	// The model's batches are tiny, and must still reach the store's path for a backlog.
+	m.backlogMinReplyBytes = 400
+	m.backlogAfterBytes = 400
 	return nil
 }
 
 func (r *rig) stop() error {
 	s := r.store
-	if r.store = nil; s == nil {
+	r.store = nil
+	if s == nil {
 		return nil
 	}
 	return s.Close()
@@ -90,6 +110,7 @@ func (r *rig) restart() {
 	r.must(r.start())
 }
 
+// fetchers returns the fetchers in a fixed order, so that a seed always gives the same history.
 func (r *rig) fetchers() []*fetcher {
 	return slices.SortedFunc(maps.Values(r.manager.fetchers), func(a, b *fetcher) int {
 		return cmp.Or(cmp.Compare(a.broker, b.broker), cmp.Compare(a.id, b.id))
@@ -108,7 +129,7 @@ func (r *rig) round() {
 func (r *rig) settle() {
 	r.tb.Helper()
 	for range 40 {
-		r.must(r.manager.refresh(context.Background()))
+		r.must(r.manager.refreshMetadata(context.Background()))
 		r.round()
 	}
 	r.must(r.store.Sync())
@@ -121,7 +142,7 @@ func (r *rig) view() *logstore.View {
 	return v
 }
 
-// newest returns the first partition's newest log.
+// newest returns the current log of the first partition.
 func (r *rig) newest() replica.Log {
 	r.tb.Helper()
 	r.must(r.store.Sync())
@@ -149,7 +170,7 @@ func (r *rig) events() string {
 	return strings.Join(all, ", ")
 }
 
-// modelLink is both the source and an endpoint.
+// modelLink reaches one broker of the model. It serves both as the source and as an endpoint.
 type modelLink struct {
 	rig    *rig
 	broker int32
@@ -165,8 +186,8 @@ func (l modelLink) Request(_ context.Context, request kmsg.Request) (kmsg.Respon
 
 func (l modelLink) dial(address string) (endpoint, error) {
 	id, err := strconv.Atoi(strings.TrimPrefix(address, "broker:"))
-	return modelLink{l.rig, int32(id)}, err
+	return modelLink{rig: l.rig, broker: int32(id)}, err
 }
 
-func (l modelLink) connects() int64 { return l.rig.connections }
-func (modelLink) Close()            {}
+func (l modelLink) connectionCount() int64 { return l.rig.connections }
+func (modelLink) Close()                   {}

@@ -13,13 +13,17 @@ import (
 	"replicate.example/replicate/internal/testing/fakecluster"
 )
 
-// script fills a leader's log from words:
+// script replaces a leader's log by one that is written in these words:
 //
-//	1:5-9    epoch 1, offsets 5 to 9, a batch each     1:[5-9]  one batch     1:5-9'  other records
-//	1@5      an entry of the epoch cache, in place of those that the batches imply
-//	start=6  elected=2  behind=3 (the high watermark, from the end)
+//	1:5-9      offsets 5 to 9 in epoch 1, a batch for each
+//	1:[5-9]    the same offsets in one batch
+//	1:5-9'     the same offsets with other records
+//	1@5        an entry of the epoch cache; these take the place of the entries that the batches imply
+//	start=6    the log start
+//	elected=2  an election for epoch 2, which has no records yet
+//	behind=3   the high watermark is 3 offsets below the log end
 func script(l *fakecluster.Log, text string) {
-	l.Batches, l.Epochs, l.Head, l.Start, l.End, l.Uncommitted = nil, nil, nil, 0, 0, 0
+	l.Reset()
 	var explicit []fakecluster.EpochStart
 	for word := range strings.FieldsSeq(text) {
 		var epoch int32
@@ -60,6 +64,7 @@ func addBatch(l *fakecluster.Log, spec batchtest.Spec) {
 	l.Add(spec)
 }
 
+// describe writes a log's start, end and epochs, as in "0-10 0@0 1@5".
 func describe(log replica.Log) string {
 	text := fmt.Sprintf("%d-%d", log.LogStart, log.LogEnd)
 	for _, e := range log.Epochs.Entries() {
@@ -73,48 +78,162 @@ const (
 	replaced = "generation 0-0 history_replaced"
 )
 
-// Each row is a leader, what we held before, and then our newest log and the events.
-// Where a broker would drop or splice data, we keep it: a gap, a set-aside tail or a new generation.
+// In each scenario the mirror has copied the log follower, and then finds that the leader has the log leader.
+// It must end with the current log want, as describe writes it, and with the given events.
+//
+// Where a broker would drop or splice data, the mirror keeps it, by a gap, a set-aside tail or a new generation.
 var scenarios = []struct {
 	name, leader, follower, want, events string
-	byName                               bool
+	byName                               bool // The scenario is for brokers without topic ids.
 }{
 	{name: "plain lag", leader: "0:0-9", follower: "0:0-4", want: "0-10 0@0"},
 	{name: "exact boundary", leader: "0:0-4 1:5-9", follower: "0:0-4", want: "0-10 0@0 1@5"},
 	{name: "election without data", leader: "0:0-9 elected=1", follower: "0:0-9", want: "0-10 0@0"},
-	{name: "unclean election", leader: "0:0-4 1:5-11", follower: "0:0-7", want: "0-12 0@0 1@5", events: "truncation 5-8" + diverged},
-	{name: "divergence, not out of range", leader: "0:0-4 elected=1", follower: "0:0-7", want: "0-5 0@0", events: "truncation 5-8" + diverged},
-	{name: "equal ends, other data", leader: "0:0-4 1:5-7", follower: "0:0-7", want: "0-8 0@0 1@5", events: "truncation 5-8" + diverged},
-	{name: "our end is the lower", leader: "0:0-7 2:8-11", follower: "0:0-4 1:5-9", want: "0-12 0@0 2@8", events: "truncation 5-10" + diverged},
-	{name: "the leader's end is the lower", leader: "0:0-2 2:3-11", follower: "0:0-4 1:5-9", want: "0-12 0@0 2@3", events: "truncation 3-10" + diverged},
-	{name: "three rounds", leader: "0:0-2 1:3-5 3:6-8 5:9-11", follower: "0:0-3 2:4-6 4:7-9", want: "0-12 0@0 1@3 3@6 5@9", events: "truncation 3-10" + diverged},
-	{name: "nothing shared", leader: "1:0-5 3:6-9", follower: "0:0-3 2:4-7", want: "0-10 1@0 3@6", events: "truncation 0-8" + diverged},
-	{name: "the leader's epoch is below all of ours", leader: "0:0-5 3:6-9", follower: "2:0-7", want: "0-10 0@0 3@6", events: "truncation 0-8" + diverged},
-	{name: "ours is below all of the leader's", leader: "2:0-5", follower: "0:0-7", want: "0-6 2@0", events: "truncation 0-8" + diverged},
-	{name: "tail lost within an epoch", leader: "0:0-3 1:4-6", follower: "0:0-3 1:4-9", want: "0-7 0@0 1@4", events: "truncation 7-10" + diverged},
-	{name: "retention overtook us", leader: "start=20 3:20-29", follower: "0:0-9", want: "0-30 0@0 3@20", events: "gap 10-20 source_retention"},
+	{
+		name:   "unclean election",
+		leader: "0:0-4 1:5-11", follower: "0:0-7",
+		want: "0-12 0@0 1@5", events: "truncation 5-8" + diverged,
+	},
+	{
+		name:   "divergence, not out of range",
+		leader: "0:0-4 elected=1", follower: "0:0-7",
+		want: "0-5 0@0", events: "truncation 5-8" + diverged,
+	},
+	{
+		name:   "equal ends, other data",
+		leader: "0:0-4 1:5-7", follower: "0:0-7",
+		want: "0-8 0@0 1@5", events: "truncation 5-8" + diverged,
+	},
+	{
+		name:   "our end is the lower",
+		leader: "0:0-7 2:8-11", follower: "0:0-4 1:5-9",
+		want: "0-12 0@0 2@8", events: "truncation 5-10" + diverged,
+	},
+	{
+		name:   "the leader's end is the lower",
+		leader: "0:0-2 2:3-11", follower: "0:0-4 1:5-9",
+		want: "0-12 0@0 2@3", events: "truncation 3-10" + diverged,
+	},
+	{
+		name:   "three rounds",
+		leader: "0:0-2 1:3-5 3:6-8 5:9-11", follower: "0:0-3 2:4-6 4:7-9",
+		want: "0-12 0@0 1@3 3@6 5@9", events: "truncation 3-10" + diverged,
+	},
+	{
+		name:   "nothing shared",
+		leader: "1:0-5 3:6-9", follower: "0:0-3 2:4-7",
+		want: "0-10 1@0 3@6", events: "truncation 0-8" + diverged,
+	},
+	{
+		name:   "the leader's epoch is below all of ours",
+		leader: "0:0-5 3:6-9", follower: "2:0-7",
+		want: "0-10 0@0 3@6", events: "truncation 0-8" + diverged,
+	},
+	{
+		name:   "ours is below all of the leader's",
+		leader: "2:0-5", follower: "0:0-7",
+		want: "0-6 2@0", events: "truncation 0-8" + diverged,
+	},
+	{
+		name:   "tail lost within an epoch",
+		leader: "0:0-3 1:4-6", follower: "0:0-3 1:4-9",
+		want: "0-7 0@0 1@4", events: "truncation 7-10" + diverged,
+	},
+	{
+		name:   "retention overtook us",
+		leader: "start=20 3:20-29", follower: "0:0-9",
+		want: "0-30 0@0 3@20", events: "gap 10-20 source_retention",
+	},
 	{name: "just in time", leader: "start=10 3:10-19", follower: "0:0-9", want: "0-20 0@0 3@10"},
-	{name: "echoed epoch", leader: "start=10 3:10-19", follower: "0:0-14", want: "0-20 0@0 3@10", events: "truncation 10-15" + diverged},
-	{name: "the leader's start is not ours", leader: "start=6 0:6-7 1:8-11", follower: "0:0-7 1:8-9", want: "0-12 0@0 1@8"},
+	{
+		name:   "echoed epoch",
+		leader: "start=10 3:10-19", follower: "0:0-14",
+		want: "0-20 0@0 3@10", events: "truncation 10-15" + diverged,
+	},
+	{
+		name:   "the leader's start is not ours",
+		leader: "start=6 0:6-7 1:8-11", follower: "0:0-7 1:8-9",
+		want: "0-12 0@0 1@8",
+	},
 	{name: "start inside a batch", leader: "start=12 2:[10-14] 2:15-16", want: "12-17 2@12"},
-	{name: "cut below our start", leader: "0:0-2 3:3-9", follower: "start=5 2:5-8", want: "0-10 0@0 3@3", events: replaced},
-	{name: "compacted leader", leader: "0:0-3 2:10-14 0@0 1@4 2@8", follower: "0:0-3 1:4-6", want: "0-15 0@0 1@4 2@10"},
-	{name: "rebuilt cache cuts valid data", leader: "0:0-3 2:10-14", follower: "0:0-3 1:4-6", want: "0-15 0@0 2@10", events: "truncation 4-7" + diverged},
-	{name: "rebuilt cache, harmless", leader: "0:0-3 1:8-9 2:10-12", follower: "0:0-3 1:4-6", want: "0-13 0@0 1@4 2@10"},
+	{
+		name:   "cut below our start",
+		leader: "0:0-2 3:3-9", follower: "start=5 2:5-8",
+		want: "0-10 0@0 3@3", events: replaced,
+	},
+	{
+		name:   "compacted leader",
+		leader: "0:0-3 2:10-14 0@0 1@4 2@8", follower: "0:0-3 1:4-6",
+		want: "0-15 0@0 1@4 2@10",
+	},
+	{
+		name:   "rebuilt cache cuts valid data",
+		leader: "0:0-3 2:10-14", follower: "0:0-3 1:4-6",
+		want: "0-15 0@0 2@10", events: "truncation 4-7" + diverged,
+	},
+	{
+		name:   "rebuilt cache, harmless",
+		leader: "0:0-3 1:8-9 2:10-12", follower: "0:0-3 1:4-6",
+		want: "0-13 0@0 1@4 2@10",
+	},
 	{name: "caches differ rightly", leader: "0:0-3 2:10-14 0@0 1@4 2@8", follower: "0:0-3", want: "0-15 0@0 2@10"},
 	{name: "ahead of the watermark", leader: "0:0-4 1:5-9 behind=4", follower: "0:0-4 1:5-8", want: "0-9 0@0 1@5"},
-	{name: "re-created and shorter", leader: "0:0-2'", follower: "0:0-4 4:5-9", want: "0-3 0@0", events: replaced, byName: true},
-	{name: "re-created and longer", leader: "0:0-19'", follower: "0:0-4 4:5-9", want: "0-20 0@0", events: replaced, byName: true},
-	{name: "re-created in the same epoch", leader: "0:0-19'", follower: "0:0-9", want: "0-20 0@0", events: replaced, byName: true},
-	{name: "overlapping batch", leader: "0:0-4 0:[5-9]", follower: "0:0-6", want: "0-10 0@0", events: "truncation 5-7 records_differ"},
-	{name: "restored with old epochs", leader: "0:0-4 4:5-9 1:10-12 0@0 1@10", follower: "0:0-4 4:5-9", want: "0-13 0@0 4@5"},
+	{
+		name:   "re-created and shorter",
+		leader: "0:0-2'", follower: "0:0-4 4:5-9",
+		want: "0-3 0@0", events: replaced, byName: true,
+	},
+	{
+		name:   "re-created and longer",
+		leader: "0:0-19'", follower: "0:0-4 4:5-9",
+		want: "0-20 0@0", events: replaced, byName: true,
+	},
+	{
+		name:   "re-created in the same epoch",
+		leader: "0:0-19'", follower: "0:0-9",
+		want: "0-20 0@0", events: replaced, byName: true,
+	},
+	{
+		name:   "overlapping batch",
+		leader: "0:0-4 0:[5-9]", follower: "0:0-6",
+		want: "0-10 0@0", events: "truncation 5-7 records_differ",
+	},
+	{
+		name:   "restored with old epochs",
+		leader: "0:0-4 4:5-9 1:10-12 0@0 1@10", follower: "0:0-4 4:5-9",
+		want: "0-13 0@0 4@5",
+	},
 
-	{name: "reused epoch", leader: "0:0-2 0:3-20'", follower: "0:0-16", want: "0-21 0@0", events: "truncation 3-17 records_differ"},
-	{name: "reused epoch and a hole", leader: "0:0-2 0:8-20'", follower: "0:0-16", want: "0-21 0@0", events: "truncation 3-17 records_differ"},
-	{name: "cut inside our batch", leader: "0:0-4 0:[5-6] 1:7-9", follower: "0:0-4 0:[5-8]", want: "0-10 0@0 1@7", events: "truncation 5-9" + diverged},
-	{name: "gap that ends inside a batch", leader: "start=12 0:[10-14]", follower: "0:0-4", want: "0-15 0@0", events: "gap 5-12 source_retention"},
-	{name: "re-created and empty", leader: "elected=0", follower: "0:0-4", want: "0-0", events: replaced, byName: true},
-	{name: "re-created and already expired", leader: "start=30 0:30-31'", follower: "3:0-4", want: "30-32 0@30", events: "generation 30-30 history_replaced", byName: true},
+	{
+		name:   "reused epoch",
+		leader: "0:0-2 0:3-20'", follower: "0:0-16",
+		want: "0-21 0@0", events: "truncation 3-17 records_differ",
+	},
+	{
+		name:   "reused epoch and a hole",
+		leader: "0:0-2 0:8-20'", follower: "0:0-16",
+		want: "0-21 0@0", events: "truncation 3-17 records_differ",
+	},
+	{
+		name:   "cut inside our batch",
+		leader: "0:0-4 0:[5-6] 1:7-9", follower: "0:0-4 0:[5-8]",
+		want: "0-10 0@0 1@7", events: "truncation 5-9" + diverged,
+	},
+	{
+		name:   "gap that ends inside a batch",
+		leader: "start=12 0:[10-14]", follower: "0:0-4",
+		want: "0-15 0@0", events: "gap 5-12 source_retention",
+	},
+	{
+		name:   "re-created and empty",
+		leader: "elected=0", follower: "0:0-4",
+		want: "0-0", events: replaced, byName: true,
+	},
+	{
+		name:   "re-created and already expired",
+		leader: "start=30 0:30-31'", follower: "3:0-4",
+		want: "30-32 0@30", events: "generation 30-30 history_replaced", byName: true,
+	},
 }
 
 func TestScenarios(t *testing.T) {
@@ -136,7 +255,8 @@ func TestScenarios(t *testing.T) {
 					held := r.batches()
 
 					script(leader, s.leader)
-					if r.connections++; !running {
+					r.connections++
+					if !running {
 						r.restart()
 					}
 					r.settle()
@@ -147,12 +267,15 @@ func TestScenarios(t *testing.T) {
 					if got := r.events(); got != s.events {
 						t.Errorf("the events are %q, want %q", got, s.events)
 					}
-					if status := r.newest().Status; status.Error != "" || status.State != checkpoint.Fetching && leader.Uncommitted == 0 {
+					// The check cannot finish while the high watermark is below the batch to compare.
+					status := r.newest().Status
+					mustBeFetching := leader.Uncommitted == 0
+					if status.Error != "" || mustBeFetching && status.State != checkpoint.Fetching {
 						t.Errorf("the status is %+v", status)
 					}
-					now := r.batches()
+					heldNow := r.batches()
 					for data := range held {
-						if !now[data] {
+						if !heldNow[data] {
 							t.Errorf("a batch that we held is gone: %x", data)
 						}
 					}
@@ -181,9 +304,11 @@ func (r *rig) batches() map[string]bool {
 	return all
 }
 
+// requireLeaderBatches checks that the current log has each of the leader's committed batches, byte for byte.
 func (r *rig) requireLeaderBatches(leader *fakecluster.Log) {
 	r.tb.Helper()
-	log, v := r.newest(), r.view()
+	log := r.newest()
+	v := r.view()
 	defer v.Close()
 	for _, theirs := range leader.Batches {
 		if theirs.Spec.Last >= leader.HighWatermark() {

@@ -27,8 +27,12 @@ var (
 	firstSeed = flag.Int("first-seed", 0, "the first of them")
 )
 
-// TestSimulation runs the real fetchers and store through a seeded series of misfortunes.
-// The seed fixes those; which write a disk fault strikes can vary with the store's own goroutines.
+// TestSimulation runs the real fetchers and store through a seeded series of faults in the cluster, the network
+// and the disk, and checks the invariants of invariants_test.go after each step. Then the faults stop, and the
+// mirror must catch up.
+//
+// The seed fixes the series. Which write a disk fault strikes can vary with the store's own goroutines.
+// To keep a failing seed reproducible, never change the order in which random numbers are drawn.
 func TestSimulation(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // Each seed is small and short-lived.
 	if testing.Short() {
@@ -42,6 +46,8 @@ func TestSimulation(t *testing.T) {
 	if *seeds < 300 || t.Failed() {
 		return
 	}
+
+	// The invariants prove little unless the seeds really lead to each kind of event.
 	for _, what := range []string{
 		"power loss", "write error", "table ingested", "fault after a table was linked",
 		"truncation epoch_diverged", "truncation leader_behind", "truncation records_differ",
@@ -54,37 +60,49 @@ func TestSimulation(t *testing.T) {
 	}
 }
 
+// simulation is the run of one seed.
 type simulation struct {
 	*rig
 	random  *rand.Rand
 	disk    *faultyDisk
-	reached map[string]int
-	story   []string
+	reached map[string]int // How often each kind of event has happened, over all seeds.
+	history []string       // What has been done so far, to print after a failure.
 
-	announced map[*fakecluster.Origin]bool
-	observed  map[replica.LogID]replica.Log
-	doomed    []replica.LogID // Those that we have asked to remove.
-	promised  []replica.Log   // The logs as the last store left them.
+	announced         map[*fakecluster.Origin]bool  // The batches that the store has shown, and must keep.
+	observed          map[replica.LogID]replica.Log // Each log as it was last checked.
+	removed           []replica.LogID               // The logs that the simulation has pruned whole.
+	durableAtShutdown []replica.Log                 // The logs as the last store left them.
 
 	archived map[replica.LogID][]archivedBatch // Nil unless the store has an archive.
 }
 
 func simulate(t *testing.T, seed uint64, reached map[string]int) {
 	random := rand.New(rand.NewPCG(seed, 0))
-	versions := []fakecluster.Version{fakecluster.V3_9, fakecluster.V3_9, fakecluster.V3_9, fakecluster.V2_8, fakecluster.V2_3, fakecluster.V0_11, fakecluster.V0_10}
+	versions := []fakecluster.Version{
+		fakecluster.V3_9, fakecluster.V3_9, fakecluster.V3_9,
+		fakecluster.V2_8, fakecluster.V2_3, fakecluster.V0_11, fakecluster.V0_10,
+	}
 	s := &simulation{
-		rig: newRig(t, versions[random.IntN(len(versions))]), random: random, reached: reached,
-		announced: map[*fakecluster.Origin]bool{}, observed: map[replica.LogID]replica.Log{},
+		rig:       newRig(t, versions[random.IntN(len(versions))]),
+		random:    random,
+		reached:   reached,
+		announced: map[*fakecluster.Origin]bool{},
+		observed:  map[replica.LogID]replica.Log{},
 	}
 	defer func() {
 		if t.Failed() {
-			t.Logf("Kafka %s: %q", s.cluster.Version.Name, s.story)
+			t.Logf("Kafka %s: %q", s.cluster.Version.Name, s.history)
 		}
 	}()
+
+	// Small replies cut batches off, and leave partitions out.
 	s.config = Config{Include: regexp.MustCompile("t"), Fetch: FetchConfig{
-		Fetchers: 1 + random.IntN(2), MaxBytes: 60 << random.IntN(6), ResponseMaxBytes: 200 << random.IntN(5),
+		Fetchers:         1 + random.IntN(2),
+		MaxBytes:         60 << random.IntN(6),
+		ResponseMaxBytes: 200 << random.IntN(5),
 	}}
-	s.compression = []logstore.Compression{logstore.CompressionNone, logstore.CompressionFast, logstore.CompressionZstd}[seed%3]
+	compressions := []logstore.Compression{logstore.CompressionNone, logstore.CompressionFast, logstore.CompressionZstd}
+	s.compression = compressions[seed%3]
 	s.createTopic()
 	s.mount(vfs.NewCrashableMem())
 	s.boot()
@@ -97,34 +115,36 @@ func simulate(t *testing.T, seed uint64, reached map[string]int) {
 		s.step()
 	}
 
+	// The faults stop here.
 	s.intercept = nil
 	s.disk.disarm()
-	s.recover()
+	s.restartIfDiskFailed()
 	s.heal()
 	s.catchUp()
 	s.audit()
 	s.compareWithLeaders()
 }
 
-func (s *simulation) tell(format string, args ...any) {
-	s.story = append(s.story, fmt.Sprintf(format, args...))
+func (s *simulation) record(format string, args ...any) {
+	s.history = append(s.history, fmt.Sprintf(format, args...))
 }
 
+// step does one thing at random. The cases divide the numbers up to 100 by their share of the steps.
 func (s *simulation) step() {
 	switch n := s.random.IntN(100); {
 	case n < 35:
 		s.produce()
 	case n < 55:
-		s.misfortune()
+		s.disturbCluster()
 	case n < 56:
-		s.tell("aim a disk fault between a table and its commit")
+		s.record("aim a disk fault between a table and its commit")
 		s.disk.arm(1+s.random.IntN(8), s.random.IntN(2) == 0, s.random.Uint64())
 		s.disk.awaitTable()
 	case n < 58:
-		s.tell("arm a disk fault")
+		s.record("arm a disk fault")
 		s.disk.arm(s.random.IntN(1<<s.random.IntN(7)), s.random.IntN(2) == 0, s.random.Uint64())
 	case n < 59:
-		s.tell("restart")
+		s.record("restart")
 		s.shutDown()
 		s.boot()
 	case n < 61 && s.archived == nil:
@@ -132,19 +152,19 @@ func (s *simulation) step() {
 	case n < 70 && s.archived != nil:
 		s.archiveAndPrune()
 	default:
-		s.run()
+		s.runMirror()
 	}
 	if s.random.IntN(4) > 0 {
-		_ = s.store.Sync() // A failure is found by recover.
+		_ = s.store.Sync() // A failure is found by restartIfDiskFailed.
 		s.observe()
 	}
-	s.recover()
+	s.restartIfDiskFailed()
 }
 
-func (s *simulation) run() {
-	s.tell("run")
+func (s *simulation) runMirror() {
+	s.record("run")
 	if s.random.IntN(3) > 0 {
-		if err := s.manager.refresh(context.Background()); err != nil && s.store.Err() == nil {
+		if err := s.manager.refreshMetadata(context.Background()); err != nil && s.store.Err() == nil {
 			s.tb.Fatal(err)
 		}
 	}
@@ -157,10 +177,10 @@ func (s *simulation) run() {
 func (s *simulation) duringRequest(request kmsg.Request, _ kmsg.Response) error {
 	switch n := s.random.IntN(100); {
 	case n < 3:
-		s.tell("during %s", kmsg.NameForKey(request.Key()))
-		s.misfortune()
+		s.record("during %s", kmsg.NameForKey(request.Key()))
+		s.disturbCluster()
 	case n < 4:
-		s.tell("lose the reply to %s", kmsg.NameForKey(request.Key()))
+		s.record("lose the reply to %s", kmsg.NameForKey(request.Key()))
 		s.connections++
 		return errors.New("connection reset")
 	}
@@ -172,6 +192,7 @@ func (s *simulation) createTopic() {
 	topic.Configs["delete.retention.ms"] = "2000"
 }
 
+// anyLog picks a partition, and creates the topic first if it has been deleted.
 func (s *simulation) anyLog() (int32, *fakecluster.Log) {
 	if s.cluster.Topics["t"] == nil {
 		s.createTopic()
@@ -190,50 +211,57 @@ func (s *simulation) produce() {
 			l.Produce(1+s.random.Int64N(3), producer)
 		}
 	}
-	s.tell("produce to %d until %d", p, l.End)
+	s.record("produce to %d until %d", p, l.End)
 }
 
-func (s *simulation) misfortune() {
+// disturbCluster does one thing at random to a partition of the source, or to a broker.
+func (s *simulation) disturbCluster() {
 	p, l := s.anyLog()
 	broker := int32(1 + s.random.IntN(fakecluster.Brokers))
-	// Where requests carry no epoch or no topic id, only an error or a silence gives a change away.
-	unfenced := s.cluster.Version.Fetch < 9
+
+	// Where a fetch carries no leader epoch (KIP-320) or no topic id, only an error or a long pause reveals a
+	// change. So with such brokers, time passes after a change.
+	const firstFetchWithLeaderEpoch = 9
+	unfenced := s.cluster.Version.Fetch < firstFetchWithLeaderEpoch
+
 	switch n := s.random.IntN(100); {
 	case n < 10:
 		l.Elect(broker)
 		l.Uncommitted = s.random.Int64N(4)
-		s.tell("elect for %d, epoch %d", p, l.Epoch)
+		s.record("elect for %d, epoch %d", p, l.Epoch)
 	case n < 28:
 		l.Lose(1 + s.random.IntN(6))
-		if l.Elect(broker); unfenced {
+		l.Elect(broker)
+		if unfenced {
 			s.wait(time.Hour)
 		}
-		s.tell("unclean election for %d at %d, epoch %d", p, l.End, l.Epoch)
+		s.record("unclean election for %d at %d, epoch %d", p, l.End, l.Epoch)
 	case n < 38:
 		l.RollBack(1 + s.random.IntN(6))
 		s.connections++
 		s.cluster.EvictSessions()
-		s.tell("roll %d back to %d, epoch %d", p, l.End, l.Epoch)
+		s.record("roll %d back to %d, epoch %d", p, l.End, l.Epoch)
 	case n < 50 && s.noLossPending(p):
 		l.Expire(l.Start + s.random.Int64N(l.HighWatermark()-l.Start+1))
-		s.tell("expire %d to %d", p, l.Start)
+		s.record("expire %d to %d", p, l.Start)
 	case n < 72 && s.noLossPending(p):
 		for range 1 + s.random.IntN(3) {
 			l.Compact(s.random)
 		}
-		s.tell("compact %d", p)
-	case n < 72:
+		s.record("compact %d", p)
+	case n < 72: // A loss is pending, so the source must not expire or compact anything.
 	case n < 78:
-		if s.cluster.Delete("t"); s.random.IntN(3) > 0 {
+		s.cluster.Delete("t")
+		if s.random.IntN(3) > 0 {
 			s.createTopic()
 		}
 		if s.cluster.Version.Fetch <= lastFetchByName {
 			s.wait(time.Hour)
 		}
-		s.tell("delete or re-create the topic")
+		s.record("delete or re-create the topic")
 	case n < 84:
 		s.cluster.Lagging[broker] = !s.cluster.Lagging[broker]
-		s.tell("broker %d lags: %t", broker, s.cluster.Lagging[broker])
+		s.record("broker %d lags: %t", broker, s.cluster.Lagging[broker])
 	case n < 90:
 		s.cluster.EvictSessions()
 	case n < 94:
@@ -252,7 +280,9 @@ func (s *simulation) noLossPending(partition int32) bool {
 	s.observe()
 	for _, log := range s.store.Logs() {
 		if log.Current() && log.Partition == partition {
-			if held := s.read(log); len(held) > 0 && held[len(held)-1].Lost || s.archiveEndsInLoss(log) {
+			held := s.read(log)
+			endsInLoss := len(held) > 0 && held[len(held)-1].Lost
+			if endsInLoss || s.archiveEndsInLoss(log) {
 				return false
 			}
 		}
@@ -260,6 +290,7 @@ func (s *simulation) noLossPending(partition int32) bool {
 	return s.store.Err() == nil
 }
 
+// heal ends the lag of brokers and of high watermarks.
 func (s *simulation) heal() {
 	clear(s.cluster.Lagging)
 	if t := s.cluster.Topics["t"]; t != nil {
@@ -279,18 +310,19 @@ func (s *simulation) prune() {
 		return
 	}
 	log := logs[s.random.IntN(len(logs))]
-	removal := logstore.Removal{Log: log, Before: log.LogStart + s.random.Int64N(log.LogEnd-log.LogStart+1), Reason: replica.ReasonRequested}
+	before := log.LogStart + s.random.Int64N(log.LogEnd-log.LogStart+1)
+	removal := logstore.Removal{Log: log, Before: before, Reason: replica.ReasonRequested}
 	if !log.Current() && s.random.IntN(2) == 0 {
 		removal = logstore.PlanWhole(log)
 	}
-	s.tell("prune %s before %d", log.Identity, removal.Before)
+	s.record("prune %s before %d", log.Identity, removal.Before)
 	for _, b := range s.read(log) {
 		if b.Spec.Last < removal.Before {
 			delete(s.announced, b.Origin)
 		}
 	}
 	if removal.Whole {
-		s.doomed = append(s.doomed, log.ID)
+		s.removed = append(s.removed, log.ID)
 	}
 	err := s.store.Prune(context.Background(), []logstore.Removal{removal})
 	if err == nil {
@@ -305,29 +337,36 @@ func (s *simulation) prune() {
 type faultyDisk struct {
 	memory *vfs.MemFS
 
-	mu        sync.Mutex
-	countdown int // Negative when not armed.
-	powerLoss bool
-	seed      uint64
-	struck    bool
-	survivor  *vfs.MemFS
-	ingested  bool
+	mu             sync.Mutex
+	countdown      int // The writes that succeed before the fault. Negative when no fault is armed.
+	powerLoss      bool
+	seed           uint64
+	failed         bool
+	afterPowerLoss *vfs.MemFS
+	ingested       bool // A table has been linked into the database.
 
-	aimed, waiting bool // The countdown starts when a table is linked into the database, and none has been yet.
+	aimedAtTable    bool // The countdown starts only when a table is linked into the database.
+	waitingForTable bool // That has yet to happen.
 }
 
+// arm makes a write fail after so many more have succeeded. The seed decides what a power loss keeps.
 func (d *faultyDisk) arm(writes int, powerLoss bool, seed uint64) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if !d.struck {
-		d.countdown, d.powerLoss, d.seed, d.aimed, d.waiting = writes, powerLoss, seed, false, false
+	if !d.failed {
+		d.countdown = writes
+		d.powerLoss = powerLoss
+		d.seed = seed
+		d.aimedAtTable = false
+		d.waitingForTable = false
 	}
 }
 
 func (d *faultyDisk) awaitTable() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.aimed, d.waiting = !d.struck, !d.struck
+	d.aimedAtTable = !d.failed
+	d.waitingForTable = !d.failed
 }
 
 func (d *faultyDisk) disarm() { d.arm(-1, false, 0) }
@@ -339,26 +378,31 @@ func (d *faultyDisk) inject(op errorfs.Op) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.ingested = d.ingested || op.Kind == errorfs.OpLink
-	if d.survivor != nil {
+	if d.afterPowerLoss != nil {
 		return errorfs.ErrInjected
 	}
-	if d.waiting = d.waiting && op.Kind != errorfs.OpLink; d.waiting {
+
+	d.waitingForTable = d.waitingForTable && op.Kind != errorfs.OpLink
+	if d.waitingForTable {
 		return nil
 	}
-	if d.countdown--; d.countdown != -1 {
+	d.countdown--
+	if d.countdown != -1 {
 		return nil
 	}
-	if d.struck = true; d.powerLoss {
+
+	d.failed = true
+	if d.powerLoss {
 		random := rand.New(rand.NewPCG(d.seed, 0))
-		d.survivor = d.memory.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 50 * random.IntN(3), RNG: random})
+		d.afterPowerLoss = d.memory.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 50 * random.IntN(3), RNG: random})
 	}
 	return errorfs.ErrInjected
 }
 
-func (d *faultyDisk) hasStruck() bool {
+func (d *faultyDisk) hasFailed() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.struck
+	return d.failed
 }
 
 func (s *simulation) mount(memory *vfs.MemFS) {
@@ -366,59 +410,64 @@ func (s *simulation) mount(memory *vfs.MemFS) {
 	s.files = errorfs.Wrap(memory, errorfs.InjectorFunc(s.disk.inject))
 }
 
-// recover restarts the mirror if its disk has failed.
-func (s *simulation) recover() {
-	if s.disk.hasStruck() {
+// restartIfDiskFailed restarts the mirror if its disk has failed.
+func (s *simulation) restartIfDiskFailed() {
+	if s.disk.hasFailed() {
 		s.shutDown()
 		s.boot()
-	} else if err := s.store.Err(); err != nil && !s.disk.hasStruck() {
+	} else if err := s.store.Err(); err != nil && !s.disk.hasFailed() {
 		s.tb.Fatalf("the store failed by itself: %v", err)
 	}
 }
 
 func (s *simulation) shutDown() {
 	closing := s.store
-	if err := s.stop(); err != nil && !s.disk.hasStruck() {
+	if err := s.stop(); err != nil && !s.disk.hasFailed() {
 		s.tb.Fatal(err)
 	}
-	// Whatever the store calls durable to its last breath must survive.
+	// Whatever the store called durable, up to the moment that it closed, must survive.
 	for _, log := range closing.Logs() {
-		if !slices.Contains(s.doomed, log.ID) {
-			s.promised = append(s.promised, log)
+		if !slices.Contains(s.removed, log.ID) {
+			s.durableAtShutdown = append(s.durableAtShutdown, log)
 		}
 	}
 }
 
+// boot starts the mirror, again and again if the disk fails while the store recovers.
 func (s *simulation) boot() {
 	for {
-		if s.disk.hasStruck() {
+		if s.disk.hasFailed() {
 			s.replaceDisk()
 		}
 		err := s.start()
 		if err == nil {
 			break
 		}
-		if !s.disk.hasStruck() {
+		if !s.disk.hasFailed() {
 			s.tb.Fatalf("the store does not open: %v", err)
 		}
 	}
 	s.audit()
 }
 
+// replaceDisk mounts what the failed disk holds, as a restart of the machine would.
 func (s *simulation) replaceDisk() {
-	d, what := s.disk, "write error"
+	d := s.disk
+	what := "write error"
 	d.mu.Lock()
 	memory := d.memory
-	if d.survivor != nil {
-		memory, what = d.survivor, "power loss"
+	if d.afterPowerLoss != nil {
+		memory = d.afterPowerLoss
+		what = "power loss"
 	}
-	if d.aimed {
+	if d.aimedAtTable {
 		s.reached["fault after a table was linked"]++
 	}
 	d.mu.Unlock()
-	s.tell("%s", what)
+	s.record("%s", what)
 	s.reached[what]++
-	if s.mount(memory); s.random.IntN(4) == 0 {
+	s.mount(memory)
+	if s.random.IntN(4) == 0 {
 		s.disk.arm(s.random.IntN(60), s.random.IntN(2) == 0, s.random.Uint64()) // Strike during recovery too.
 	}
 }

@@ -12,59 +12,76 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/kafka/meta"
 	"replicate.example/replicate/internal/replica"
 )
 
+// This file saves each topic's partition count, replication factor and configuration. A restore creates the
+// topic from them, and retention needs to know whether the topic is compacted.
+
 const (
-	configsMaxAge          = time.Minute
-	defaultDeleteRetention = 24 * time.Hour // Kafka's, for a topic whose own cannot be read.
+	// configsMaxAge is how often the configurations of known topics are read again.
+	configsMaxAge = time.Minute
+
+	// defaultDeleteRetention is Kafka's delete.retention.ms, for a topic whose own cannot be read.
+	defaultDeleteRetention = 24 * time.Hour
+
+	// maxDeleteRetentionMillis, over a century, keeps a huge setting from overflowing a time.Duration.
+	maxDeleteRetentionMillis = 1 << 42
 )
 
-// describe saves the topics' shape and configuration when they are new or have changed.
-func (m *Manager) describe(ctx context.Context, topics []kmsg.MetadataResponseTopic) error {
+// saveTopics writes to the store the descriptions of the topics that are new or have changed.
+func (m *Manager) saveTopics(ctx context.Context, topics []kmsg.MetadataResponseTopic) error {
 	d := &m.discovery
-	due := m.now().Sub(d.configsAt) >= configsMaxAge
-	if due {
-		d.configsAt = m.now()
+	configsAreOld := m.now().Sub(d.configsReadAt) >= configsMaxAge
+	if configsAreOld {
+		d.configsReadAt = m.now()
 	}
-	current := map[string]*replica.Topic{}
-	request := kmsg.NewPtrDescribeConfigsRequest()
+
+	latest := map[string]*replica.Topic{}
+	var needConfigs []string
 	for _, topic := range topics {
 		name := *topic.Topic
-		t, known := d.topics[name]
+		description := d.topics[name]
 		if topic.ErrorCode != 0 || len(topic.Partitions) == 0 {
-			d.topics[name] = t
+			d.topics[name] = description // Even an empty entry records that the topic has been selected.
 			continue
 		}
-		if known = known && t.Name != "" && t.ID == topic.TopicID; !known {
+
+		isKnown := description.Name != "" && description.ID == topic.TopicID
+		if !isKnown {
 			var err error
-			if t, err = m.storedTopic(name, topic.TopicID); err != nil {
+			description, err = m.storedTopic(name, topic.TopicID)
+			if err != nil {
 				return err
 			}
-			d.topics[name] = t
+			d.topics[name] = description
 		}
-		t.Partitions, t.ReplicationFactor = int32(len(topic.Partitions)), replicationFactor(topic)
-		if current[name] = &t; due || !known {
-			resource := kmsg.NewDescribeConfigsRequestResource()
-			resource.ResourceType, resource.ResourceName = kmsg.ConfigResourceTypeTopic, name
-			request.Resources = append(request.Resources, resource)
+
+		description.Partitions = int32(len(topic.Partitions))
+		description.ReplicationFactor = replicationFactor(topic)
+		latest[name] = &description
+		if configsAreOld || !isKnown {
+			needConfigs = append(needConfigs, name)
 		}
 	}
-	if len(request.Resources) > 0 {
-		m.readConfigs(ctx, request, current)
+	if len(needConfigs) > 0 {
+		m.readConfigs(ctx, needConfigs, latest)
 	}
-	for name, t := range current {
-		if !reflect.DeepEqual(*t, d.topics[name]) {
-			if err := m.store.SetTopic(*t); err != nil {
-				return err
-			}
-			d.topics[name] = *t
+
+	for name, description := range latest {
+		if reflect.DeepEqual(*description, d.topics[name]) {
+			continue
 		}
+		if err := m.store.SetTopic(*description); err != nil {
+			return err
+		}
+		d.topics[name] = *description
 	}
 	return nil
 }
 
-// replicationFactor is the least over the partitions, because one that is being moved has more replicas.
+// replicationFactor is the least over the partitions, because a partition that is being moved has more replicas.
 func replicationFactor(topic kmsg.MetadataResponseTopic) int16 {
 	least := len(topic.Partitions[0].Replicas)
 	for _, p := range topic.Partitions {
@@ -82,44 +99,65 @@ func (m *Manager) storedTopic(name string, id checkpoint.TopicID) (replica.Topic
 	return view.Topic(checkpoint.Identity{Topic: name, TopicID: id})
 }
 
-// readConfigs fills in what it can. Mirroring does not depend on it, so a failure keeps what was known.
-func (m *Manager) readConfigs(ctx context.Context, request *kmsg.DescribeConfigsRequest, topics map[string]*replica.Topic) {
-	ctx, cancel := context.WithTimeout(ctx, 2*m.discovery.patience)
+// readConfigs fills in the configurations of the named topics. Mirroring does not depend on them, so a
+// failure keeps what was known before.
+func (m *Manager) readConfigs(ctx context.Context, names []string, topics map[string]*replica.Topic) {
+	request := kmsg.NewPtrDescribeConfigsRequest()
+	for _, name := range names {
+		resource := kmsg.NewDescribeConfigsRequestResource()
+		resource.ResourceType = kmsg.ConfigResourceTypeTopic
+		resource.ResourceName = name
+		request.Resources = append(request.Resources, resource)
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, 2*m.discovery.requestTimeout)
 	defer cancel()
 	response, err := request.RequestWith(ctx, m.source)
 	if err != nil {
 		m.config.Logger.Debug("cannot read topic configurations", "error", err)
 		return
 	}
+
 	for _, resource := range response.Resources {
-		t, err := topics[resource.ResourceName], kerr.ErrorForCode(resource.ErrorCode)
+		err := kerr.ErrorForCode(resource.ErrorCode)
 		if errors.Is(err, kerr.TopicAuthorizationFailed) {
-			m.warnOnce("topic configurations are not saved", "missing_acl", "DescribeConfigs",
-				"it is needed on topic "+strconv.Quote(resource.ResourceName)+", and perhaps others; records are mirrored all the same")
+			why := "it is needed on topic " + strconv.Quote(resource.ResourceName) +
+				", and perhaps others; records are mirrored all the same"
+			m.warnOnce("topic configurations are not saved", "missing_acl", "DescribeConfigs", "why", why)
 		}
-		if t == nil || err != nil {
-			continue
-		}
-		t.Config = map[string]string{}
-		for _, c := range resource.Configs {
-			switch value := text(c.Value); c.Name {
-			case "cleanup.policy":
-				t.CleanupPolicy = cmp.Or(value, "none")
-			case "delete.retention.ms":
-				ms, _ := strconv.ParseInt(value, 10, 64)
-				t.DeleteRetention = time.Duration(min(ms, 1<<42)) * time.Millisecond
-			}
-			ownSetting := c.Source == kmsg.ConfigSourceDynamicTopicConfig || response.Version == 0 && !c.IsDefault
-			if ownSetting && !c.IsSensitive && c.Value != nil {
-				t.Config[c.Name] = *c.Value
-			}
+		if topic := topics[resource.ResourceName]; topic != nil && err == nil {
+			applyConfigs(topic, resource.Configs, response.Version)
 		}
 	}
 }
 
-func deleteRetention(t replica.Topic) time.Duration {
-	if t.CleanupPolicy == "" {
+// applyConfigs copies a topic's part of a DescribeConfigs response of the given version.
+func applyConfigs(topic *replica.Topic, configs []kmsg.DescribeConfigsResponseResourceConfig, version int16) {
+	topic.Config = map[string]string{}
+	for _, config := range configs {
+		value := meta.Text(config.Value)
+
+		// These two are kept even where the topic inherits them from the broker.
+		switch config.Name {
+		case "cleanup.policy":
+			topic.CleanupPolicy = cmp.Or(value, "none") // An empty CleanupPolicy means that it is unknown.
+		case "delete.retention.ms":
+			millis, _ := strconv.ParseInt(value, 10, 64)
+			topic.DeleteRetention = time.Duration(min(millis, maxDeleteRetentionMillis)) * time.Millisecond
+		}
+
+		// Version 0 does not give a setting's source (KIP-226), only whether the setting is the default.
+		setOnTopic := config.Source == kmsg.ConfigSourceDynamicTopicConfig || version == 0 && !config.IsDefault
+		if setOnTopic && !config.IsSensitive && config.Value != nil {
+			topic.Config[config.Name] = value
+		}
+	}
+}
+
+// deleteRetention returns how long the source keeps the topic's tombstones.
+func deleteRetention(topic replica.Topic) time.Duration {
+	if configUnknown := topic.CleanupPolicy == ""; configUnknown {
 		return defaultDeleteRetention
 	}
-	return t.DeleteRetention
+	return topic.DeleteRetention
 }

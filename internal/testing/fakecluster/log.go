@@ -52,6 +52,11 @@ type Log struct {
 	cleanedTo     int64
 }
 
+// Reset empties the log and its epoch cache, and keeps its leader and that leader's epoch.
+func (l *Log) Reset() {
+	*l = Log{cluster: l.cluster, Leader: l.Leader, Epoch: l.Epoch, cleanedTo: l.cleanedTo}
+}
+
 // HighWatermark is the end of what consumers get.
 func (l *Log) HighWatermark() int64 { return max(l.Start, l.End-l.Uncommitted) }
 
