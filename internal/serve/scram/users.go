@@ -1,0 +1,88 @@
+package scram
+
+import (
+	"crypto/pbkdf2"
+	"crypto/rand"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"strings"
+)
+
+// Users holds what is needed to check passwords, and not the passwords themselves. It is safe for concurrent use.
+type Users struct {
+	// Every salt derives from saltSecret and the user's name. An unknown name therefore gets the same salt each
+	// time, as a known one does, and a client cannot tell from the salt whether a user exists.
+	saltSecret  []byte
+	credentials map[credentialKey]credential
+}
+
+type credentialKey struct {
+	user      string
+	mechanism string
+}
+
+// credential is the RFC's StoredKey and ServerKey for one user and mechanism.
+type credential struct {
+	storedKey []byte
+	serverKey []byte
+}
+
+// LoadUsers reads a file with one NAME=PASSWORD on each line. Blank lines, lines that start with #, and spaces
+// round the name and the password are ignored.
+//
+// An error names a bad line by its number and never quotes the line, which may hold a password.
+func LoadUsers(path string) (*Users, error) {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+
+	users := &Users{saltSecret: []byte(rand.Text()), credentials: map[credentialKey]credential{}}
+	seen := map[string]bool{}
+	for i, line := range strings.Split(string(content), "\n") {
+		lineNumber := i + 1
+		line = strings.TrimSpace(line)
+		if line == "" || strings.HasPrefix(line, "#") {
+			continue
+		}
+
+		name, password, _ := strings.Cut(line, "=")
+		name = strings.TrimSpace(name)
+		password = strings.TrimSpace(password)
+		if name == "" || password == "" {
+			return nil, fmt.Errorf("line %d of %s is not NAME=PASSWORD", lineNumber, path)
+		}
+		if seen[name] {
+			return nil, fmt.Errorf("line %d of %s repeats a name", lineNumber, path)
+		}
+		seen[name] = true
+
+		if err := users.add(name, password); err != nil {
+			return nil, err
+		}
+	}
+
+	if len(seen) == 0 {
+		return nil, fmt.Errorf("%s has no NAME=PASSWORD line", path)
+	}
+	return users, nil
+}
+
+// add derives a user's credential for every mechanism, as in section 3 of the RFC.
+func (u *Users) add(name, password string) error {
+	for mechanismName, m := range mechanisms {
+		saltedPassword, err := pbkdf2.Key(m, password, u.salt(name), iterations, m.hashBytes())
+		if err != nil {
+			return err
+		}
+		clientKey := m.hmac(saltedPassword, "Client Key")
+		u.credentials[credentialKey{user: name, mechanism: mechanismName}] = credential{
+			storedKey: m.hash(clientKey),
+			serverKey: m.hmac(saltedPassword, "Server Key"),
+		}
+	}
+	return nil
+}
+
+func (u *Users) salt(name string) []byte { return mechanism(sha256.New).hmac(u.saltSecret, name) }
