@@ -17,83 +17,137 @@ import (
 	"replicate.example/replicate/internal/serve"
 )
 
-// listenerFlags are shared by serve and mirror --serve.
-func listenerFlags() []cli.Flag {
-	return []cli.Flag{
-		&cli.StringFlag{Name: "advertise", Usage: "tell clients that the served broker is at `HOST:PORT`", DefaultText: "the address that they came to"},
-		&cli.StringFlag{Name: "tls-cert", Usage: "serve over TLS with the PEM certificate chain in `FILE`", TakesFile: true},
-		&cli.StringFlag{Name: "tls-key", Usage: "the PEM `FILE` with the key of --tls-cert", TakesFile: true},
-		&cli.StringFlag{Name: "tls-client-ca", Usage: "serve only clients with a certificate from an authority in this PEM `FILE`", TakesFile: true},
-		&cli.StringFlag{Name: "scram-users", Usage: "serve only clients that sign in by SCRAM as a NAME=PASSWORD line of `FILE`", TakesFile: true},
-		switchFlag("insecure", "serve beyond loopback without both TLS and authentication"),
-		&cli.StringFlag{Name: "max-connections", Value: strconv.Itoa(serve.DefaultMaxConnections), Usage: "serve at most `N` connections at once"},
-		&cli.StringFlag{Name: "idle-timeout", Value: "10m", Usage: "close a served connection that is silent for this `DURATION`"},
-	}
-}
-
-func parseListener(c *cli.Context, addressFlag string) (_ *serve.Config, err error) {
-	options := serve.Options{
-		Listen: c.String(addressFlag), Advertise: c.String("advertise"), Insecure: c.Bool("insecure"), SCRAMUsers: c.String("scram-users"),
-		TLSCert: c.String("tls-cert"), TLSKey: c.String("tls-key"), TLSClientCA: c.String("tls-client-ca"),
-	}
-	if err := refuseEmpty(c, "tls-cert", "tls-key", "tls-client-ca", "scram-users"); err != nil {
-		return nil, err
-	}
-	if options.MaxConnections, err = strconv.Atoi(c.String("max-connections")); err != nil || options.MaxConnections < 1 {
-		return nil, usage(fmt.Errorf("--max-connections %q is not a number from 1 up", c.String("max-connections")))
-	}
-	if options.IdleTimeout, err = parseDuration(c, "idle-timeout"); err != nil {
-		return nil, err
-	} else if options.IdleTimeout == 0 {
-		return nil, usage(errors.New("--idle-timeout must be more than 0"))
-	}
-	config, err := serve.Load(options)
-	return config, usageIfMistyped(err)
-}
-
 func serveCommand() *cli.Command {
-	flags := storeFlags("the newest", slices.Concat(rangeFlags(), []cli.Flag{
+	ownFlags := []cli.Flag{
 		setAsideFlag(),
 		&cli.StringFlag{Name: "listen", Value: "127.0.0.1:9092", Usage: "listen on `HOST:PORT`"},
-	}, listenerFlags())...)
+	}
+	flags := storeFlags("the newest", slices.Concat(rangeFlags(), ownFlags, listenerFlags())...)
+
+	// The command prints no result, so it does not take the --json of the other commands that read a store.
+	flags = slices.DeleteFunc(flags, func(flag cli.Flag) bool { return flag.Names()[0] == "json" })
+
 	return &cli.Command{
 		Name:  "serve",
 		Usage: "show the store as a read-only Kafka broker",
 		Description: "replicate serve --listen 127.0.0.1:9092\n" +
 			"replicate serve -t orders --until 2026-01-31T09:00:00Z",
-		Flags:  slices.DeleteFunc(flags, func(f cli.Flag) bool { return f.Names()[0] == "json" }), // It has no result to print.
+		Flags:  flags,
 		Action: serveStore,
 	}
 }
 
-func serveStore(c *cli.Context) (err error) {
-	var selected serve.Selection
-	if selected.Range, err = parseRange(c); err != nil {
+// serveStore serves the store as it is at this moment, until the process is told to stop.
+func serveStore(c *cli.Context) error {
+	offsets, err := parseRange(c)
+	if err != nil {
 		return err
 	}
-	selected.GroupsAt = selected.Range.Until()
 	config, err := parseListener(c, "listen")
 	if err != nil {
 		return err
 	}
-	return withLogs(c, selection.Filter.Newest, func(view logread.Reader, logs []replica.Log) error {
+
+	return withLogs(c, selection.Filter.Newest, func(reader logread.Reader, logs []replica.Log) error {
 		logger := consoleOf(c).Logger
-		selected.Logs = logs
-		source, err := serve.Fixed(view, selected, logger)
+		selected := serve.Selection{Logs: logs, Range: offsets, GroupsAt: offsets.Until()}
+		source, err := serve.NewFixedSource(reader, selected, logger)
 		if err != nil {
 			return err
 		}
-		if view.Live() {
-			logger.Warn("a mirror is writing to this store, and what it adds from now on is not served; mirror --serve follows it")
+		if reader.Live() {
+			logger.Warn("a mirror is writing to this store, and the records that it adds from now on are not served",
+				"advice", "To serve new records too, run that mirror with --serve HOST:PORT.")
 		}
+
 		server, err := serve.Start(config, source, logger)
 		if err != nil {
 			return err
 		}
+		defer server.Close()
+
 		<-c.Done()
-		server.Close()
 		return nil
 	})
+}
+
+// listenerFlags are shared by serve and mirror --serve. Each of those has its own flag for the address.
+func listenerFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringFlag{
+			Name:        "advertise",
+			Usage:       "tell clients that the served broker is at `HOST:PORT`",
+			DefaultText: "the address that they came to",
+		},
+		&cli.StringFlag{
+			Name:      "tls-cert",
+			Usage:     "serve over TLS with the PEM certificate chain in `FILE`",
+			TakesFile: true,
+		},
+		&cli.StringFlag{
+			Name:      "tls-key",
+			Usage:     "the PEM `FILE` with the key of --tls-cert",
+			TakesFile: true,
+		},
+		&cli.StringFlag{
+			Name:      "tls-client-ca",
+			Usage:     "serve only clients with a certificate from an authority in this PEM `FILE`",
+			TakesFile: true,
+		},
+		&cli.StringFlag{
+			Name:      "scram-users",
+			Usage:     "serve only clients that sign in by SCRAM as a NAME=PASSWORD line of `FILE`",
+			TakesFile: true,
+		},
+		switchFlag("insecure", "serve beyond loopback without both TLS and authentication"),
+		&cli.StringFlag{
+			Name:  "max-connections",
+			Value: strconv.Itoa(serve.DefaultMaxConnections),
+			Usage: "serve at most `N` connections at once",
+		},
+		&cli.StringFlag{
+			Name:  "idle-timeout",
+			Value: "10m",
+			Usage: "close a served connection that is silent for this `DURATION`",
+		},
+	}
+}
+
+// parseListener reads listenerFlags, and the address from the flag named addressFlag.
+func parseListener(c *cli.Context, addressFlag string) (*serve.Config, error) {
+	// An unset variable in a script must not switch TLS or authentication off.
+	if err := refuseEmpty(c, "tls-cert", "tls-key", "tls-client-ca", "scram-users"); err != nil {
+		return nil, err
+	}
+
+	maxConnections, err := strconv.Atoi(c.String("max-connections"))
+	if err != nil || maxConnections < 1 {
+		return nil, usage(fmt.Errorf("--max-connections %q is not a number from 1 up", c.String("max-connections")))
+	}
+
+	idleTimeout, err := parseDuration(c, "idle-timeout")
+	if err != nil {
+		return nil, err
+	}
+	if idleTimeout == 0 {
+		return nil, usage(errors.New("--idle-timeout must be more than 0, such as 10m"))
+	}
+
+	config, err := serve.Load(serve.Options{
+		Listen:         c.String(addressFlag),
+		Advertise:      c.String("advertise"),
+		TLSCert:        c.String("tls-cert"),
+		TLSKey:         c.String("tls-key"),
+		TLSClientCA:    c.String("tls-client-ca"),
+		SCRAMUsers:     c.String("scram-users"),
+		Insecure:       c.Bool("insecure"),
+		MaxConnections: maxConnections,
+		IdleTimeout:    idleTimeout,
+	})
+	if err != nil {
+		return nil, usageIfMistyped(err)
+	}
+	return config, nil
 }
 
 func serveCompanion() companion {

@@ -5,47 +5,64 @@ import (
 	"sync"
 )
 
-// buffers holds *[]byte by the power of two that is their size, so that a small reply to a slow client
-// never pins a large buffer.
-var buffers [bits.UintSize]sync.Pool
+// bufferPools[n] holds buffers, as *[]byte, whose capacity is 2 to the power of n. With a single pool, a small
+// response to a slow client could pin a large buffer for as long as the client takes.
+var bufferPools [bits.UintSize]sync.Pool
 
-// borrow returns an empty buffer with room for size bytes, which must be more than 0.
-func borrow(size int) *[]byte {
-	class := bits.Len(uint(size - 1))
-	if buffer, ok := buffers[class].Get().(*[]byte); ok {
+// sizeClass returns the index of the pool with the smallest buffers that can hold a size, which must be above 0.
+func sizeClass(size int) int { return bits.Len(uint(size - 1)) }
+
+// borrowBuffer returns an empty buffer with room for at least size bytes. The size must be above 0.
+func borrowBuffer(size int) *[]byte {
+	class := sizeClass(size)
+	if buffer, ok := bufferPools[class].Get().(*[]byte); ok {
 		return buffer
 	}
 	return new(make([]byte, 0, 1<<class))
 }
 
-func giveBack(buffer *[]byte) {
+func returnBuffer(buffer *[]byte) {
 	*buffer = (*buffer)[:0]
-	buffers[bits.Len(uint(cap(*buffer)-1))].Put(buffer)
+	bufferPools[sizeClass(cap(*buffer))].Put(buffer)
 }
 
-// accumulator gathers bytes in borrowed buffers.
-type accumulator struct{ buffer *[]byte }
+// Every growth of a recordBuffer is a copy, so the buffer grows in long steps while it is small. Beyond
+// fastGrowthLimitBytes it only doubles, by moving to the next pool.
+const (
+	fastGrowthFactor     = 4
+	fastGrowthLimitBytes = 1 << 20
+)
 
-func (a *accumulator) bytes() []byte {
-	if a.buffer == nil {
-		return []byte{} // librdkafka takes null records for a malformed reply.
+// recordBuffer gathers one partition's batches in a borrowed buffer. The zero value is empty.
+type recordBuffer struct {
+	borrowed *[]byte
+}
+
+// bytes returns the batches, which stay valid until the next add or release. The result is never nil, because
+// librdkafka takes null records for a malformed response.
+func (b *recordBuffer) bytes() []byte {
+	if b.borrowed == nil {
+		return []byte{}
 	}
-	return *a.buffer
+	return *b.borrowed
 }
 
-func (a *accumulator) add(data []byte) {
-	if held := a.bytes(); len(held)+len(data) > cap(held) {
-		larger := borrow(max(len(held)+len(data), min(4*len(held), 1<<20))) // Long steps, since each is a copy.
+func (b *recordBuffer) add(data []byte) {
+	held := b.bytes()
+	needed := len(held) + len(data)
+	if needed > cap(held) {
+		longStep := min(fastGrowthFactor*len(held), fastGrowthLimitBytes)
+		larger := borrowBuffer(max(needed, longStep))
 		*larger = append(*larger, held...)
-		a.release()
-		a.buffer = larger
+		b.release()
+		b.borrowed = larger
 	}
-	*a.buffer = append(*a.buffer, data...)
+	*b.borrowed = append(*b.borrowed, data...)
 }
 
-func (a *accumulator) release() {
-	if a.buffer != nil {
-		giveBack(a.buffer)
-		a.buffer = nil
+func (b *recordBuffer) release() {
+	if b.borrowed != nil {
+		returnBuffer(b.borrowed)
+		b.borrowed = nil
 	}
 }

@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
-	"fmt"
 	"net"
 	"os"
 	"strconv"
 	"strings"
 	"time"
+
+	"replicate.example/replicate/internal/serve/coordinator"
+	"replicate.example/replicate/internal/serve/scram"
 )
 
 // The defaults of Options.
@@ -19,115 +20,189 @@ const (
 	DefaultIdleTimeout    = 10 * time.Minute
 )
 
-// Options are the flags that say where to listen and whom to let in.
+// maxHostBytes is the length of the longest name that DNS allows.
+const maxHostBytes = 255
+
+// Options say where to listen and which clients to let in.
 type Options struct {
-	Listen    string // HOST:PORT. An empty host is loopback.
-	Advertise string // HOST or HOST:PORT. By default, the address that each client came to.
+	Listen    string // HOST:PORT. An empty host means loopback, and not every interface.
+	Advertise string // HOST or HOST:PORT. By default, each client is told the address that it connected to.
 
-	// The names of PEM files, and of a file of NAME=PASSWORD lines.
-	TLSCert, TLSKey, TLSClientCA, SCRAMUsers string
-	Insecure                                 bool
+	TLSCert     string // The path of a PEM certificate chain.
+	TLSKey      string // The path of that certificate's unencrypted PEM key.
+	TLSClientCA string // The path of PEM certificates. If it is set, clients need a certificate from one of them.
+	SCRAMUsers  string // The path of a file of NAME=PASSWORD lines. If it is set, clients must authenticate.
 
-	MaxConnections int
-	IdleTimeout    time.Duration
+	// Insecure allows an address beyond loopback without both TLS and authentication.
+	Insecure bool
+
+	MaxConnections int           // 0 means DefaultMaxConnections.
+	IdleTimeout    time.Duration // 0 means DefaultIdleTimeout.
 }
 
-// Config is Options once they have been checked and their files read.
+// Config is Options once they have been checked and their files read. Loading is a step of its own so that a mirror
+// can refuse a mistake before opening its store.
 type Config struct {
-	address        *net.TCPAddr
-	host           string // To advertise. These two are zero where the connection is to tell.
-	port           int32
-	tls            *tls.Config
-	users          *users
-	maxConnections int
-	idleTimeout    time.Duration
+	listenAddress *net.TCPAddr
+	advertised    endpoint     // An empty host or a port of 0 is taken from each connection's local address.
+	tls           *tls.Config  // Nil for plaintext.
+	users         *scram.Users // Nil if clients need no password.
+
+	maxConnections   int
+	idleTimeout      time.Duration
+	groupMemoryBytes int
 }
 
-// Load checks the options. It refuses to expose a store to the network unless asked to.
-func Load(o Options) (c *Config, err error) {
-	c = &Config{maxConnections: cmp.Or(o.MaxConnections, DefaultMaxConnections), idleTimeout: cmp.Or(o.IdleTimeout, DefaultIdleTimeout)}
-	host, port, err := net.SplitHostPort(o.Listen)
-	if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil {
-		return nil, fmt.Errorf("cannot listen on %q: give HOST:PORT, such as 127.0.0.1:9092", o.Listen)
+// endpoint is the broker's address as Metadata and FindCoordinator give it.
+type endpoint struct {
+	host string
+	port int32
+}
+
+// Load checks the options and reads their files. It refuses to expose a backup to the network unless asked to.
+func Load(options Options) (*Config, error) {
+	config := &Config{
+		maxConnections:   cmp.Or(options.MaxConnections, DefaultMaxConnections),
+		idleTimeout:      cmp.Or(options.IdleTimeout, DefaultIdleTimeout),
+		groupMemoryBytes: coordinator.DefaultMemoryLimit,
 	}
-	if c.address, err = net.ResolveTCPAddr("tcp", net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port)); err != nil {
-		return nil, fmt.Errorf("cannot listen on %q: %w", o.Listen, err)
-	}
-	if net.ParseIP(host) == nil {
-		c.host = host // A certificate is more likely to hold the name than its address.
-	}
-	if o.Advertise != "" {
-		if c.host, c.port, err = parseAdvertised(o.Advertise); err != nil {
-			return nil, err
-		}
-	}
-	if c.tls, err = loadTLS(o); err != nil {
+
+	listenHost, address, err := resolveListenAddress(options.Listen)
+	if err != nil {
 		return nil, err
 	}
-	if o.SCRAMUsers != "" {
-		if c.users, err = loadUsers(o.SCRAMUsers); err != nil {
-			return nil, fmt.Errorf("--scram-users: %w", err)
+	config.listenAddress = address
+
+	config.advertised, err = advertisedEndpoint(options.Advertise, listenHost)
+	if err != nil {
+		return nil, err
+	}
+
+	config.tls, err = loadTLS(options)
+	if err != nil {
+		return nil, err
+	}
+
+	if options.SCRAMUsers != "" {
+		config.users, err = scram.LoadUsers(options.SCRAMUsers)
+		if err != nil {
+			return nil, optionErrorf(BadSCRAMUsers, "cannot load the SCRAM users: %w", err)
 		}
 	}
-	if c.exposed() && !o.Insecure {
-		return nil, fmt.Errorf("%s is not a loopback address, so others could read the store\n"+
-			"Give --tls-cert and --tls-key with --scram-users or --tls-client-ca, or else --insecure", o.Listen)
-	}
-	return c, nil
-}
 
-func parseAdvertised(address string) (host string, port int32, err error) {
-	host, portText, err := net.SplitHostPort(address)
-	var n uint64
-	if err != nil {
-		host = strings.Trim(address, "[]")
-	} else if n, err = strconv.ParseUint(portText, 10, 16); err != nil || n == 0 {
-		host = ""
-	}
-	const longestName = 255
-	if ip := net.ParseIP(host); host == "" || len(host) > longestName || ip.IsUnspecified() || ip == nil && strings.ContainsAny(host, ":/, ") {
-		return "", 0, fmt.Errorf("--advertise %q is not a HOST or HOST:PORT that clients can connect to", address)
-	}
-	return host, int32(n), nil
-}
-
-func loadTLS(o Options) (*tls.Config, error) {
-	if o.TLSCert+o.TLSKey+o.TLSClientCA == "" {
-		return nil, nil
-	}
-	if o.TLSCert == "" || o.TLSKey == "" {
-		return nil, errors.New("TLS needs both --tls-cert and --tls-key")
-	}
-	certificate, err := tls.LoadX509KeyPair(o.TLSCert, o.TLSKey)
-	if err != nil {
-		return nil, fmt.Errorf("--tls-cert and --tls-key must name a PEM certificate and its unencrypted key: %w", err)
-	}
-	config := &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
-	if o.TLSClientCA == "" {
-		return config, nil
-	}
-	authorities, err := os.ReadFile(o.TLSClientCA)
-	if err != nil {
-		return nil, fmt.Errorf("--tls-client-ca: %w", err)
-	}
-	config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, x509.NewCertPool()
-	if !config.ClientCAs.AppendCertsFromPEM(authorities) {
-		return nil, fmt.Errorf("--tls-client-ca: %s holds no PEM certificate", o.TLSClientCA)
+	if config.unprotected() && !options.Insecure {
+		return nil, optionErrorf(Unprotected, "%s is not a loopback address, "+
+			"and without both TLS and authentication others on the network could read the records", options.Listen)
 	}
 	return config, nil
 }
 
+// resolveListenAddress returns the host as it was written, and the address to bind.
+func resolveListenAddress(listen string) (host string, address *net.TCPAddr, err error) {
+	host, port, splitErr := net.SplitHostPort(listen)
+	_, portErr := strconv.ParseUint(port, 10, 16)
+	if splitErr != nil || portErr != nil {
+		return "", nil, optionErrorf(BadListen, "cannot listen on %q: the address is not HOST:PORT", listen)
+	}
+
+	address, err = net.ResolveTCPAddr("tcp", net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port))
+	if err != nil {
+		return "", nil, optionErrorf(BadListen, "cannot listen on %q: %w", listen, err)
+	}
+	return host, address, nil
+}
+
+// advertisedEndpoint returns as much of the broker's address as is known before a client connects.
+func advertisedEndpoint(advertise, listenHost string) (endpoint, error) {
+	if advertise != "" {
+		parsed, ok := parseEndpoint(advertise)
+		if !ok {
+			return endpoint{}, optionErrorf(BadAdvertise,
+				"the advertised address %q is not a HOST or HOST:PORT that clients can connect to", advertise)
+		}
+		return parsed, nil
+	}
+
+	if net.ParseIP(listenHost) == nil {
+		// A certificate is more likely to hold a name than the address that the name resolves to.
+		return endpoint{host: listenHost}, nil
+	}
+	return endpoint{}, nil
+}
+
+// parseEndpoint reads HOST or HOST:PORT. An IPv6 address with no port may have brackets or not.
+func parseEndpoint(address string) (endpoint, bool) {
+	host, portText, err := net.SplitHostPort(address)
+	if err != nil {
+		host = strings.Trim(address, "[]")
+		return endpoint{host: host}, isConnectableHost(host)
+	}
+
+	port, err := strconv.ParseUint(portText, 10, 16)
+	if err != nil || port == 0 {
+		return endpoint{}, false
+	}
+	return endpoint{host: host, port: int32(port)}, isConnectableHost(host)
+}
+
+// isConnectableHost catches the usual mistakes: 0.0.0.0, and a URL or a list as in Kafka's advertised.listeners.
+func isConnectableHost(host string) bool {
+	if ip := net.ParseIP(host); ip != nil {
+		return !ip.IsUnspecified()
+	}
+	return host != "" && len(host) <= maxHostBytes && !strings.ContainsAny(host, ":/, ")
+}
+
+// loadTLS returns nil if the options do not ask for TLS.
+func loadTLS(options Options) (*tls.Config, error) {
+	if options.TLSCert == "" && options.TLSKey == "" && options.TLSClientCA == "" {
+		return nil, nil
+	}
+	if options.TLSCert == "" || options.TLSKey == "" {
+		return nil, optionErrorf(BadTLSKeyPair, "TLS needs both a certificate and its key")
+	}
+
+	certificate, err := tls.LoadX509KeyPair(options.TLSCert, options.TLSKey)
+	if err != nil {
+		return nil, optionErrorf(BadTLSKeyPair, "cannot load the TLS certificate and its unencrypted key: %w", err)
+	}
+	config := &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
+	if options.TLSClientCA == "" {
+		return config, nil
+	}
+
+	authorities, err := os.ReadFile(options.TLSClientCA)
+	if err != nil {
+		return nil, optionErrorf(BadTLSClientCA, "cannot load the authorities for client certificates: %w", err)
+	}
+	config.ClientAuth = tls.RequireAndVerifyClientCert
+	config.ClientCAs = x509.NewCertPool()
+	if !config.ClientCAs.AppendCertsFromPEM(authorities) {
+		return nil, optionErrorf(BadTLSClientCA,
+			"cannot load the authorities for client certificates: %s holds no PEM certificate", options.TLSClientCA)
+	}
+	return config, nil
+}
+
+func (c *Config) needsClientCertificate() bool { return c.tls != nil && c.tls.ClientCAs != nil }
+func (c *Config) needsSCRAM() bool             { return c.users != nil }
+
+// authentication names the ways in which clients authenticate, for the log.
 func (c *Config) authentication() string {
 	var ways []string
-	if c.tls != nil && c.tls.ClientCAs != nil {
+	if c.needsClientCertificate() {
 		ways = append(ways, "certificate")
 	}
-	if c.users != nil {
+	if c.needsSCRAM() {
 		ways = append(ways, "scram")
 	}
 	return cmp.Or(strings.Join(ways, "+"), "none")
 }
 
-func (c *Config) exposed() bool {
-	return !c.address.IP.IsLoopback() && (c.tls == nil || c.tls.ClientCAs == nil && c.users == nil)
+// unprotected reports whether other machines could read the records, by connecting or by listening in.
+func (c *Config) unprotected() bool {
+	encrypted := c.tls != nil
+	authenticated := c.needsClientCertificate() || c.needsSCRAM()
+	protected := encrypted && authenticated
+	return !c.listenAddress.IP.IsLoopback() && !protected
 }

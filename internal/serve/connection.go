@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/binary"
@@ -12,230 +13,227 @@ import (
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kbin"
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
+	"replicate.example/replicate/internal/serve/scram"
 )
 
 const (
-	maxRequest = 4 << 20 // A Fetch of 100,000 partitions fits.
-	// Requests above smallRequest share requestMemory, and are refused before a client has signed in.
-	smallRequest  = 64 << 10
-	requestMemory = 64 << 20
+	// sizePrefixBytes is the length of the size that precedes every request and every response.
+	sizePrefixBytes = 4
 
-	signInTimeout  = 10 * time.Second // For TLS and SASL together.
-	requestTimeout = 30 * time.Second // From a request's size to its last byte.
+	// maxRequestBytes is enough for a Fetch of 100,000 partitions.
+	maxRequestBytes = 4 << 20
+
+	// A request above maxSmallRequestBytes is a large one. The large requests of all clients share
+	// largeRequestMemoryBytes, and a client may send one only after it has authenticated.
+	maxSmallRequestBytes    = 64 << 10
+	largeRequestMemoryBytes = 64 << 20
+
+	authenticationTimeout = 10 * time.Second // For the TLS handshake and SASL together.
+	requestTimeout        = 30 * time.Second // From a request's size to its last byte.
 )
 
-// connection answers one client's requests in order, as a broker does.
+// errDisconnected means that the client has left or fallen silent, or that the server is closing. All of these are
+// normal, so the error is not logged.
+var errDisconnected = errors.New("the client has disconnected")
+
+// connection is the state of one client's connection. It answers one request at a time, in order, as a broker does.
+// Only the connection's own goroutine uses it, so it needs no lock.
+//
+// Every request handler is a method of connection.
 type connection struct {
-	*Server
-	host          string // With port, the address given out to this client.
-	port          int32
-	peer          string
-	clientID      string // Of the request in hand.
-	signIn        signIn
-	farewell      error     // If set, the connection ends after this reply.
-	ahead         *fetching // The next reply, if it has been read ahead.
-	cleanups      []func()  // To run once the reply has been sent.
-	whileReplying func()    // Runs beside the writing of the reply.
+	server        *Server
+	advertised    endpoint // The broker's address, as this client is told it.
+	clientAddress string
+
+	scram          *scram.Exchange // Set by SaslHandshake.
+	authenticateBy time.Time       // The deadline of every read and write until the client has authenticated.
+
+	// closeReason, once a handler has set it, closes the connection after the response has been sent. To close the
+	// connection with no response, a handler returns an error.
+	closeReason error
+
+	// readAhead holds the records that the client's next Fetch is expected to ask for. It may be nil.
+	readAhead *fetchAttempt
+
+	// These fields belong to the request that is being handled.
+	clientID     string
+	whileSending func()   // If set, runs on the connection's goroutine while another one writes the response.
+	cleanups     []func() // Run once the response has been sent, or has failed.
 }
 
-func (s *Server) newConnection(local *net.TCPAddr, peer string) *connection {
-	c := &connection{Server: s, host: s.config.host, port: s.config.port, peer: peer}
-	if c.host == "" {
-		c.host = local.IP.String()
+func (s *Server) newConnection(local *net.TCPAddr, clientAddress string) *connection {
+	return &connection{
+		server: s,
+		advertised: endpoint{
+			host: cmp.Or(s.config.advertised.host, local.IP.String()),
+			port: cmp.Or(s.config.advertised.port, int32(local.Port)),
+		},
+		clientAddress: clientAddress,
 	}
-	if c.port == 0 {
-		c.port = int32(local.Port)
-	}
-	c.signIn.done = s.config.users == nil
-	return c
 }
 
-// errGone means that the client has left or fallen silent, which is no news.
-var errGone = errors.New("the client has gone")
+// serveConnection answers a client until the connection ends, and logs the reason unless the end was a normal one.
+func (s *Server) serveConnection(socket net.Conn) {
+	stopWatching := context.AfterFunc(s.ctx, func() { _ = socket.Close() })
+	defer stopWatching()
 
-func (s *Server) converse(socket net.Conn) {
-	defer context.AfterFunc(s.ctx, func() { _ = socket.Close() })()
 	c := s.newConnection(socket.LocalAddr().(*net.TCPAddr), socket.RemoteAddr().String())
-	defer c.dropAhead()
+	defer c.dropReadAhead()
 	defer func() {
-		// No request may bring down the mirror that runs beside us.
-		if cause := recover(); cause != nil && s.notices.due("panic") {
-			s.logger.Error("a request met a bug; please report it", "error", fmt.Sprint(cause), "stack", string(debug.Stack()))
+		// The server may share its process with a mirror, which no client's request may bring down.
+		cause := recover()
+		if cause != nil && s.logLimiter.allow("panic") {
+			s.logger.Error("a request met a bug, and its connection was closed; please report this, with the stack",
+				"error", fmt.Sprint(cause), "stack", string(debug.Stack()))
 		}
 	}()
-	if err := c.run(socket); !errors.Is(err, errGone) && s.ctx.Err() == nil {
-		host, _, _ := net.SplitHostPort(c.peer)
-		s.warn(host+err.Error(), "a connection was closed", "client", c.peer, "error", err)
+
+	err := c.run(socket)
+	if errors.Is(err, errDisconnected) || s.ctx.Err() != nil {
+		return
 	}
+	clientHost, _, _ := net.SplitHostPort(c.clientAddress) // A client that retries comes from another port each time.
+	s.warn(clientHost+err.Error(), "a connection was closed", "client", c.clientAddress, "error", err)
 }
 
+// run answers requests, and returns the reason why the connection has to end. The reason is never nil.
 func (c *connection) run(socket net.Conn) error {
-	signInBy := time.Now().Add(min(signInTimeout, c.config.idleTimeout))
-	if c.config.tls != nil {
-		secured := tls.Server(socket, c.config.tls)
-		_ = socket.SetDeadline(signInBy)
-		if err := secured.Handshake(); errors.Is(err, io.EOF) {
-			return errGone
-		} else if err != nil {
+	config := c.server.config
+	c.authenticateBy = time.Now().Add(min(authenticationTimeout, config.idleTimeout))
+
+	if config.tls != nil {
+		secured := tls.Server(socket, config.tls)
+		_ = socket.SetDeadline(c.authenticateBy)
+		err := secured.Handshake()
+		if errors.Is(err, io.EOF) {
+			return errDisconnected
+		}
+		if err != nil {
 			return fmt.Errorf("TLS handshake: %w", err)
 		}
 		socket = secured
 	}
-	deadline := func(limit time.Duration) time.Time {
-		if !c.signIn.done {
-			return signInBy
-		}
-		return time.Now().Add(min(limit, c.config.idleTimeout))
-	}
-	for c.farewell == nil {
-		if err := c.exchange(socket, deadline); err != nil {
+
+	for c.closeReason == nil {
+		if err := c.serveRequest(socket); err != nil {
 			return err
 		}
 	}
-	return c.farewell
+	return c.closeReason
 }
 
-// exchange reads one request and writes its reply.
-func (c *connection) exchange(socket net.Conn, deadline func(time.Duration) time.Time) error {
-	defer c.cleanUp()
-	var prefix [4]byte
-	_ = socket.SetDeadline(deadline(c.config.idleTimeout))
-	if _, err := io.ReadFull(socket, prefix[:]); err != nil {
-		return errGone
+// authenticated reports whether the client may send requests other than those that lead to authentication. A client
+// certificate plays no part here, since the TLS handshake has checked it.
+func (c *connection) authenticated() bool {
+	if !c.server.config.needsSCRAM() {
+		return true
 	}
-	size, by := int64(binary.BigEndian.Uint32(prefix[:])), deadline(requestTimeout)
-	if err := c.admit(size, by); err != nil {
-		return err
+	return c.scram != nil && c.scram.Authenticated()
+}
+
+// deadline returns the time by which a step that may take so long has to end. A client that has not authenticated
+// gets no more time for each step, so it cannot hold one of the limited connections by sending requests.
+func (c *connection) deadline(timeout time.Duration) time.Time {
+	if !c.authenticated() {
+		return c.authenticateBy
 	}
-	frame := make([]byte, size)
-	_ = socket.SetDeadline(by)
-	if _, err := io.ReadFull(socket, frame); err != nil {
-		return errGone
-	}
-	reply, err := c.answer(frame)
+	return time.Now().Add(min(timeout, c.server.config.idleTimeout))
+}
+
+// serveRequest reads one request and writes its response.
+func (c *connection) serveRequest(socket net.Conn) error {
+	defer c.finishRequest()
+
+	request, err := c.readRequest(socket)
 	if err != nil {
 		return err
 	}
-	// Java reads a reply only when its application next polls, so it gets the whole idle time.
-	_ = socket.SetDeadline(deadline(c.config.idleTimeout))
-	if c.send(socket, reply) != nil {
-		return errGone
-	}
-	return nil
-}
-
-func (c *connection) send(socket net.Conn, reply net.Buffers) (err error) {
-	if c.whileReplying == nil {
-		_, err = reply.WriteTo(socket)
+	response, err := c.handleRequest(request)
+	if err != nil {
 		return err
 	}
-	var writing sync.WaitGroup
-	defer writing.Wait() // Even a panic must not free the reply's buffer early.
-	writing.Go(func() { _, err = reply.WriteTo(socket) })
-	c.whileReplying()
-	writing.Wait()
-	return err
-}
 
-// admit makes room for a request.
-func (c *connection) admit(size int64, by time.Time) error {
-	const tlsHello = 0x1603
-	switch {
-	case size <= smallRequest:
-		return nil
-	case size>>16 == tlsHello && c.config.tls == nil:
-		return errors.New("the client speaks TLS, and this listener has no --tls-cert")
-	case !c.signIn.done:
-		return fmt.Errorf("a request before signing in is above the limit of %d KiB", smallRequest>>10)
-	case size > maxRequest:
-		return fmt.Errorf("a request is above the limit of %d MiB, or the client does not speak Kafka's protocol", maxRequest>>20)
+	// Java's consumer reads a response only when its application next polls, so the write gets the whole idle timeout.
+	_ = socket.SetDeadline(c.deadline(c.server.config.idleTimeout))
+	if err := c.writeResponse(socket, response); err != nil {
+		return errDisconnected
 	}
-	ctx, cancel := context.WithDeadline(c.ctx, by)
-	defer cancel()
-	if c.requestBytes.Acquire(ctx, size) != nil {
-		return fmt.Errorf("other clients' requests take up the limit of %d MiB", requestMemory>>20)
-	}
-	c.afterReply(func() { c.requestBytes.Release(size) })
 	return nil
 }
 
-func (c *connection) afterReply(cleanup func()) { c.cleanups = append(c.cleanups, cleanup) }
+// readRequest returns the next request without its size prefix.
+func (c *connection) readRequest(socket net.Conn) ([]byte, error) {
+	var prefix [sizePrefixBytes]byte
+	_ = socket.SetDeadline(c.deadline(c.server.config.idleTimeout))
+	if _, err := io.ReadFull(socket, prefix[:]); err != nil {
+		return nil, errDisconnected
+	}
 
-func (c *connection) cleanUp() {
+	size := int64(binary.BigEndian.Uint32(prefix[:]))
+	deadline := c.deadline(requestTimeout)
+	if size > maxSmallRequestBytes {
+		if err := c.reserveLargeRequest(size, deadline); err != nil {
+			return nil, err
+		}
+	}
+
+	request := make([]byte, size)
+	_ = socket.SetDeadline(deadline)
+	if _, err := io.ReadFull(socket, request); err != nil {
+		return nil, errDisconnected
+	}
+	return request, nil
+}
+
+// reserveLargeRequest waits until the server has memory for a large request, or says why the request is refused.
+func (c *connection) reserveLargeRequest(size int64, deadline time.Time) error {
+	// A TLS handshake begins with these two bytes, which read as the upper half of a very large size.
+	const tlsHandshakeStart = 0x1603
+
+	switch {
+	case size>>16 == tlsHandshakeStart && c.server.config.tls == nil:
+		return ErrUnexpectedTLS
+	case !c.authenticated():
+		return fmt.Errorf("a request before authentication is above the limit of %d KiB", maxSmallRequestBytes>>10)
+	case size > maxRequestBytes:
+		return fmt.Errorf("a request is above the limit of %d MiB, or the client does not speak Kafka's protocol",
+			maxRequestBytes>>20)
+	}
+
+	ctx, cancel := context.WithDeadline(c.server.ctx, deadline)
+	defer cancel()
+	if err := c.server.largeRequestMemory.Acquire(ctx, size); err != nil {
+		return fmt.Errorf("other clients' requests take up the limit of %d MiB", largeRequestMemoryBytes>>20)
+	}
+	c.afterResponse(func() { c.server.largeRequestMemory.Release(size) })
+	return nil
+}
+
+// writeResponse sends a response, and runs whileSending meanwhile.
+func (c *connection) writeResponse(socket net.Conn, response net.Buffers) error {
+	if c.whileSending == nil {
+		_, err := response.WriteTo(socket)
+		return err
+	}
+
+	var writeErr error
+	var writing sync.WaitGroup
+	// If whileSending panics, the cleanups still run. They must not free the response's buffers under the write.
+	defer writing.Wait()
+	writing.Go(func() { _, writeErr = response.WriteTo(socket) })
+
+	c.whileSending()
+	writing.Wait()
+	return writeErr
+}
+
+// afterResponse puts off a cleanup until the response is no longer needed. Cleanups run in the order of these calls.
+func (c *connection) afterResponse(cleanup func()) { c.cleanups = append(c.cleanups, cleanup) }
+
+func (c *connection) finishRequest() {
 	for _, cleanup := range c.cleanups {
 		cleanup()
 	}
-	c.cleanups, c.whileReplying = nil, nil
-}
-
-var errMalformed = errors.New("a request is malformed")
-
-// answer turns a request without its size into a reply with one. After an error the connection must end.
-func (c *connection) answer(frame []byte) (net.Buffers, error) {
-	header := kbin.Reader{Src: frame}
-	key, version, correlationID := kmsg.Key(header.Int16()), header.Int16(), header.Int32()
-	c.clientID = text(header.NullableString())
-	api, known := c.apis[key]
-	switch supported := known && api.min <= version && version <= api.max; {
-	case !header.Ok():
-		return nil, errMalformed
-	case !supported && key == kmsg.ApiVersions:
-		// The client cannot know our versions yet, so it is told them in the oldest form (KIP-511).
-		return c.encode(correlationID, &kmsg.ApiVersionsResponse{ErrorCode: kerr.UnsupportedVersion.Code, ApiKeys: c.versions()}), nil
-	case !c.signIn.done && key != kmsg.ApiVersions && key != kmsg.SASLHandshake && key != kmsg.SASLAuthenticate:
-		return nil, errors.New("the client did not sign in, and this listener needs SCRAM")
-	case !supported:
-		return nil, fmt.Errorf("%s version %d is not served", key.Name(), version)
-	}
-	request := key.Request()
-	if request.SetVersion(version); request.IsFlexible() {
-		kmsg.SkipTags(&header)
-	}
-	if !header.Ok() || c.decode(request, header.Src) != nil {
-		return nil, errMalformed
-	}
-	response := request.ResponseKind()
-	if err := api.handle(c, request, response); err != nil {
-		return nil, err
-	}
-	return c.encode(correlationID, response), nil
-}
-
-// decode takes large requests one at a time: a false array length costs a hundred times its bytes
-// before it is found out.
-func (c *connection) decode(request kmsg.Request, body []byte) error {
-	if len(body) > smallRequest {
-		c.decoding.Lock()
-		defer c.decoding.Unlock()
-	}
-	return request.ReadFrom(body)
-}
-
-func (c *connection) encode(correlationID int32, response kmsg.Response) net.Buffers {
-	buffer, large := new([]byte), takeOut(response)
-	if size := recordBytes(response); size > 0 {
-		buffer = borrow(size + size/16)
-		c.afterReply(func() { giveBack(buffer) })
-	}
-	reply := kbin.AppendInt32(kbin.AppendInt32(*buffer, 0), correlationID)
-	if response.IsFlexible() && response.Key() != kmsg.ApiVersions.Int16() {
-		reply = append(reply, 0) // No tags.
-	}
-	if reply = response.AppendTo(reply); reply == nil {
-		c.farewell = fmt.Errorf("a reply to %s holds a name too long for its version", kmsg.NameForKey(response.Key()))
-		return nil
-	}
-	pieces, size := large.putBack(reply, response.IsFlexible())
-	binary.BigEndian.PutUint32(reply, uint32(size-4))
-	return pieces
-}
-
-func text(s *string) string {
-	if s == nil {
-		return ""
-	}
-	return *s
+	c.cleanups = nil
+	c.whileSending = nil
 }

@@ -49,11 +49,11 @@ func TestLoad(t *testing.T) {
 		{Options{Listen: everywhere, TLSCert: cert, TLSKey: key, SCRAMUsers: users}, ""},
 		{Options{Listen: everywhere, TLSCert: cert, TLSKey: key, TLSClientCA: ca}, ""},
 		{Options{Listen: everywhere, Insecure: true}, ""},
-		{Options{Listen: "9092"}, "give HOST:PORT"},
-		{Options{Advertise: "0.0.0.0:9092"}, "--advertise"},
-		{Options{Advertise: "PLAINTEXT://host:9092"}, "--advertise"},
-		{Options{Advertise: "host:70000"}, "--advertise"},
-		{Options{TLSClientCA: ca}, "both --tls-cert and --tls-key"},
+		{Options{Listen: "9092"}, "is not HOST:PORT"},
+		{Options{Advertise: "0.0.0.0:9092"}, "advertised address"},
+		{Options{Advertise: "PLAINTEXT://host:9092"}, "advertised address"},
+		{Options{Advertise: "host:70000"}, "advertised address"},
+		{Options{TLSClientCA: ca}, "both a certificate and its key"},
 		{Options{TLSCert: cert, TLSKey: ca}, "unencrypted key"},
 		{Options{TLSCert: cert, TLSKey: key, TLSClientCA: users}, "no PEM certificate"},
 		{Options{SCRAMUsers: file(t, "# none\n")}, "no NAME=PASSWORD line"},
@@ -92,9 +92,9 @@ func TestSCRAM(t *testing.T) {
 		w.wantClosed()
 	}
 	w := r.dial()
-	must(t, binary.Write(w, binary.BigEndian, int32(smallRequest+1)))
+	must(t, binary.Write(w, binary.BigEndian, int32(maxSmallRequestBytes+1)))
 	w.wantClosed()
-	r.awaitLog("before signing in")
+	r.awaitLog("before authentication")
 }
 
 func TestClientCertificates(t *testing.T) {
@@ -115,7 +115,7 @@ func TestClientCertificates(t *testing.T) {
 func TestBadRequestsEndOnlyTheirConnection(t *testing.T) {
 	r := newRig(t, data(0, 0, 0, "a")).live()
 	for reason, sent := range map[string][]byte{
-		"above the limit of 4 MiB":      binary.BigEndian.AppendUint32(nil, maxRequest+1),
+		"above the limit of 4 MiB":      binary.BigEndian.AppendUint32(nil, maxRequestBytes+1),
 		"speaks TLS":                    {0x16, 3, 1, 0},
 		"malformed":                     {0, 0, 0, 2, 0, 1},
 		"Fetch version 3 is not served": frame(&kmsg.FetchRequest{Version: 3}),
@@ -133,9 +133,9 @@ func TestBadRequestsEndOnlyTheirConnection(t *testing.T) {
 	equal(t, "keys", len(fallback.ApiKeys), len(r.server.apis))
 
 	large := fetchRequest(0)
-	large.ForgottenTopics = []kmsg.FetchRequestForgottenTopic{{Partitions: make([]int32, maxRequest/4-100)}}
+	large.ForgottenTopics = []kmsg.FetchRequestForgottenTopic{{Partitions: make([]int32, maxRequestBytes/4-100)}}
 	equal(t, "batches for a large request", countBatches(w.fetch(large).RecordBatches), 1)
-	await(t, "its memory is given back", func() bool { return r.server.requestBytes.TryAcquire(requestMemory) })
+	await(t, "its memory is given back", func() bool { return r.server.largeRequestMemory.TryAcquire(largeRequestMemoryBytes) })
 }
 
 func TestConnectionLimits(t *testing.T) {
@@ -173,21 +173,21 @@ func TestCloseEndsWaitingRequests(t *testing.T) {
 func FuzzRequests(f *testing.F) {
 	r := newRig(f, data(0, 0, 4, "a"), data(1, 5, 6, "b").In(1), marker(1, 7, 1, false), data(2, 10, 14, "c").In(2))
 	r.save(replica.GroupOffset{Group: "g", Offset: 3})
-	sources := []*Source{Live(r.store, &r.commits), r.fixedSource("2:12", time.Time{})}
+	sources := []Source{r.liveSource(), r.fixedSource("2:12", time.Time{})}
 	open, err := Load(r.options)
 	must(f, err)
 	r.options.SCRAMUsers = file(f, "a=b")
 	guarded, err := Load(r.options)
 	must(f, err)
 
-	for key, api := range apis(true) {
-		for _, version := range []int16{api.min, api.max} {
+	for key, api := range servedAPIs(true) {
+		for _, version := range []int16{api.minVersion, api.maxVersion} {
 			request := key.Request()
 			request.SetVersion(version)
 			f.Add(uint8(version), frame(request)[4:], frame(joinRequest("", "range"))[4:])
 		}
 	}
-	for i, request := range []kmsg.Request{fetchRequest(3), fetchRequest(8), listRequest(6, 1), listRequest(newestRecord, 0), epochRequest(1), commitRequest(outsider, 1, "m")} {
+	for i, request := range []kmsg.Request{fetchRequest(3), fetchRequest(8), listRequest(6, 1), listRequest(listMaxTimestamp, 0), epochRequest(1), commitRequest(outsider, 1, "m")} {
 		f.Add(uint8(i%2), frame(request)[4:], frame(&kmsg.OffsetFetchRequest{Version: 9, Groups: []kmsg.OffsetFetchRequestGroup{{Group: "g"}}})[4:])
 	}
 	f.Add(uint8(3), frame(&kmsg.SASLHandshakeRequest{Version: 1, Mechanism: "SCRAM-SHA-256"})[4:], frame(&kmsg.SASLAuthenticateRequest{SASLAuthBytes: []byte("n,,n=a,r=x")})[4:])
@@ -198,21 +198,21 @@ func FuzzRequests(f *testing.F) {
 			config = guarded
 		}
 		s := newServer(config, sources[setup%2], slog.New(slog.DiscardHandler))
-		defer s.groups.close()
+		defer s.groups.Close()
 		s.cancel() // So that nothing waits.
 		c := s.newConnection(&net.TCPAddr{IP: net.IPv6loopback, Port: 1}, "peer")
 		defer func() {
-			c.dropAhead()
-			equal(t, "bytes held for replies", s.replyBytes.Load(), 0)
+			c.dropReadAhead()
+			equal(t, "bytes held for replies", s.reservedFetchBytes.Load(), 0)
 		}()
 		for _, request := range [][]byte{first, second} {
-			reply, err := c.answer(request)
+			reply, err := c.handleRequest(request)
 			if err == nil && reply != nil {
 				checkReply(t, request, bytes.Join(reply, nil))
 			}
-			c.cleanUp()
-			equal(t, "signed in", c.signIn.done, config == open)
-			if err != nil || c.farewell != nil {
+			c.finishRequest()
+			equal(t, "signed in", c.authenticated(), config == open)
+			if err != nil || c.closeReason != nil {
 				return
 			}
 		}

@@ -1,179 +1,276 @@
 package serve
 
 import (
-	"iter"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/kafka/meta"
 	"replicate.example/replicate/internal/replica"
 )
 
-const (
-	firstFetchWithZstd = 10
-	firstFetchByID     = 13
-	maxFetchWait       = time.Minute
+// Fetch is spread over these files:
+//
+//	fetch.go              waits for records, shares out memory, and checks each partition's fetch offset
+//	fetch_records.go      reads one partition's batches, within the limits of the request
+//	fetch_clip.go         rewrites the batches at the edges of a selection or a gap
+//	fetch_aborted.go      lists the transactions that a read_committed consumer must hide
+//	fetch_read_ahead.go   reads the next response while the last one is sent
+//	fetch_cursor.go       keeps a read open from one read-ahead to the next
+//	fetch_splice.go       sends large records without copying them into the encoded response
+//
+// The last three only add speed.
 
-	// Once replyMemory is being read or sent, further replies shrink. They do not wait, so that clients
-	// which have stopped reading cannot hold up the others.
-	maxReply, shrunkReply = 16 << 20, 64 << 10
-	replyMemory           = 64 << 20
+const (
+	firstFetchWithZstd     = 10 // KIP-110.
+	firstFetchWithTopicIDs = 13 // KIP-516.
+
+	maxFetchWait = time.Minute
+
+	// maxResponseBytes caps the records in one response, whatever the client allows.
+	maxResponseBytes = 16 << 20
+
+	// While fetchMemoryBytes of records are being read or sent, further responses shrink to shrunkResponseBytes. They
+	// do not wait for memory, so that clients which have stopped reading cannot hold up the others.
+	fetchMemoryBytes    = 64 << 20
+	shrunkResponseBytes = 64 << 10
 )
 
-// fetch keeps no sessions: every request is a full one, which clients accept (KIP-227).
+// fetch answers a Fetch request, once there are enough records or the client's wait is over.
+//
+// The server keeps no fetch sessions. It always answers with the session id 0, which tells a client to name every
+// partition in every request (KIP-227).
 func (c *connection) fetch(request *kmsg.FetchRequest, response *kmsg.FetchResponse) error {
 	if request.SessionEpoch > 0 {
 		response.ErrorCode = kerr.FetchSessionIDNotFound.Code
 		return nil
 	}
-	deadline := time.Now().Add(min(time.Duration(request.MaxWaitMillis)*time.Millisecond, maxFetchWait))
+
+	maxWait := min(time.Duration(request.MaxWaitMillis)*time.Millisecond, maxFetchWait)
+	deadline := time.Now().Add(maxWait)
 	for {
-		f := &fetching{connection: c, request: request, guess: c.ahead}
-		changed, err := f.attempt(response)
-		if err != nil || f.urgent || f.size >= int(request.MinBytes) || changed == nil && f.size > 0 || !time.Now().Before(deadline) {
-			var next *fetching
-			c.whileReplying = func() { next = c.readAhead(f) }
-			c.afterReply(func() {
-				f.release()
-				if c.dropAhead(); err == nil && next == nil {
-					next = c.readAhead(f) // There may be memory for it now.
-				}
-				c.ahead = next
-			})
+		attempt := c.server.newFetchAttempt(request.Version, request.IsolationLevel)
+		attempt.readAhead = c.readAhead
+		if err := attempt.fill(request, response); err != nil {
 			return err
 		}
-		f.release()
+
+		waitIsOver := !time.Now().Before(deadline)
+		if attempt.worthSending(int(request.MinBytes)) || waitIsOver {
+			c.releaseAndReadAhead(attempt)
+			return nil
+		}
+
+		// A waiting request holds no memory. The next attempt reads the same records again.
+		attempt.release()
 		select {
-		case <-changed:
+		case <-attempt.snapshot.nextCommit: // Never ready for a fixed source.
 		case <-time.After(time.Until(deadline)):
-		case <-c.ctx.Done():
-			return errGone
+		case <-c.server.ctx.Done():
+			return errDisconnected
 		}
 	}
 }
 
-// fetching is one try at a Fetch.
-type fetching struct {
-	*connection
-	request *kmsg.FetchRequest
-	now     *snapshot
-	guess   *fetching // What was read ahead for it, if anything.
-	records []accumulator
-	parts   map[replica.LogID]part
-	cursors map[replica.LogID]*cursor
-	size    int   // Of all the records.
-	room    int   // For more of them.
-	charged int64 // To the server's replyBytes.
-	urgent  bool  // Waiting would not make the reply better.
+// fetchAttempt gathers the records for one Fetch response, from one snapshot.
+//
+// A request makes one attempt when it arrives, and another after each commit for as long as it waits. A read-ahead
+// is an attempt too, made for a request that has not arrived yet.
+//
+// An attempt owns the buffers that its records are in. It must be released, but not before those records are sent.
+type fetchAttempt struct {
+	server    *Server
+	snapshot  *snapshot
+	version   int16 // The version of the Fetch request.
+	isolation int8
+
+	recordBytes int // The size of the records gathered so far, over all partitions.
+	roomBytes   int // How much more the response may take. An oversized first batch makes this negative.
+	reservation fetchReservation
+	buffers     []recordBuffer
+
+	// sendAtOnce is set when waiting could not improve the response: a partition has an error or has diverged, or
+	// has more records than were taken.
+	sendAtOnce bool
+
+	// These fields serve reading ahead, and stay nil for a live source.
+	readAhead *fetchAttempt                      // What was read ahead for this request, if anything.
+	gathered  map[replica.LogID]partitionRecords // The partitions for which this attempt has records.
+	cursors   map[replica.LogID]*cursor          // Set only in an attempt that is itself a read-ahead.
 }
 
-func (f *fetching) charge(bytes int) (total int64) {
-	total = f.replyBytes.Add(int64(bytes) - f.charged)
-	f.charged = int64(bytes)
-	return total
+func (s *Server) newFetchAttempt(version int16, isolation int8) *fetchAttempt {
+	return &fetchAttempt{
+		server:      s,
+		version:     version,
+		isolation:   isolation,
+		reservation: fetchReservation{serverBytes: &s.reservedFetchBytes},
+	}
 }
 
-func (f *fetching) release() {
-	f.charge(0)
+// full reports whether the response can take no further batch.
+func (f *fetchAttempt) full() bool { return f.recordBytes > 0 && f.roomBytes <= 0 }
+
+// count notes that the response has grown by some records.
+func (f *fetchAttempt) count(records []byte) {
+	f.recordBytes += len(records)
+	f.roomBytes -= len(records)
+}
+
+// worthSending reports whether to answer before the client's wait is over.
+func (f *fetchAttempt) worthSending(minBytes int) bool {
+	enough := f.recordBytes >= minBytes
+	allThereWillBe := f.recordBytes > 0 && !f.snapshot.live()
+	return f.sendAtOnce || enough || allThereWillBe
+}
+
+func (f *fetchAttempt) release() {
+	f.reservation.resize(0)
 	for _, c := range f.cursors {
 		c.stop()
 	}
-	for i := range f.records {
-		f.records[i].release()
+	for i := range f.buffers {
+		f.buffers[i].release()
 	}
 }
 
-func (f *fetching) attempt(response *kmsg.FetchResponse) (changed <-chan struct{}, err error) {
-	if f.now, err = f.source.snapshot(); err != nil {
-		return nil, err
+// fill takes a snapshot, and answers every partition of the request from it. After an error the attempt holds
+// nothing, and needs no release.
+func (f *fetchAttempt) fill(request *kmsg.FetchRequest, response *kmsg.FetchResponse) error {
+	snap, err := f.server.source.snapshot()
+	if err != nil {
+		return err
 	}
-	defer f.now.close()
-	if f.room = min(max(int(f.request.MaxBytes), 0), maxReply); f.charge(f.room) > replyMemory {
-		f.room = min(f.room, shrunkReply)
-		f.charge(f.room)
-	}
-	defer func() { f.charge(f.size) }()
+	defer snap.close()
+	f.snapshot = snap
 
-	response.Topics = make([]kmsg.FetchResponseTopic, 0, len(f.request.Topics))
-	seen := set[topicPartition]{}
-	for _, topic := range f.request.Topics {
-		out, name := kmsg.FetchResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID}, topic.Topic
-		if t := f.now.byID[topic.TopicID]; t != nil {
-			name = t.newest.Topic
-		}
-		for _, wanted := range topic.Partitions {
-			answer := kmsg.NewFetchResponseTopicPartition()
-			answer.Partition, answer.HighWatermark, answer.RecordBatches = wanted.Partition, checkpoint.Unknown, []byte{}
-			switch key := (topicPartition{name, wanted.Partition}); {
-			case name == "" && f.request.Version >= firstFetchByID:
-				answer.ErrorCode = kerr.UnknownTopicID.Code
-			case !seen.add(key):
-				continue
-			default:
-				answer.ErrorCode = code(f.partition(key, wanted, &answer))
-			}
-			f.urgent = f.urgent || answer.ErrorCode != 0
-			out.Partitions = append(out.Partitions, answer)
-		}
-		response.Topics = append(response.Topics, out)
+	// The attempt reserves all that it may read, and afterwards keeps only what it did read.
+	f.reserveRoom(int(request.MaxBytes))
+	defer func() { f.reservation.resize(f.recordBytes) }()
+
+	response.Topics = make([]kmsg.FetchResponseTopic, 0, len(request.Topics))
+	seen := set[meta.TopicPartition]{}
+	for _, topic := range request.Topics {
+		response.Topics = append(response.Topics, f.answerTopic(topic, seen))
 	}
-	return f.now.changed, nil
+	return nil
 }
 
-func (f *fetching) full() bool { return f.size > 0 && f.room <= 0 }
+// reserveRoom decides how large the response may be.
+func (f *fetchAttempt) reserveRoom(clientMaxBytes int) {
+	f.roomBytes = min(max(clientMaxBytes, 0), maxResponseBytes)
+	serverBytes := f.reservation.resize(f.roomBytes)
+	if serverBytes > fetchMemoryBytes {
+		f.roomBytes = min(f.roomBytes, shrunkResponseBytes)
+		f.reservation.resize(f.roomBytes)
+	}
+}
 
-func (f *fetching) partition(key topicPartition, wanted kmsg.FetchRequestTopicPartition, answer *kmsg.FetchResponseTopicPartition) *kerr.Error {
-	offset, isolation := wanted.FetchOffset, f.request.IsolationLevel
-	p, problem := f.now.listed(key)
-	// A partition with nothing to add is answered from memory, which keeps wide fetches cheap.
-	idle := offset == p.limit(isolation) || f.full() && p.start <= offset && offset <= p.end
-	if !idle || p.fences(wanted.CurrentLeaderEpoch) {
-		p, problem = f.locate(f.now, key, wanted.CurrentLeaderEpoch)
+// answerTopic leaves out the partitions that have been seen earlier in the request.
+func (f *fetchAttempt) answerTopic(wanted kmsg.FetchRequestTopic, seen set[meta.TopicPartition]) kmsg.FetchResponseTopic {
+	topicName := wanted.Topic
+	if t := f.snapshot.catalog.topicsByID[wanted.TopicID]; t != nil {
+		topicName = t.name()
 	}
-	if problem != nil {
-		return problem
-	}
-	diverged := false
-	if last := wanted.LastFetchedEpoch; last >= 0 && offset >= p.start {
-		// KIP-595: the client's log and ours part where its last epoch ends here.
-		epoch, end := p.epochEnd(last)
-		if diverged = epoch < last || end < offset; diverged {
-			answer.DivergingEpoch.Epoch, answer.DivergingEpoch.EndOffset, f.urgent = epoch, end, true
+	unknownID := topicName == "" && f.version >= firstFetchWithTopicIDs
+
+	topicAnswer := kmsg.FetchResponseTopic{Topic: wanted.Topic, TopicID: wanted.TopicID}
+	for _, wantedPartition := range wanted.Partitions {
+		answer := kmsg.NewFetchResponseTopicPartition()
+		answer.Partition = wantedPartition.Partition
+		answer.HighWatermark = checkpoint.Unknown
+		answer.RecordBatches = []byte{} // librdkafka takes null records for a malformed response.
+
+		name := meta.TopicPartition{Topic: topicName, Partition: wantedPartition.Partition}
+		switch {
+		case unknownID:
+			answer.ErrorCode = kerr.UnknownTopicID.Code
+		case seen.add(name):
+			refusal := f.answerPartition(name, wantedPartition, &answer)
+			answer.ErrorCode = errorCode(refusal)
+		default:
+			continue
 		}
+
+		if answer.ErrorCode != 0 {
+			f.sendAtOnce = true
+		}
+		topicAnswer.Partitions = append(topicAnswer.Partitions, answer)
 	}
-	if !diverged && (offset < p.start || offset > p.end) {
+	return topicAnswer
+}
+
+// answerPartition fills in all of one partition's answer but for the error code.
+func (f *fetchAttempt) answerPartition(
+	name meta.TopicPartition, wanted kmsg.FetchRequestTopicPartition, answer *kmsg.FetchResponseTopicPartition,
+) *kerr.Error {
+	offset := wanted.FetchOffset
+
+	// A partition that adds no records is answered from the catalog alone. That keeps a fetch of thousands of quiet
+	// partitions cheap.
+	p, refusal := f.snapshot.listedPartition(name)
+	caughtUp := offset == p.readLimit(f.isolation)
+	noRoom := f.full() && p.inRange(offset)
+	addsNoRecords := caughtUp || noRoom
+	if !addsNoRecords || p.fences(wanted.CurrentLeaderEpoch) {
+		p, refusal = f.server.readablePartition(f.snapshot, name, wanted.CurrentLeaderEpoch)
+	}
+	if refusal != nil {
+		return refusal
+	}
+
+	// Divergence goes before the range check, since a truncation can leave a client beyond the log end.
+	divergence, diverged := findDivergence(p, offset, wanted.LastFetchedEpoch)
+	if !diverged && !p.inRange(offset) {
 		return kerr.OffsetOutOfRange
 	}
-	answer.LogStartOffset, answer.LastStableOffset, answer.HighWatermark = p.start, p.stable, p.end
-	if diverged || idle || offset >= p.limit(isolation) {
+
+	answer.LogStartOffset = p.logStart
+	answer.LastStableOffset = p.lastStable
+	answer.HighWatermark = p.highWatermark
+	if diverged {
+		answer.DivergingEpoch = divergence
+		f.sendAtOnce = true
 		return nil
 	}
-	return f.read(p, offset, int(wanted.PartitionMaxBytes), answer)
+	if addsNoRecords || offset >= p.readLimit(f.isolation) {
+		return nil
+	}
+
+	records, refusal := f.gather(p, offset, int(wanted.PartitionMaxBytes))
+	if refusal != nil {
+		return refusal
+	}
+	answer.RecordBatches = records.batches
+	answer.AbortedTransactions = records.aborted
+	return nil
 }
 
-// recordBytes returns how much of a reply is records.
-func recordBytes(response kmsg.Response) (size int) {
-	for p := range fetchedPartitions(response) {
-		size += len(p.RecordBatches)
+// findDivergence checks a client's position against the epoch of the last batch that the client fetched (KIP-595).
+// The client has records that this log lacks if that epoch is missing here, or ends before the fetch offset.
+func findDivergence(
+	p partition, fetchOffset int64, lastFetchedEpoch int32,
+) (divergence kmsg.FetchResponseTopicPartitionDivergingEpoch, diverged bool) {
+	if lastFetchedEpoch < 0 || fetchOffset < p.logStart {
+		return divergence, false
 	}
-	return size
+	divergence.Epoch, divergence.EndOffset = p.endOfEpoch(lastFetchedEpoch)
+	return divergence, divergence.Epoch < lastFetchedEpoch || divergence.EndOffset < fetchOffset
 }
 
-// fetchedPartitions yields nothing for a reply of another kind.
-func fetchedPartitions(response kmsg.Response) iter.Seq[*kmsg.FetchResponseTopicPartition] {
-	return func(yield func(*kmsg.FetchResponseTopicPartition) bool) {
-		fetched, ok := response.(*kmsg.FetchResponse)
-		if !ok {
-			return
-		}
-		for _, topic := range fetched.Topics {
-			for i := range topic.Partitions {
-				if !yield(&topic.Partitions[i]) {
-					return
-				}
-			}
-		}
-	}
+// fetchReservation is one attempt's share of the memory that the server uses for records.
+type fetchReservation struct {
+	serverBytes *atomic.Int64 // The sum of all reservations.
+	bytes       int
+}
+
+// resize sets the size of the reservation, and returns the sum of all reservations. It never fails: the caller looks
+// at the sum, and decides whether to shrink.
+func (r *fetchReservation) resize(bytes int) (serverBytes int64) {
+	growth := bytes - r.bytes
+	r.bytes = bytes
+	return r.serverBytes.Add(int64(growth))
 }

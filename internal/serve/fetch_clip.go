@@ -8,34 +8,65 @@ import (
 	"replicate.example/replicate/internal/replica"
 )
 
-// shown returns the bytes to send for a batch, or nil if there are none. A client passes over the
-// records before the offset that it asked for, but over no others. So a batch in which the selection
-// or a gap ends is written anew without them.
-func shown(b replica.Batch, fetchOffset int64) (batch.Batch, error) {
-	raw := batch.Batch(b.Data)
-	if b.EndOffset == raw.End() {
-		if base, known := raw.BaseOffset(); b.StartOffset <= fetchOffset || b.StartOffset <= base && known {
-			return raw, nil
+// This file makes the only bytes that the server sends and the source cluster did not.
+
+// batchToSend returns the bytes to send for a stored batch, or nil if none of its records is served.
+//
+// Nearly every batch goes out as it is stored. But a selection or a gap can end inside a batch, and then some of the
+// batch's records must not be shown. A client skips the records before its fetch offset by itself, and no others. So
+// such a batch is written anew, with only the records from stored.StartOffset up to stored.EndOffset.
+func batchToSend(stored replica.Batch, fetchOffset int64) (batch.Batch, error) {
+	original := batch.Batch(stored.Data)
+
+	if stored.EndOffset == original.End() {
+		startIsFine, err := needsNoClipAtStart(stored, fetchOffset)
+		if err != nil {
+			return nil, err
 		}
-		if first, err := raw.FirstOffset(); err != nil || b.StartOffset <= first {
-			return raw, err
+		if startIsFine {
+			return original, nil
 		}
 	}
-	clipped, err := raw.Clip(b.StartOffset, b.EndOffset)
-	if clipped == nil {
+
+	clipped, err := original.Clip(stored.StartOffset, stored.EndOffset)
+	if err != nil || clipped == nil {
 		return nil, err
 	}
-	return inEpoch(clipped, raw.Epoch()), nil
+	setLeaderEpoch(clipped, original.Epoch())
+	return clipped, nil
 }
 
-// filler holds no record, and moves a client to the end of a partition.
-func (p partition) filler() batch.Batch {
-	return inEpoch(batch.Placeholder(p.end-1, checkpoint.Unknown), p.epochAt(p.end-1))
+// needsNoClipAtStart reports whether a client that gets the whole batch sees no record before stored.StartOffset.
+func needsNoClipAtStart(stored replica.Batch, fetchOffset int64) (bool, error) {
+	if stored.StartOffset <= fetchOffset {
+		return true, nil
+	}
+
+	original := batch.Batch(stored.Data)
+	if baseOffset, known := original.BaseOffset(); known && stored.StartOffset <= baseOffset {
+		return true, nil
+	}
+
+	// This test comes last, because it has to decompress a compressed message of format 0 or 1.
+	firstOffset, err := original.FirstOffset()
+	if err != nil {
+		return false, err
+	}
+	return stored.StartOffset <= firstOffset, nil
 }
 
-// inEpoch sets a new batch's leader epoch, by which clients check their position. No checksum covers it.
-func inEpoch(b batch.Batch, epoch int32) batch.Batch {
-	const epochAt = 12
-	binary.BigEndian.PutUint32(b[epochAt:], uint32(epoch))
-	return b
+// emptyLastBatch returns a batch with no records, which moves a client to the partition's high watermark. Clients
+// know such batches from compacted topics.
+func emptyLastBatch(p partition) batch.Batch {
+	lastOffset := p.highWatermark - 1
+	empty := batch.Placeholder(lastOffset, checkpoint.Unknown)
+	setLeaderEpoch(empty, p.epochAt(lastOffset))
+	return empty
+}
+
+// setLeaderEpoch sets the epoch of a new batch of format 2. Clients check their position by the epoch of the last
+// batch that they read (KIP-320). The batch's checksum does not cover the field.
+func setLeaderEpoch(b batch.Batch, epoch int32) {
+	const epochPosition = 12 // After the base offset and the length.
+	binary.BigEndian.PutUint32(b[epochPosition:], uint32(epoch))
 }

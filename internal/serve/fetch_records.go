@@ -10,115 +10,167 @@ import (
 	"replicate.example/replicate/internal/replica"
 )
 
-const zstd = 4
+// zstdCodec is the number of zstd in a batch's attributes.
+const zstdCodec = 4
 
-// read fills in a partition's batches. Those before a problem are sent, and the next fetch meets it.
-func (f *fetching) read(p partition, offset int64, maxBytes int, answer *kmsg.FetchResponseTopicPartition) (problem *kerr.Error) {
-	if ready, ok := f.guessed(p.log.ID, offset, maxBytes); ok {
-		f.size, f.room, ready.maxBytes, f.urgent = f.size+len(ready.records), f.room-len(ready.records), maxBytes, true
-		f.send(ready, answer)
-		return nil
+// partitionRecords is what one response holds of one partition.
+type partitionRecords struct {
+	partition   partition
+	fetchOffset int64
+	nextOffset  int64 // The offset at which the client will fetch after reading these batches.
+	maxBytes    int   // The client's limit for this partition.
+
+	batches []byte // These lie in a buffer of the attempt that read them.
+	aborted []kmsg.FetchResponseTopicPartitionAbortedTransaction
+}
+
+// gather adds a partition's batches from an offset on to the attempt. The offset must be below the read limit.
+func (f *fetchAttempt) gather(p partition, fetchOffset int64, maxBytes int) (partitionRecords, *kerr.Error) {
+	records, wasReadAhead := f.takeReadAhead(p.log.ID, fetchOffset, maxBytes)
+	if !wasReadAhead {
+		var refusal *kerr.Error
+		records, refusal = f.read(p, fetchOffset, maxBytes)
+		if refusal != nil {
+			return partitionRecords{}, refusal
+		}
 	}
-	f.records = append(f.records, accumulator{})
-	records, limit, next := &f.records[len(f.records)-1], p.limit(f.request.IsolationLevel), offset
-	hidden, exhausted, holes := abortList{end: p.end}, true, false
-	for b, err := range f.batches(p, offset, limit) {
-		var data batch.Batch
-		if err == nil {
-			if data, err = shown(b, offset); data == nil && err == nil {
-				continue
-			}
+
+	if len(records.batches) > 0 && !f.snapshot.live() {
+		if f.gathered == nil {
+			f.gathered = map[replica.LogID]partitionRecords{}
 		}
-		// Only a reply's first batch may exceed the limits (KIP-74).
-		switch exhausted = false; {
-		case err != nil:
-			problem = f.unreadable(p, err)
-		case data.Codec() == zstd && f.request.Version < firstFetchWithZstd:
-			problem = kerr.UnsupportedCompressionType
-		case f.size > 0 && len(data) > f.room:
-			f.room = 0
-		case f.size > 0 && len(records.bytes())+len(data) > maxBytes:
-		case f.request.IsolationLevel == readCommitted && !hidden.admit(data, b.Transaction):
-		default:
-			records.add(data)
-			holes = holes || b.StartOffset > next || data.Thinned()
-			f.size, f.room, next, exhausted = f.size+len(data), f.room-len(data), data.End(), true
-		}
-		if !exhausted {
-			f.urgent = true
+		f.gathered[p.log.ID] = records
+	}
+	return records, nil
+}
+
+// read takes a partition's batches from the Reader.
+//
+// A batch that cannot be sent causes a refusal only if it is the first. Otherwise the batches before it are returned,
+// and the client's next fetch begins at the bad batch. A client thus gets every record up to the damage.
+func (f *fetchAttempt) read(p partition, fetchOffset int64, maxBytes int) (partitionRecords, *kerr.Error) {
+	f.buffers = append(f.buffers, recordBuffer{})
+	r := partitionRead{
+		attempt:     f,
+		log:         p.log,
+		fetchOffset: fetchOffset,
+		maxBytes:    maxBytes,
+		nextOffset:  fetchOffset,
+		buffer:      &f.buffers[len(f.buffers)-1],
+		aborted:     abortedTransactions{highWatermark: p.highWatermark},
+	}
+
+	limit := p.readLimit(f.isolation)
+	reachedLimit := true
+	for stored, err := range f.storedBatches(p.log, fetchOffset, limit) {
+		if !r.offer(stored, err) {
+			reachedLimit = false
+			f.sendAtOnce = true
 			break
 		}
 	}
-	if exhausted && next < limit && limit == p.end {
-		// The selection ends in a hole, and only a batch moves a client forward.
-		filler := p.filler()
-		records.add(filler)
-		f.size, f.room, next, holes = f.size+len(filler), f.room-len(filler), limit, true
+
+	// Only a batch moves a client forward. If the partition ends in a hole, a client would never reach that end.
+	endsInHole := reachedLimit && r.nextOffset < limit && limit == p.highWatermark
+	if endsInHole {
+		r.add(emptyLastBatch(p))
+		r.crossedHole = true
 	}
-	if next == offset && problem != nil {
-		return problem
+
+	if r.refusal != nil && r.nextOffset == fetchOffset {
+		return partitionRecords{}, r.refusal
 	}
-	if holes {
-		f.reportGaps(p, offset, next)
-	}
-	for _, t := range hidden.unfinished {
-		f.warn(fmt.Sprint(p.log.ID, t.ProducerID), unfinishedMessage, unfinishedAttributes(p.log, t.ProducerID, t.FirstOffset)...)
-	}
-	f.send(part{p, offset, next, maxBytes, records.bytes(), hidden.list}, answer)
-	return nil
+	r.warnOfMissingRecords()
+	return partitionRecords{
+		partition:   p,
+		fetchOffset: fetchOffset,
+		nextOffset:  r.nextOffset,
+		maxBytes:    maxBytes,
+		batches:     r.buffer.bytes(),
+		aborted:     r.aborted.list,
+	}, nil
 }
 
-func (f *fetching) send(p part, answer *kmsg.FetchResponseTopicPartition) {
-	if answer.RecordBatches, answer.AbortedTransactions = p.records, p.aborted; len(p.records) == 0 || f.now.live() {
-		return
-	}
-	if f.parts == nil {
-		f.parts = map[replica.LogID]part{}
-	}
-	f.parts[p.log.ID] = p
+// partitionRead is the state of one call of fetchAttempt.read.
+type partitionRead struct {
+	attempt     *fetchAttempt
+	log         replica.Log
+	fetchOffset int64
+	maxBytes    int
+
+	nextOffset  int64 // The end of the last batch in buffer, or fetchOffset while buffer is empty.
+	buffer      *recordBuffer
+	aborted     abortedTransactions
+	crossedHole bool        // Some offset before nextOffset has no record, so there may be a gap to report.
+	refusal     *kerr.Error // Set if the read stopped at a batch that cannot be sent.
 }
 
-func (f *fetching) reportGaps(p partition, from, to int64) {
-	gaps, _ := f.now.view.Gaps(p.log, from, to) // Batches has just read them.
-	for _, gap := range gaps {
-		f.warn(fmt.Sprint(p.log.ID, gap.StartOffset), gapMessage, gapAttributes(p.log, gap)...)
-	}
-}
-
-// abortList is the transactions that a read_committed client must hide in one partition of one reply.
-//
-// The client hides a listed producer's batches from the first offset up to its abort marker, or else to
-// the end of the reply. A transaction that is undecided or unfinished has no such marker, so the reply
-// must end before that producer's next one.
-type abortList struct {
-	end        int64 // Of the partition. A marker beyond it does not count.
-	list       []kmsg.FetchResponseTopicPartitionAbortedTransaction
-	hiding     map[int64]replica.Transaction // By producer.
-	unfinished []replica.Transaction
-}
-
-// admit takes the next batch, or returns false if the reply must end before it.
-func (a *abortList) admit(b batch.Batch, t replica.Transaction) bool {
-	if !b.Transactional() {
-		return true
-	}
-	current, hiding := a.hiding[b.ProducerID()]
-	if hiding && current != t {
+// offer takes what the Reader has yielded. It returns false if the response has to end before that batch.
+func (r *partitionRead) offer(stored replica.Batch, readErr error) (goOn bool) {
+	f := r.attempt
+	if readErr != nil {
+		r.refusal = f.server.reportUnreadable(r.log, readErr)
 		return false
 	}
-	unfinished := t.Outcome == replica.Unfinished || t.EndOffset > a.end
-	if !hiding && (unfinished || t.Outcome != replica.Committed) {
-		if a.hiding == nil {
-			a.hiding = map[int64]replica.Transaction{}
+	data, err := batchToSend(stored, r.fetchOffset)
+	if err != nil {
+		r.refusal = f.server.reportUnreadable(r.log, err)
+		return false
+	}
+	if data == nil {
+		return true // None of the batch's records is served.
+	}
+	if data.Codec() == zstdCodec && f.version < firstFetchWithZstd {
+		r.refusal = kerr.UnsupportedCompressionType
+		return false
+	}
+
+	// The first batch of a response is sent whatever its size, so that a client always makes progress (KIP-74).
+	if f.recordBytes > 0 {
+		if len(data) > f.roomBytes {
+			f.roomBytes = 0 // The response is full, and no later partition is read.
+			return false
 		}
-		a.hiding[t.ProducerID] = t
-		a.list = append(a.list, kmsg.FetchResponseTopicPartitionAbortedTransaction{ProducerID: t.ProducerID, FirstOffset: t.FirstOffset})
-		if unfinished {
-			a.unfinished = append(a.unfinished, t)
+		if len(r.buffer.bytes())+len(data) > r.maxBytes {
+			return false
 		}
 	}
-	if t.Outcome == replica.Aborted && b.Control() && b.End() == t.EndOffset {
-		delete(a.hiding, t.ProducerID)
+
+	// This test comes last, because admit lists the batch's transaction.
+	if f.isolation == readCommitted && !r.aborted.admit(data, stored.Transaction) {
+		return false
 	}
+
+	if stored.StartOffset > r.nextOffset || data.Thinned() {
+		r.crossedHole = true
+	}
+	r.add(data)
 	return true
+}
+
+func (r *partitionRead) add(data batch.Batch) {
+	r.buffer.add(data)
+	r.attempt.count(data)
+	r.nextOffset = data.End()
+}
+
+// warnOfMissingRecords logs the gaps and the unfinished transactions that the client is about to pass. The protocol
+// has no way to tell the client itself.
+func (r *partitionRead) warnOfMissingRecords() {
+	server := r.attempt.server
+
+	if r.crossedHole {
+		// The error is ignored, because Batches has just read the same gaps and would have failed too.
+		gaps, _ := r.attempt.snapshot.reader.Gaps(r.log, r.fetchOffset, r.nextOffset)
+		for _, gap := range gaps {
+			subject := fmt.Sprint(r.log.ID, gap.StartOffset)
+			server.warn(subject, gapMessage, gapAttributes(r.log, gap)...)
+		}
+	}
+
+	for _, unfinished := range r.aborted.unfinished {
+		subject := fmt.Sprint(r.log.ID, unfinished.ProducerID)
+		attributes := unfinishedAttributes(r.log, unfinished.ProducerID, unfinished.FirstOffset)
+		server.warn(subject, unfinishedMessage, attributes...)
+	}
 }

@@ -3,51 +3,84 @@ package serve
 import (
 	"bytes"
 	"crypto/rand"
+	"iter"
 	"net"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// spliceFrom is the size from which a partition's records are sent from where they lie.
-const spliceFrom = 64 << 10
+// minSplicedBytes is the size from which a partition's records are sent from the buffer that they were read into.
+// Smaller ones are copied into the encoded response.
+const minSplicedBytes = 64 << 10
 
-// splice spares large records a copy into the reply. kmsg encodes only into one slice, so it is given
-// a random mark in their place, and the reply is then cut at each mark.
-type splice struct {
-	mark    []byte
-	records [][]byte
+// splicedRecords spares large records a copy into the encoded response.
+//
+// kmsg can encode a response only into one slice. So before encoding, each partition's large records are swapped for
+// a short placeholder. Afterwards the encoded response is cut at every placeholder, and the socket is given the
+// pieces with the records in between. The placeholder is random and new for each response, so that no topic name and
+// no small record can contain it.
+//
+// The zero value stands for a response with nothing taken out.
+type splicedRecords struct {
+	placeholder []byte
+	records     [][]byte // In the order of the response.
 }
 
-// takeOut puts marks in a response.
-func takeOut(response kmsg.Response) (s splice) {
-	for p := range fetchedPartitions(response) {
-		if len(p.RecordBatches) < spliceFrom {
+// spliceOutLargeRecords replaces the large records in a response with placeholders.
+func spliceOutLargeRecords(response *kmsg.FetchResponse) splicedRecords {
+	var spliced splicedRecords
+	for answer := range fetchedPartitions(response) {
+		if len(answer.RecordBatches) < minSplicedBytes {
 			continue
 		}
-		if s.mark == nil {
-			s.mark = []byte(rand.Text())
+		if spliced.placeholder == nil {
+			spliced.placeholder = []byte(rand.Text())
 		}
-		s.records, p.RecordBatches = append(s.records, p.RecordBatches), s.mark
+		spliced.records = append(spliced.records, answer.RecordBatches)
+		answer.RecordBatches = spliced.placeholder
 	}
-	return s
+	return spliced
 }
 
-// putBack returns the pieces of the encoded response with its records, and their size.
-func (s splice) putBack(reply []byte, flexible bool) (pieces net.Buffers, size int) {
-	length := func(data []byte) []byte {
-		if flexible {
-			return kbin.AppendUvarint(nil, uint32(len(data))+1)
-		}
-		return kbin.AppendInt32(nil, int32(len(data)))
-	}
-	field := append(length(s.mark), s.mark...)
+// spliceInto returns the pieces of an encoded response with its records back in place, and the size of all pieces.
+// It writes over the placeholders. The first piece begins where the encoded response does.
+func (s splicedRecords) spliceInto(encoded []byte, flexible bool) (pieces net.Buffers, size int) {
+	placeholderField := appendBytesLength(nil, len(s.placeholder), flexible)
+	placeholderField = append(placeholderField, s.placeholder...)
+
+	rest := encoded
 	for _, records := range s.records {
-		var before []byte
-		before, reply, _ = bytes.Cut(reply, field)
-		// A length is never longer than the field that it replaces.
-		before = append(before, length(records)...)
-		pieces, size = append(pieces, before, records), size+len(before)+len(records)
+		before, after, _ := bytes.Cut(rest, placeholderField)
+		// The true length goes where the placeholder's field was. A length is shorter than that field, so this append
+		// does not reach into the bytes after the field.
+		before = appendBytesLength(before, len(records), flexible)
+
+		pieces = append(pieces, before, records)
+		size += len(before) + len(records)
+		rest = after
 	}
-	return append(pieces, reply), size + len(reply)
+	return append(pieces, rest), size + len(rest)
+}
+
+// appendBytesLength encodes the length that precedes a field of bytes. Flexible versions use a varint of the length
+// plus one, and keep 0 for null (KIP-482).
+func appendBytesLength(encoded []byte, length int, flexible bool) []byte {
+	if flexible {
+		return kbin.AppendUvarint(encoded, uint32(length)+1)
+	}
+	return kbin.AppendInt32(encoded, int32(length))
+}
+
+// fetchedPartitions yields every partition's answer, in the order in which the answers are encoded.
+func fetchedPartitions(response *kmsg.FetchResponse) iter.Seq[*kmsg.FetchResponseTopicPartition] {
+	return func(yield func(*kmsg.FetchResponseTopicPartition) bool) {
+		for _, topic := range response.Topics {
+			for i := range topic.Partitions {
+				if !yield(&topic.Partitions[i]) {
+					return
+				}
+			}
+		}
+	}
 }

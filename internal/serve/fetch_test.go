@@ -74,7 +74,7 @@ func TestOnlyTheFirstBatchExceedsTheLimits(t *testing.T) {
 		equal(t, "partitions", len(got), 2)
 		equal(t, fmt.Sprint(c), [2]int{countBatches(got[0].RecordBatches), countBatches(got[1].RecordBatches)}, c.want)
 	}
-	await(t, "the replies' memory is given back", func() bool { return r.server.replyBytes.Load() == 0 })
+	await(t, "the replies' memory is given back", func() bool { return r.server.reservedFetchBytes.Load() == 0 })
 }
 
 func TestAWrongGuessAtTheNextFetchIsDropped(t *testing.T) {
@@ -92,16 +92,16 @@ func TestAWrongGuessAtTheNextFetchIsDropped(t *testing.T) {
 		fetch(offset, 0)
 	}
 	equal(t, "aborted transactions", len(fetch(1, readCommitted).AbortedTransactions), 1)
-	await(t, "the next batch is read ahead", func() bool { return r.server.replyBytes.Load() == int64(len(specs[2].Bytes())) })
+	await(t, "the next batch is read ahead", func() bool { return r.server.reservedFetchBytes.Load() == int64(len(specs[2].Bytes())) })
 	must(t, w.Close())
-	await(t, "it is let go", func() bool { return r.server.replyBytes.Load() == 0 })
+	await(t, "it is let go", func() bool { return r.server.reservedFetchBytes.Load() == 0 })
 }
 
 func TestRepliesShrinkWhenMemoryIsShort(t *testing.T) {
-	large := strings.Repeat("x", shrunkReply/2)
+	large := strings.Repeat("x", shrunkResponseBytes/2)
 	r := newRig(t, data(0, 0, 0, large), data(0, 1, 1, large), data(0, 2, 2, large)).live()
 	equal(t, "batches", countBatches(r.dial().fetch(fetchRequest(0)).RecordBatches), 3)
-	r.server.replyBytes.Add(replyMemory)
+	r.server.reservedFetchBytes.Add(fetchMemoryBytes)
 	equal(t, "batches", countBatches(r.dial().fetch(fetchRequest(0)).RecordBatches), 1)
 }
 
@@ -127,7 +127,7 @@ func TestOpenTransactions(t *testing.T) {
 	r.awaitLog("counts as aborted")
 	equal(t, "uncommitted", r.consume(0, 0, plenty), "aborted0 open1 c3")
 	equal(t, "live", r.live().consume(0, readCommitted, plenty), "")
-	equal(t, "last stable offset", r.dial().offsetAt(latestOffset, readCommitted), 1)
+	equal(t, "last stable offset", r.dial().offsetAt(listLatest, readCommitted), 1)
 	equal(t, "by time, past it", r.dial().offsetAt(3, readCommitted), -1)
 	r.append(marker(0, 5, 2, true))
 	equal(t, "live, once committed", r.consume(0, readCommitted, plenty), "open1 c3")
@@ -207,7 +207,7 @@ func TestReadsAgreeWithAModel(t *testing.T) {
 func TestAGapIsPassedAndLogged(t *testing.T) {
 	r := newRig(t, data(0, 0, 1, "a")).live()
 	r.durable(r.store.RestartAt(r.log.ID, 12))
-	equal(t, "end before the next batch", r.dial().offsetAt(latestOffset, 0), 2)
+	equal(t, "end before the next batch", r.dial().offsetAt(listLatest, 0), 2)
 	r.append(data(0, 10, 13, "b"))
 	equal(t, "values", r.consume(0, 0, plenty), "a0 a1 b12 b13")
 	r.awaitLog("start_offset=2 end_offset=12 reason=source_retention")
@@ -305,7 +305,7 @@ func TestDamageIsAnError(t *testing.T) {
 
 func TestLargeAndSmallRecordsKeepTheirPlaces(t *testing.T) {
 	specs := []batchtest.Spec{
-		data(0, 0, 0, strings.Repeat("a", spliceFrom)), data(0, 0, 0, "b"), data(0, 0, 0, strings.Repeat("c", 2*spliceFrom)), data(0, 0, 0, "d"),
+		data(0, 0, 0, strings.Repeat("a", minSplicedBytes)), data(0, 0, 0, "b"), data(0, 0, 0, strings.Repeat("c", 2*minSplicedBytes)), data(0, 0, 0, "d"),
 	}
 	r, request := newRig(t, specs[0]), fetchRequest(0)
 	wanted := request.Topics[0].Partitions[0]
@@ -337,5 +337,5 @@ func TestLargeFetchesGoOnWhereTheLastEnded(t *testing.T) {
 		equal(t, fmt.Sprint("from ", offset), bytes.Equal(w.fetch(request).RecordBatches, batchtest.Join(specs[offset:offset+10]...)), true)
 	}
 	must(t, w.Close())
-	await(t, "all is let go", func() bool { return r.server.replyBytes.Load() == 0 })
+	await(t, "all is let go", func() bool { return r.server.reservedFetchBytes.Load() == 0 })
 }

@@ -2,6 +2,7 @@ package serve
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -53,7 +54,7 @@ func equal[T comparable](tb testing.TB, what string, got, want T) {
 
 func wantCode(tb testing.TB, what string, got int16, want *kerr.Error) {
 	tb.Helper()
-	if got != code(want) {
+	if got != errorCode(want) {
 		tb.Fatalf("%s: got %v, want %v", what, kerr.ErrorForCode(got), want)
 	}
 }
@@ -75,6 +76,8 @@ type rig struct {
 	commits Commits
 	options Options
 	server  *Server
+
+	groupMemoryBytes int
 
 	mu     sync.Mutex
 	logged bytes.Buffer
@@ -129,22 +132,32 @@ func (r *rig) save(offsets ...replica.GroupOffset) {
 	must(r.tb, r.store.SaveGroupOffsets(map[replica.LogID][]replica.GroupOffset{r.log.ID: offsets}))
 }
 
-func (r *rig) start(source *Source) *rig {
+func (r *rig) start(source Source) *rig {
 	r.tb.Helper()
 	config, err := Load(r.options)
 	must(r.tb, err)
+	config.groupMemoryBytes = cmp.Or(r.groupMemoryBytes, config.groupMemoryBytes)
 	r.server, err = Start(config, source, r.logger())
 	must(r.tb, err)
 	r.tb.Cleanup(r.server.Close)
 	return r
 }
 
-func (r *rig) live() *rig { return r.start(Live(r.store, &r.commits)) }
+func (r *rig) liveSource() Source {
+	return NewLiveSource(LiveBackup{
+		ClusterID:  r.store.ClusterID,
+		Logs:       r.store.Logs,
+		Open:       func() (logread.Reader, error) { return r.store.View() },
+		NextCommit: r.commits.Next,
+	})
+}
+
+func (r *rig) live() *rig { return r.start(r.liveSource()) }
 
 // fixed serves the store as it is now, within a value of -o.
 func (r *rig) fixed(offsets string) *rig { return r.start(r.fixedSource(offsets, time.Time{})) }
 
-func (r *rig) fixedSource(offsets string, groupsAt time.Time) *Source {
+func (r *rig) fixedSource(offsets string, groupsAt time.Time) Source {
 	r.tb.Helper()
 	view, err := r.store.View()
 	must(r.tb, err)
@@ -152,7 +165,7 @@ func (r *rig) fixedSource(offsets string, groupsAt time.Time) *Source {
 	return r.sourceOf(view, offsets, groupsAt)
 }
 
-func (r *rig) sourceOf(view logread.Reader, offsets string, groupsAt time.Time) *Source {
+func (r *rig) sourceOf(view logread.Reader, offsets string, groupsAt time.Time) Source {
 	r.tb.Helper()
 	logs, err := view.Logs()
 	must(r.tb, err)
@@ -161,7 +174,7 @@ func (r *rig) sourceOf(view logread.Reader, offsets string, groupsAt time.Time) 
 	must(r.tb, err)
 	selected.Range, err = selection.ParseRange(offsets, "", time.Now())
 	must(r.tb, err)
-	source, err := Fixed(view, selected, r.logger())
+	source, err := NewFixedSource(view, selected, r.logger())
 	must(r.tb, err)
 	return source
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"replicate.example/replicate/internal/replica"
+	"replicate.example/replicate/internal/serve/coordinator"
 )
 
 func (w wire) committed(group string) int64 {
@@ -56,9 +57,7 @@ func (w wire) heartbeat(as *kmsg.JoinGroupResponse) int16 {
 }
 
 func (r *rig) groupMemory() int {
-	r.server.groups.mu.Lock()
-	defer r.server.groups.mu.Unlock()
-	return r.server.groups.used
+	return r.server.groups.MemoryUsed()
 }
 
 func TestAGroupStartsFromItsSavedOffsetAndNeverChangesIt(t *testing.T) {
@@ -88,7 +87,7 @@ func TestRebalance(t *testing.T) {
 	r := newRig(t).live()
 	a, b := r.dial(), r.dial()
 	first := a.join(joinRequest("", "sticky", "range"))
-	equal(t, "protocol", text(first.Protocol), "sticky")
+	equal(t, "protocol", orEmpty(first.Protocol), "sticky")
 	wantCode(t, "a commit before the assignment", a.commit(first, 1, ""), kerr.RebalanceInProgress)
 	wantCode(t, "sync", ask[*kmsg.SyncGroupResponse](a, syncRequest(first)).ErrorCode, nil)
 	wantCode(t, "a stranger's commit", b.commit(outsider, 1, ""), kerr.UnknownMemberID)
@@ -100,7 +99,7 @@ func TestRebalance(t *testing.T) {
 	await(t, "the first member hears of the second", func() bool { return a.heartbeat(first) == kerr.RebalanceInProgress.Code })
 	wantCode(t, "a commit before joining again", a.commit(first, 1, ""), nil)
 	leader, follower := a.join(joinRequest(first.MemberID, "sticky", "range")), receive[*kmsg.JoinGroupResponse](b, joining)
-	equal(t, "protocol", text(follower.Protocol), "range")
+	equal(t, "protocol", orEmpty(follower.Protocol), "range")
 	equal(t, "leader", follower.LeaderID, first.MemberID)
 	equal(t, "members told", [2]int{len(leader.Members), len(follower.Members)}, [2]int{2, 0})
 	b.send(syncRequest(follower))
@@ -140,14 +139,13 @@ func TestAStaticMemberTakesItsOwnPlace(t *testing.T) {
 func TestGroupLimits(t *testing.T) {
 	r := newRig(t).live()
 	w, request := r.dial(), joinRequest("", "range")
-	wantCode(t, "long metadata", w.commit(outsider, 1, strings.Repeat("x", maxCommitMetadata+1)), kerr.OffsetMetadataTooLarge)
-	request.SessionTimeoutMillis = int32(maxSession.Milliseconds()) + 1
+	wantCode(t, "long metadata", w.commit(outsider, 1, strings.Repeat("x", coordinator.MaxCommitMetadataBytes+1)), kerr.OffsetMetadataTooLarge)
+	request.SessionTimeoutMillis = int32(coordinator.MaxSessionTimeout.Milliseconds()) + 1
 	wantCode(t, "a long session", w.join(request).ErrorCode, kerr.InvalidSessionTimeout)
 	equal(t, "memory after refusals", r.groupMemory(), 0)
 
-	r.server.groups.mu.Lock()
-	r.server.groups.used = groupMemory - 1000
-	r.server.groups.mu.Unlock()
+	r.groupMemoryBytes = 1000
+	w = r.live().dial()
 	wantCode(t, "a large member", w.join(joinRequest("", strings.Repeat("x", 1000))).ErrorCode, kerr.GroupMaxSizeReached)
 	wantCode(t, "a large commit", w.commit(outsider, 1, strings.Repeat("x", 1000)), kerr.InvalidCommitOffsetSize)
 	wantCode(t, "a small commit", w.commit(outsider, 1, ""), nil)

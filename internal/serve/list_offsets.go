@@ -5,94 +5,133 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/kafka/meta"
 	"replicate.example/replicate/internal/logread"
 )
 
-// The timestamps of ListOffsets that are not times.
+// A ListOffsets request gives one of these in place of a timestamp, to ask for something other than a time.
 const (
-	latestOffset   = -1
-	earliestOffset = -2
-	newestRecord   = -3 // KIP-734.
+	listLatest       = -1 // The high watermark, or the last stable offset under read_committed.
+	listEarliest     = -2 // The log start.
+	listMaxTimestamp = -3 // The record with the highest timestamp (KIP-734).
 )
 
-func (c *connection) listOffsets(now *snapshot, request *kmsg.ListOffsetsRequest, response *kmsg.ListOffsetsResponse) error {
-	seen := set[topicPartition]{}
+// timedOffset is an answer to ListOffsets. Either field may be -1, for none.
+type timedOffset struct {
+	offset          int64
+	timestampMillis int64
+}
+
+// noOffset is the answer when no served record matches.
+var noOffset = timedOffset{offset: checkpoint.Unknown, timestampMillis: checkpoint.Unknown}
+
+func (c *connection) listOffsets(
+	snap *snapshot, request *kmsg.ListOffsetsRequest, response *kmsg.ListOffsetsResponse,
+) error {
+	seen := set[meta.TopicPartition]{}
 	for _, topic := range request.Topics {
-		out := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}
+		topicAnswer := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}
 		for _, wanted := range topic.Partitions {
 			answer := kmsg.NewListOffsetsResponseTopicPartition()
-			answer.Partition, answer.ErrorCode = wanted.Partition, kerr.InvalidRequest.Code
-			if key := (topicPartition{topic.Topic, wanted.Partition}); seen.add(key) {
-				p, problem := c.locate(now, key, wanted.CurrentLeaderEpoch)
-				if problem == nil {
-					var err error
-					if answer.Offset, answer.Timestamp, err = p.find(now.view, wanted.Timestamp, p.limit(request.IsolationLevel)); err != nil {
-						problem = c.unreadable(p, err)
-					}
-					answer.LeaderEpoch = p.epochAt(answer.Offset)
-				}
-				answer.ErrorCode = code(problem)
+			answer.Partition = wanted.Partition
+
+			name := meta.TopicPartition{Topic: topic.Topic, Partition: wanted.Partition}
+			refusal := kerr.InvalidRequest // A broker too refuses a partition that is named twice.
+			if seen.add(name) {
+				refusal = c.listOffset(snap, name, wanted, request.IsolationLevel, &answer)
 			}
-			out.Partitions = append(out.Partitions, answer)
+			answer.ErrorCode = errorCode(refusal)
+			topicAnswer.Partitions = append(topicAnswer.Partitions, answer)
 		}
-		response.Topics = append(response.Topics, out)
+		response.Topics = append(response.Topics, topicAnswer)
 	}
 	return nil
 }
 
-// find returns the offset that ListOffsets asks for and its timestamp. Either may be -1.
-func (p partition) find(view logread.Reader, timestamp, limit int64) (offset, found int64, err error) {
+// listOffset fills in all of one partition's answer but for the error code.
+func (c *connection) listOffset(
+	snap *snapshot, name meta.TopicPartition, wanted kmsg.ListOffsetsRequestTopicPartition, isolation int8,
+	answer *kmsg.ListOffsetsResponseTopicPartition,
+) *kerr.Error {
+	p, refusal := c.server.readablePartition(snap, name, wanted.CurrentLeaderEpoch)
+	if refusal != nil {
+		return refusal
+	}
+
+	search := offsetSearch{reader: snap.reader, partition: p, readLimit: p.readLimit(isolation)}
+	found, err := search.find(wanted.Timestamp)
+	if err != nil {
+		return c.server.reportUnreadable(p.log, err)
+	}
+
+	answer.Offset = found.offset
+	answer.Timestamp = found.timestampMillis
+	answer.LeaderEpoch = p.epochAt(found.offset)
+	return nil
+}
+
+// offsetSearch looks among the records of a partition that one client may read.
+type offsetSearch struct {
+	reader    logread.Reader
+	partition partition
+	readLimit int64
+}
+
+// find takes a time in milliseconds, or one of listLatest, listEarliest and listMaxTimestamp.
+func (s offsetSearch) find(timestamp int64) (timedOffset, error) {
 	switch timestamp {
-	case latestOffset:
-		return limit, checkpoint.Unknown, nil
-	case earliestOffset:
-		return p.start, checkpoint.Unknown, nil
-	case newestRecord:
-		return p.newest(view, limit)
+	case listLatest:
+		return timedOffset{offset: s.readLimit, timestampMillis: checkpoint.Unknown}, nil
+	case listEarliest:
+		return timedOffset{offset: s.partition.logStart, timestampMillis: checkpoint.Unknown}, nil
+	case listMaxTimestamp:
+		return s.highestTimestamp()
+	default:
+		return s.firstAtOrAfter(timestamp)
 	}
-	return p.firstAt(view, timestamp, limit)
 }
 
-func (p partition) firstAt(view logread.Reader, timestamp, limit int64) (offset, found int64, err error) {
-	if p.start < limit {
-		log := p.log
-		log.LogStart, log.BatchEnd, log.LogEnd = p.start, limit, limit
-		if offset, found, err = view.OffsetForTime(log, timestamp); err == nil && offset < limit {
-			return offset, found, nil
-		}
+// firstAtOrAfter returns the first record whose timestamp is at least the given one.
+func (s offsetSearch) firstAtOrAfter(timestampMillis int64) (timedOffset, error) {
+	if s.partition.logStart >= s.readLimit {
+		return noOffset, nil
 	}
-	return checkpoint.Unknown, checkpoint.Unknown, err
+
+	// The Reader searches between the ends of the log that it is given, so it is given a log with the served ends.
+	narrowed := s.partition.log
+	narrowed.LogStart = s.partition.logStart
+	narrowed.BatchEnd = s.readLimit
+	narrowed.LogEnd = s.readLimit
+
+	offset, foundMillis, err := s.reader.OffsetForTime(narrowed, timestampMillis)
+	if err != nil || offset >= s.readLimit {
+		return noOffset, err
+	}
+	return timedOffset{offset: offset, timestampMillis: foundMillis}, nil
 }
 
-// newest tries the log's highest timestamp, and bisects if the record that has it is not on show.
-func (p partition) newest(view logread.Reader, limit int64) (offset, found int64, err error) {
-	offset, found = checkpoint.Unknown, checkpoint.Unknown
-	for high, guess := p.log.MaxTimestamp, p.log.MaxTimestamp; found < high; guess = found + 1 + (high-found-1)/2 {
-		at, stamp, err := p.firstAt(view, guess, limit)
-		switch {
-		case err != nil:
-			return at, stamp, err
-		case at < 0:
-			high = guess - 1
-		default:
-			offset, found = at, stamp
-		}
-	}
-	return offset, found, nil
-}
+// highestTimestamp returns the first record that has the highest timestamp.
+//
+// The log knows its own highest timestamp, so one lookup is usually enough. But the record with that timestamp may
+// lie outside what the client may read. The search then bisects between the best record found and an upper bound.
+func (s offsetSearch) highestTimestamp() (timedOffset, error) {
+	best := noOffset
+	upperBoundMillis := s.partition.log.MaxTimestamp
+	guessMillis := upperBoundMillis
 
-func (c *connection) offsetsForLeaderEpoch(now *snapshot, request *kmsg.OffsetForLeaderEpochRequest, response *kmsg.OffsetForLeaderEpochResponse) error {
-	for _, topic := range request.Topics {
-		out := kmsg.OffsetForLeaderEpochResponseTopic{Topic: topic.Topic}
-		for _, wanted := range topic.Partitions {
-			answer := kmsg.NewOffsetForLeaderEpochResponseTopicPartition()
-			p, problem := c.locate(now, topicPartition{topic.Topic, wanted.Partition}, wanted.CurrentLeaderEpoch)
-			if answer.Partition, answer.ErrorCode = wanted.Partition, code(problem); problem == nil {
-				answer.LeaderEpoch, answer.EndOffset = p.epochEnd(wanted.LeaderEpoch)
-			}
-			out.Partitions = append(out.Partitions, answer)
+	for best.timestampMillis < upperBoundMillis {
+		found, err := s.firstAtOrAfter(guessMillis)
+		if err != nil {
+			return noOffset, err
 		}
-		response.Topics = append(response.Topics, out)
+		if found == noOffset {
+			upperBoundMillis = guessMillis - 1
+		} else {
+			best = found
+		}
+
+		lowerBoundMillis := best.timestampMillis + 1
+		guessMillis = lowerBoundMillis + (upperBoundMillis-lowerBoundMillis)/2
 	}
-	return nil
+	return best, nil
 }

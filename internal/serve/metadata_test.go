@@ -21,7 +21,7 @@ func TestMetadata(t *testing.T) {
 	must(t, errors.Join(r.store.SetTopic(replica.Topic{Name: orders, ID: ordersID, Partitions: 3}), r.store.Sync()))
 	first := r.live().dial().metadata()
 	equal(t, "address", fmt.Sprintf("%s:%d", first.Brokers[0].Host, first.Brokers[0].Port), r.server.Addr())
-	equal(t, "cluster id", text(first.ClusterID), "source")
+	equal(t, "cluster id", orEmpty(first.ClusterID), "source")
 	equal(t, "partitions", [2]int{len(first.Topics[0].Partitions), len(first.Topics[1].Partitions)}, [2]int{2, 3})
 	equal(t, "topic id", first.Topics[1].TopicID, ordersID)
 
@@ -35,7 +35,7 @@ func TestMetadata(t *testing.T) {
 	named := ask[*kmsg.MetadataResponse](w, &kmsg.MetadataRequest{Version: 12, AllowAutoTopicCreation: true,
 		Topics: []kmsg.MetadataRequestTopic{{Topic: new("absent")}, {Topic: new("absent")}, {TopicID: ordersID}}})
 	wantCode(t, "an absent topic", named.Topics[0].ErrorCode, kerr.UnknownTopicOrPartition)
-	equal(t, "a topic by id", text(named.Topics[1].Topic), orders)
+	equal(t, "a topic by id", orEmpty(named.Topics[1].Topic), orders)
 
 	request := fetchRequest(0)
 	request.Topics[0].Partitions[0].Partition = 2
@@ -59,10 +59,10 @@ func TestListOffsets(t *testing.T) {
 	late.Records[3].Timestamp = 500
 	r := newRig(t, data(1, 0, 9, "a"), late)
 	for offsets, answers := range map[string]map[int64]int64{
-		"":      {earliestOffset: 0, latestOffset: 20, newestRecord: 13, 0: 0, 12: 12, 14: 13, 501: -1},
-		"5:13":  {earliestOffset: 5, latestOffset: 13, newestRecord: 12, 0: 5, 12: 12, 14: -1},
-		"14":    {earliestOffset: 14, newestRecord: 19, 0: 14, 100: -1},
-		"20:20": {earliestOffset: 20, latestOffset: 20, newestRecord: -1, 0: -1},
+		"":      {listEarliest: 0, listLatest: 20, listMaxTimestamp: 13, 0: 0, 12: 12, 14: 13, 501: -1},
+		"5:13":  {listEarliest: 5, listLatest: 13, listMaxTimestamp: 12, 0: 5, 12: 12, 14: -1},
+		"14":    {listEarliest: 14, listMaxTimestamp: 19, 0: 14, 100: -1},
+		"20:20": {listEarliest: 20, listLatest: 20, listMaxTimestamp: -1, 0: -1},
 	} {
 		w := r.fixed(offsets).dial()
 		for timestamp, want := range answers {

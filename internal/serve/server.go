@@ -1,10 +1,8 @@
-// Package serve shows a store to Kafka clients as one read-only broker.
 package serve
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"sync"
@@ -13,52 +11,71 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/semaphore"
+
+	"replicate.example/replicate/internal/serve/coordinator"
 )
 
-// nodeID is the id of the only broker.
-const nodeID = 1
+const (
+	// brokerID is the id of the only broker. That broker leads every partition and coordinates every group.
+	brokerID = 1
+
+	acceptRetryDelay = 100 * time.Millisecond
+)
 
 // Server answers clients until it is closed.
 type Server struct {
 	config   *Config
-	source   *Source
-	logger   *slog.Logger
+	source   Source
 	apis     map[kmsg.Key]api
-	groups   *coordinator
-	notices  notices
+	groups   *coordinator.Coordinator
 	listener net.Listener
 
-	ctx     context.Context // Ends when the server closes.
-	cancel  context.CancelFunc
-	running sync.WaitGroup
+	logger     *slog.Logger
+	logLimiter logLimiter
 
-	connections  atomic.Int64
-	requestBytes *semaphore.Weighted // Of the large requests in hand.
-	decoding     sync.Mutex          // Held while one of those is decoded.
-	replyBytes   atomic.Int64        // Of the records being read or sent.
+	ctx        context.Context // Ends when the server closes.
+	cancel     context.CancelFunc
+	goroutines sync.WaitGroup
+
+	// These fields bound what all clients together can make the server hold.
+	connections        atomic.Int64
+	largeRequestMemory *semaphore.Weighted // Counts the bytes of the large requests that are being handled.
+	decodingLarge      sync.Mutex          // Held while a large request is decoded.
+	reservedFetchBytes atomic.Int64        // The sum of all fetchReservations.
 }
 
-func newServer(config *Config, source *Source, logger *slog.Logger) *Server {
-	s := &Server{config: config, source: source, logger: logger, apis: apis(config.users != nil), groups: newCoordinator(),
-		requestBytes: semaphore.NewWeighted(requestMemory)}
-	s.ctx, s.cancel = context.WithCancel(context.Background())
-	return s
-}
-
-// Start listens, and answers in the background.
-func Start(config *Config, source *Source, logger *slog.Logger) (*Server, error) {
-	listener, err := net.ListenTCP("tcp", config.address)
+// Start listens, and answers clients in the background.
+func Start(config *Config, source Source, logger *slog.Logger) (*Server, error) {
+	listener, err := net.ListenTCP("tcp", config.listenAddress)
 	if err != nil {
-		return nil, fmt.Errorf("cannot serve: %w; choose another address", err)
+		return nil, &ListenError{Cause: err}
 	}
 	s := newServer(config, source, logger)
 	s.listener = listener
+
 	logger.Info("serving", "address", s.Addr(), "tls", config.tls != nil, "authentication", config.authentication())
-	if config.exposed() {
-		logger.Warn("serving beyond loopback without both TLS and authentication: others on the network can read the records")
+	if config.unprotected() {
+		logger.Warn("serving beyond loopback without both TLS and authentication: " +
+			"others on the network can read the records")
 	}
-	s.running.Go(s.accept)
+
+	s.goroutines.Go(s.acceptConnections)
 	return s, nil
+}
+
+// newServer returns a server that does not listen yet.
+func newServer(config *Config, source Source, logger *slog.Logger) *Server {
+	ctx, cancel := context.WithCancel(context.Background())
+	return &Server{
+		config:             config,
+		source:             source,
+		apis:               servedAPIs(config.needsSCRAM()),
+		groups:             coordinator.New(config.groupMemoryBytes),
+		logger:             logger,
+		ctx:                ctx,
+		cancel:             cancel,
+		largeRequestMemory: semaphore.NewWeighted(largeRequestMemoryBytes),
+	}
 }
 
 // Addr returns the address on which the server listens.
@@ -68,58 +85,35 @@ func (s *Server) Addr() string { return s.listener.Addr().String() }
 func (s *Server) Close() {
 	s.cancel()
 	_ = s.listener.Close()
-	s.running.Wait()
-	s.groups.close()
+	s.goroutines.Wait()
+	s.groups.Close()
 }
 
-func (s *Server) accept() {
+func (s *Server) acceptConnections() {
 	for {
 		socket, err := s.listener.Accept()
-		switch {
-		case errors.Is(err, net.ErrClosed):
+		if errors.Is(err, net.ErrClosed) {
 			return
-		case err != nil:
-			// Most likely out of file descriptors, which passes.
-			s.warn("", "cannot accept a connection", "error", err)
-			time.Sleep(100 * time.Millisecond)
-		case s.connections.Load() >= int64(s.config.maxConnections):
-			s.warn("", "a connection was refused; --max-connections raises the limit", "client", socket.RemoteAddr().String(), "limit", s.config.maxConnections)
-			_ = socket.Close()
-		default:
-			s.connections.Add(1)
-			s.running.Go(func() {
-				defer socket.Close()
-				defer s.connections.Add(-1)
-				s.converse(socket)
-			})
 		}
-	}
-}
+		if err != nil {
+			// The process has most likely run out of file descriptors, and gets some back as clients leave.
+			s.warn("", "cannot accept a connection, and will try again", "error", err)
+			time.Sleep(acceptRetryDelay)
+			continue
+		}
 
-// warn logs a message about a subject at most once a minute, because clients retry.
-func (s *Server) warn(subject, message string, attributes ...any) {
-	if s.notices.due(message + subject) {
-		s.logger.Warn(message, attributes...)
+		// Only this goroutine raises the count, so the count cannot pass the limit between the test and the Add.
+		if s.connections.Load() >= int64(s.config.maxConnections) {
+			s.warn("", "a connection was refused",
+				"client", socket.RemoteAddr().String(), "limit", s.config.maxConnections, "error", ErrConnectionLimit)
+			_ = socket.Close()
+			continue
+		}
+		s.connections.Add(1)
+		s.goroutines.Go(func() {
+			defer socket.Close()
+			defer s.connections.Add(-1)
+			s.serveConnection(socket)
+		})
 	}
-}
-
-// notices holds what has been logged in the present minute.
-type notices struct {
-	mu    sync.Mutex
-	since time.Time
-	given map[string]bool
-}
-
-func (n *notices) due(key string) bool {
-	const perMinute = 1000
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if time.Since(n.since) > time.Minute {
-		n.since, n.given = time.Now(), map[string]bool{}
-	}
-	if n.given[key] || len(n.given) == perMinute {
-		return false
-	}
-	n.given[key] = true
-	return true
 }

@@ -1,149 +1,87 @@
 package serve
 
 import (
-	"errors"
 	"log/slog"
-	"sync"
 	"time"
 
 	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/logread/selection"
-	"replicate.example/replicate/internal/logstore"
 	"replicate.example/replicate/internal/replica"
 )
 
-// Source is what a server shows: a store as it stood once, or one that is being written.
-type Source struct {
-	view     logread.Reader // Of a fixed source.
-	groupsAt time.Time
-
-	store   *logstore.Store // Of a live one.
-	commits *Commits
-
-	mu      sync.Mutex
-	catalog *catalog
-	until   <-chan struct{} // The commit that makes a live catalog stale.
+// Source is the backup that a server shows. NewFixedSource and NewLiveSource each make one.
+type Source interface {
+	// snapshot returns the source as it is at this instant. It is safe for concurrent use.
+	snapshot() (*snapshot, error)
 }
 
-// Selection is the part of a store that a fixed source shows.
+// Selection is the part of a backup that a fixed source shows.
 type Selection struct {
-	Logs     []replica.Log // At most one for each partition.
-	Range    selection.Range
-	GroupsAt time.Time // If set, groups start from the offsets that they had then.
+	Logs     []replica.Log   // At most one for each partition, ordered by topic and partition.
+	Range    selection.Range // Clients see the ends of this range as the ends of each partition.
+	GroupsAt time.Time       // If set, consumer groups start from the offsets that they had then.
 }
 
-// Fixed shows a view, which must stay open as long as the server. It warns of what is missing or hidden.
-func Fixed(view logread.Reader, selected Selection, logger *slog.Logger) (*Source, error) {
+// fixedSource shows a backup as it was at one instant. All snapshots share its catalog and its Reader.
+type fixedSource struct {
+	catalog  *catalog
+	reader   logread.Reader
+	groupsAt time.Time
+}
+
+// NewFixedSource shows a selection of what a Reader holds. The Reader must stay open until the server has closed.
+// Whatever consumers will miss within the selection is logged as a warning.
+func NewFixedSource(reader logread.Reader, selected Selection, logger *slog.Logger) (Source, error) {
 	if len(selected.Logs) == 0 {
-		return nil, errors.New("the store holds no partitions yet: run replicate mirror first")
+		return nil, ErrNoPartitions
 	}
-	clusterID, err := view.ClusterID()
+	clusterID, err := reader.ClusterID()
 	if err != nil {
 		return nil, err
 	}
+
 	var partitions []partition
 	for _, log := range selected.Logs {
-		from, to, err := selected.Range.Resolve(view, log, replica.ReadCommitted)
+		p, err := selectPartition(reader, log, selected.Range, logger)
 		if err != nil {
 			return nil, err
-		}
-		p := fixedPartition(log, from, to)
-		if selected.Range.Outside(log) {
-			logger.Warn("-o starts outside the log", "topic", log.Topic, "partition", log.Partition, "start_offset", p.start, "end_offset", p.end)
-		}
-		gaps, err := view.Gaps(log, from, to)
-		if err != nil {
-			return nil, err
-		}
-		for _, gap := range gaps {
-			logger.Warn(gapMessage, gapAttributes(log, gap)...)
-		}
-		for _, open := range log.Open {
-			if open.FirstOffset < p.end {
-				logger.Warn(unfinishedMessage, unfinishedAttributes(log, open.ProducerID, open.FirstOffset)...)
-			}
 		}
 		partitions = append(partitions, p)
 	}
-	return &Source{view: view, groupsAt: selected.GroupsAt, catalog: newCatalog(clusterID, partitions)}, nil
+	return &fixedSource{catalog: newCatalog(clusterID, partitions), reader: reader, groupsAt: selected.GroupsAt}, nil
 }
 
-const (
-	gapMessage        = "consumers pass over a gap; see replicate events"
-	unfinishedMessage = "a transaction is unfinished at the end of the selection, and counts as aborted"
-)
-
-func gapAttributes(log replica.Log, gap replica.Gap) []any {
-	return []any{"topic", log.Topic, "partition", log.Partition, "start_offset", gap.StartOffset, "end_offset", gap.EndOffset, "reason", gap.Reason}
-}
-
-func unfinishedAttributes(log replica.Log, producerID, firstOffset int64) []any {
-	return []any{"topic", log.Topic, "partition", log.Partition, "producer_id", producerID, "first_offset", firstOffset}
-}
-
-// Live shows the newest generation of everything in a store, whose OnCommit must call commits.Notify.
-func Live(s *logstore.Store, commits *Commits) *Source { return &Source{store: s, commits: commits} }
-
-// Commits wakes the fetches that wait for a live store. The zero value is ready.
-type Commits struct {
-	mu   sync.Mutex
-	wait chan struct{}
-}
-
-// Notify says that the store has changed. It does not block.
-func (c *Commits) Notify() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.wait != nil {
-		close(c.wait)
-		c.wait = nil
+// selectPartition narrows a log to a range, and warns of the records in that range that consumers will not get.
+func selectPartition(
+	reader logread.Reader, log replica.Log, selected selection.Range, logger *slog.Logger,
+) (partition, error) {
+	from, to, err := selected.Resolve(reader, log, replica.ReadCommitted)
+	if err != nil {
+		return partition{}, err
 	}
-}
+	p := fixedPartition(log, from, to)
 
-func (c *Commits) next() <-chan struct{} {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.wait == nil {
-		c.wait = make(chan struct{})
+	if selected.Outside(log) {
+		logger.Warn("the selected range starts outside the log, so only these offsets are served",
+			"topic", log.Topic, "partition", log.Partition, "start_offset", p.logStart, "end_offset", p.highWatermark)
 	}
-	return c.wait
-}
 
-// snapshot must be closed before any wait, since a live view pins disk space.
-func (s *Source) snapshot() (*snapshot, error) {
-	if s.store == nil {
-		return &snapshot{catalog: s.catalog, view: s.view, groupsAt: s.groupsAt}, nil
+	gaps, err := reader.Gaps(log, from, to)
+	if err != nil {
+		return partition{}, err
 	}
-	// In this order the view is never older than the catalog, and no commit is missed.
-	catalog, until := s.liveCatalog()
-	view, err := s.store.View()
-	return &snapshot{catalog: catalog, view: view, changed: until}, err
-}
+	for _, gap := range gaps {
+		logger.Warn(gapMessage, gapAttributes(log, gap)...)
+	}
 
-// liveCatalog is made from memory, at most once for each commit and only if a client asks.
-func (s *Source) liveCatalog() (*catalog, <-chan struct{}) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	next := s.commits.next()
-	if next == s.until {
-		return s.catalog, next
-	}
-	logs := s.store.Logs()
-	type incarnation struct {
-		topicPartition
-		generation int32
-	}
-	floors := map[incarnation]int32{}
-	for _, tail := range logs {
-		if key := (incarnation{keyOf(tail), tail.Generation}); tail.SetAside != "" {
-			floors[key] = max(floors[key], tail.Epochs.LatestEpoch()+1)
+	for _, open := range log.Open {
+		if open.FirstOffset < p.highWatermark {
+			logger.Warn(unfinishedMessage, unfinishedAttributes(log, open.ProducerID, open.FirstOffset)...)
 		}
 	}
-	newest, _ := selection.Filter{}.Newest(logs) // Only a filter that names something can fail.
-	partitions := make([]partition, len(newest))
-	for i, log := range newest {
-		partitions[i] = livePartition(log, floors[incarnation{keyOf(log), log.Generation}])
-	}
-	s.catalog, s.until = newCatalog(s.store.ClusterID(), partitions), next
-	return s.catalog, next
+	return p, nil
+}
+
+func (s *fixedSource) snapshot() (*snapshot, error) {
+	return &snapshot{catalog: s.catalog, reader: s.reader, groupsAt: s.groupsAt}, nil
 }

@@ -5,75 +5,96 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"replicate.example/replicate/checkpoint"
 )
 
-// No client retries a policy violation, and Java shows the message that comes with it.
-var (
-	readOnlyCode    = kerr.PolicyViolation.Code
-	readOnlyMessage = "this broker is a read-only copy (replicate serve): write to the source cluster"
-)
+// Every write is refused with POLICY_VIOLATION. No client retries that error, and Java shows its user the message
+// that comes with the error.
 
-func (c *connection) refuse() {
-	c.warn("", "a write was refused", "client", c.peer, "client_id", c.clientID)
+const readOnlyMessage = "this broker is a read-only copy made by replicate, so nothing was written: " +
+	"write to the source cluster"
+
+var errUnacknowledgedWrite = errors.New("a write with acks=0 was refused")
+
+func (c *connection) warnOfRefusedWrite() {
+	c.server.warn("", "a write was refused, because this broker is read-only",
+		"client", c.clientAddress, "client_id", c.clientID)
 }
 
 func (c *connection) produce(request *kmsg.ProduceRequest, response *kmsg.ProduceResponse) error {
 	if request.Acks == 0 {
-		return errors.New("a write with acks=0 was refused") // No reply is due, so only closing tells the client.
+		return errUnacknowledgedWrite // The client expects no response, so only closing the connection can tell it.
 	}
-	c.refuse()
+
+	c.warnOfRefusedWrite()
+	message := new(readOnlyMessage)
 	for _, topic := range request.Topics {
-		out := kmsg.ProduceResponseTopic{Topic: topic.Topic}
-		for _, p := range topic.Partitions {
-			refused := kmsg.NewProduceResponseTopicPartition()
-			refused.Partition, refused.BaseOffset, refused.ErrorCode, refused.ErrorMessage = p.Partition, -1, readOnlyCode, &readOnlyMessage
-			out.Partitions = append(out.Partitions, refused)
+		topicAnswer := kmsg.ProduceResponseTopic{Topic: topic.Topic}
+		for _, written := range topic.Partitions {
+			answer := kmsg.NewProduceResponseTopicPartition()
+			answer.Partition = written.Partition
+			answer.BaseOffset = checkpoint.Unknown
+			answer.ErrorCode = kerr.PolicyViolation.Code
+			answer.ErrorMessage = message
+			topicAnswer.Partitions = append(topicAnswer.Partitions, answer)
 		}
-		response.Topics = append(response.Topics, out)
+		response.Topics = append(response.Topics, topicAnswer)
 	}
 	return nil
 }
 
-// initProducerID lets an idempotent producer get as far as Produce, whose refusal says why.
+// initProducerID gives an idempotent producer an id, although the id is of no use. This response has no room for a
+// message, so the producer is let through to Produce, whose refusal says why.
 func (c *connection) initProducerID(request *kmsg.InitProducerIDRequest, response *kmsg.InitProducerIDResponse) error {
 	if request.TransactionalID != nil {
-		c.refuse()
+		c.warnOfRefusedWrite()
 		response.ErrorCode = kerr.TransactionalIDAuthorizationFailed.Code
 		return nil
 	}
-	response.ProducerID, response.ProducerEpoch = 0, 0
+	response.ProducerID = 0
+	response.ProducerEpoch = 0
 	return nil
 }
 
 func (c *connection) createTopics(request *kmsg.CreateTopicsRequest, response *kmsg.CreateTopicsResponse) error {
-	c.refuse()
+	c.warnOfRefusedWrite()
+	message := new(readOnlyMessage)
 	for _, topic := range request.Topics {
-		out := kmsg.NewCreateTopicsResponseTopic()
-		out.Topic, out.ErrorCode, out.ErrorMessage = topic.Topic, readOnlyCode, &readOnlyMessage
-		response.Topics = append(response.Topics, out)
+		answer := kmsg.NewCreateTopicsResponseTopic()
+		answer.Topic = topic.Topic
+		answer.ErrorCode = kerr.PolicyViolation.Code
+		answer.ErrorMessage = message
+		response.Topics = append(response.Topics, answer)
 	}
 	return nil
 }
 
 func (c *connection) deleteTopics(request *kmsg.DeleteTopicsRequest, response *kmsg.DeleteTopicsResponse) error {
-	c.refuse()
-	seen := set[string]{}
-	for _, name := range request.TopicNames {
-		if seen.add(name) {
-			response.Topics = append(response.Topics, kmsg.DeleteTopicsResponseTopic{Topic: &name, ErrorCode: readOnlyCode, ErrorMessage: &readOnlyMessage})
-		}
+	c.warnOfRefusedWrite()
+	message := new(readOnlyMessage)
+	for _, name := range distinct(request.TopicNames) {
+		response.Topics = append(response.Topics, kmsg.DeleteTopicsResponseTopic{
+			Topic:        &name,
+			ErrorCode:    kerr.PolicyViolation.Code,
+			ErrorMessage: message,
+		})
 	}
 	return nil
 }
 
 func (c *connection) deleteRecords(request *kmsg.DeleteRecordsRequest, response *kmsg.DeleteRecordsResponse) error {
-	c.refuse()
+	c.warnOfRefusedWrite()
 	for _, topic := range request.Topics {
-		out := kmsg.DeleteRecordsResponseTopic{Topic: topic.Topic}
-		for _, p := range topic.Partitions {
-			out.Partitions = append(out.Partitions, kmsg.DeleteRecordsResponseTopicPartition{Partition: p.Partition, LowWatermark: -1, ErrorCode: readOnlyCode})
+		topicAnswer := kmsg.DeleteRecordsResponseTopic{Topic: topic.Topic}
+		for _, wanted := range topic.Partitions {
+			topicAnswer.Partitions = append(topicAnswer.Partitions, kmsg.DeleteRecordsResponseTopicPartition{
+				Partition:    wanted.Partition,
+				LowWatermark: checkpoint.Unknown,
+				ErrorCode:    kerr.PolicyViolation.Code,
+			})
 		}
-		response.Topics = append(response.Topics, out)
+		response.Topics = append(response.Topics, topicAnswer)
 	}
 	return nil
 }

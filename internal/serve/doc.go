@@ -1,0 +1,21 @@
+// Package serve shows a backup to Kafka clients as one read-only broker. Any consumer can replay from that broker,
+// at the original offsets, with no restore.
+//
+// A caller checks the listener's settings with [Load], makes a [Source], and passes both to [Start]. A fixed source
+// shows a selection of a backup as it was at one instant, and a live source follows a backup that is being written.
+// Both read only through [logread.Reader].
+//
+// Start reading at apis.go, which lists every request that is served with its handler. The path of a request is:
+//
+//	server.go       accepts connections, and gives each a goroutine
+//	connection.go   reads requests and writes responses, within limits of time and memory
+//	request.go      decodes a request, calls its handler, and encodes the response
+//	snapshot.go     is what a handler sees of the source: a catalog of topics, and a Reader
+//	partition.go    says which offsets and leader epochs a log shows to clients
+//
+// The handlers are in files named after their requests. Fetch is the largest: start at fetch.go. Consumer groups
+// are kept by the package coordinator, and passwords are checked by the package scram.
+//
+// A client can be told no in two ways. A refusal is a *kerr.Error, which goes into the response as an error code.
+// An ordinary error from a handler closes the connection, and is logged.
+package serve
