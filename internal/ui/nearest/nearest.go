@@ -1,4 +1,6 @@
-// Package nearest finds the name that a person probably meant.
+// Package nearest finds the name that a person probably meant, for messages about a mistyped topic, flag or setting.
+//
+// [Hint] is all that it has.
 package nearest
 
 import (
@@ -8,20 +10,37 @@ import (
 	"github.com/xrash/smetrics"
 )
 
-// Hint returns `; did you mean "x"?` for the candidate nearest to the name, or nothing if none is near.
+// maxNameLength bounds the cost of comparing, which is quadratic. No topic has a longer name.
+const maxNameLength = 256
+
+// Hint returns `; did you mean "x"?` for the candidate that is nearest to a name, or "" if none is near.
+//
+// A candidate is near if, whatever the case, it differs by at most two edits, or by a third of a longer name. Among
+// equally near candidates the first wins.
 func Hint(name string, candidates []string) string {
-	const longest = 256 // No topic's name is longer.
-	if len(name) > longest {
+	if len(name) > maxNameLength {
 		return ""
 	}
-	best, least := "", max(2, len(name)/3)+1
+
+	maxEdits := max(2, len(name)/3)
+	best := ""
+	fewestEdits := maxEdits + 1
 	for _, candidate := range candidates {
-		if d := smetrics.WagnerFischer(strings.ToLower(name), strings.ToLower(candidate), 1, 1, 1); d < least {
-			best, least = candidate, d
+		edits := editDistance(strings.ToLower(name), strings.ToLower(candidate))
+		if edits < fewestEdits {
+			best = candidate
+			fewestEdits = edits
 		}
 	}
+
 	if best == "" {
 		return ""
 	}
 	return fmt.Sprintf("; did you mean %q?", best)
+}
+
+// editDistance counts the bytes that must be inserted, deleted or replaced to turn one text into the other.
+func editDistance(a, b string) int {
+	const insertCost, deleteCost, replaceCost = 1, 1, 1
+	return smetrics.WagnerFischer(a, b, insertCost, deleteCost, replaceCost)
 }

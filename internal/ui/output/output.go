@@ -1,4 +1,7 @@
-// Package output writes results as tables or JSON lines, and keeps text from brokers from acting on a terminal.
+// Package output writes results as tables or as JSON lines, and keeps text from brokers from acting on a terminal.
+//
+// Start at [Write]. The helpers that rows use to show missing values are in cells.go, and the escaping is in
+// escape.go.
 package output
 
 import (
@@ -7,68 +10,49 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"text/tabwriter"
-	"time"
-	"unicode"
-	"unicode/utf8"
-
-	"golang.org/x/term"
 )
 
-// IsTerminal reports whether a reader or writer is a terminal.
-func IsTerminal[Stream any](stream Stream) bool {
-	f, ok := any(stream).(*os.File)
-	return ok && term.IsTerminal(int(f.Fd()))
-}
-
-func unsafe(r rune) bool { return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) }
-
-// AppendEscaped appends text with its control characters and invalid bytes spelt out, except for those in keep.
-func AppendEscaped(out, text []byte, keep string) []byte {
-	for len(text) > 0 {
-		r, size := utf8.DecodeRune(text)
-		switch {
-		case r == utf8.RuneError && size == 1:
-			out = fmt.Appendf(out, `\x%02x`, text[0])
-		case !unsafe(r) || strings.ContainsRune(keep, r):
-			out = append(out, text[:size]...)
-		default:
-			out = append(out, strings.Trim(fmt.Sprintf("%+q", r), "'")...)
-		}
-		text = text[size:]
-	}
-	return out
-}
-
-// Escape returns text that is safe to show on one line.
-func Escape(text string) string { return string(AppendEscaped(nil, []byte(text), "")) }
-
-// Row is a result that can be shown as JSON, by its fields, or in a table.
+// Row is one line of a result. As JSON it is its fields, and in a table it is its cells.
 type Row interface {
+	// Header returns the names of the columns. Write asks the first row, or a zero row if there is none.
 	Header() []string
+
+	// Cells returns one text for each column. Write escapes the texts.
 	Cells() []string
 }
 
 // Write prints rows as an aligned table, or as one JSON object a line.
 func Write[R Row](w io.Writer, rows []R, asJSON bool) error {
-	out := bufio.NewWriter(w)
 	if asJSON {
-		lines := NewLines[R](out, IsTerminal(w))
-		for _, row := range rows {
-			if err := lines.Write(row); err != nil {
-				return err
-			}
-		}
-		return out.Flush()
+		return writeJSON(w, rows)
 	}
-	var aligned bytes.Buffer
-	table := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
+	return writeTable(w, rows)
+}
+
+func writeJSON[R Row](w io.Writer, rows []R) error {
+	out := bufio.NewWriter(w)
+	lines := NewLines[R](out, IsTerminal(w))
+	for _, row := range rows {
+		if err := lines.Write(row); err != nil {
+			return err
+		}
+	}
+	return out.Flush()
+}
+
+// columnSpacing is the number of spaces between two columns.
+const columnSpacing = 2
+
+func writeTable[R Row](w io.Writer, rows []R) error {
 	var first R
 	if len(rows) > 0 {
 		first = rows[0]
 	}
+
+	var aligned bytes.Buffer
+	table := tabwriter.NewWriter(&aligned, 0, 0, columnSpacing, ' ', 0)
 	fmt.Fprintln(table, strings.Join(first.Header(), "\t"))
 	for _, row := range rows {
 		cells := row.Cells()
@@ -77,88 +61,43 @@ func Write[R Row](w io.Writer, rows []R, asJSON bool) error {
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
-	_ = table.Flush() // It writes to memory.
+	_ = table.Flush() // Writing to memory cannot fail.
+
+	// A line whose last cell is empty would end in padding.
+	out := bufio.NewWriter(w)
 	for line := range bytes.Lines(aligned.Bytes()) {
 		fmt.Fprintf(out, "%s\n", bytes.TrimRight(line, " \n"))
 	}
 	return out.Flush()
 }
 
-// Lines writes one JSON object a line.
+// Lines writes one JSON object a line, for a result that is too long to collect first.
 type Lines[T any] struct {
-	w        io.Writer
+	out      io.Writer
 	terminal bool
-	buffer   bytes.Buffer
+	encoded  bytes.Buffer // The encoder writes here, one line at a time.
 	encoder  *json.Encoder
 }
 
-// NewLines starts such lines. For a terminal it also escapes the control characters that JSON allows.
-func NewLines[T any](w io.Writer, terminal bool) *Lines[T] {
-	l := &Lines[T]{w: w, terminal: terminal}
-	l.encoder = json.NewEncoder(&l.buffer)
+// NewLines returns Lines that write to out. For a terminal they also escape the control characters that JSON allows.
+func NewLines[T any](out io.Writer, terminal bool) *Lines[T] {
+	l := &Lines[T]{out: out, terminal: terminal}
+	l.encoder = json.NewEncoder(&l.encoded)
 	l.encoder.SetEscapeHTML(false)
 	return l
 }
 
 // Write writes one line.
 func (l *Lines[T]) Write(value T) error {
-	l.buffer.Reset()
+	l.encoded.Reset()
 	if err := l.encoder.Encode(value); err != nil {
 		return err
 	}
-	line := l.buffer.Bytes()
+
+	line := l.encoded.Bytes()
 	if l.terminal {
-		var safe []byte
-		for _, r := range string(line) {
-			if r != '\n' && unsafe(r) {
-				safe = fmt.Appendf(safe, `\u%04x`, r)
-			} else {
-				safe = utf8.AppendRune(safe, r)
-			}
-		}
-		line = safe
+		line = escapeJSONLine(line)
 	}
-	_, err := l.w.Write(line)
+	_, err := l.out.Write(line)
 	return err
-}
-
-// Known returns nil for a negative number, which stands for an unknown one.
-func Known[N int16 | int32 | int64](n N) *N {
-	if n < 0 {
-		return nil
-	}
-	return &n
-}
-
-// Present returns nil for a zero value.
-func Present[T comparable](value T) *T {
-	if value == *new(T) {
-		return nil
-	}
-	return &value
-}
-
-// Cell shows a value that may be missing.
-func Cell[T any](value *T) string {
-	if value == nil {
-		return "-"
-	}
-	return fmt.Sprint(*value)
-}
-
-// Ago shows how long ago a time was, roughly.
-func Ago(t *time.Time) string {
-	if t == nil {
-		return "never"
-	}
-	switch d := max(0, time.Since(*t)); {
-	case d < 2*time.Minute:
-		return fmt.Sprintf("%ds ago", int(d.Seconds()))
-	case d < 2*time.Hour:
-		return fmt.Sprintf("%dm ago", int(d.Minutes()))
-	case d < 48*time.Hour:
-		return fmt.Sprintf("%dh ago", int(d.Hours()))
-	default:
-		return fmt.Sprintf("%dd ago", int(d.Hours()/24))
-	}
 }

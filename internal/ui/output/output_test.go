@@ -5,26 +5,38 @@ import (
 	"encoding/json"
 	"strings"
 	"testing"
+	"time"
 	"unicode/utf8"
 )
 
-const hostile = "a\x1b[2J\r\n\t\x7f\u009b\u202e\xff é"
+// controlText has an escape sequence, control characters, a right-to-left override, an invalid byte and a letter.
+const controlText = "a\x1b[2J\r\n\t\x7f\u009b\u202e\xff é"
 
 func TestEscape(t *testing.T) {
-	if got, want := Escape(hostile), `a\x1b[2J\r\n\t\x7f\u009b\u202e\xff é`; got != want {
+	const want = `a\x1b[2J\r\n\t\x7f\u009b\u202e\xff é`
+	if got := Escape(controlText); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
 
 func FuzzNothingActsOnATerminal(f *testing.F) {
-	f.Add(hostile)
+	f.Add(controlText)
 	f.Fuzz(func(t *testing.T, text string) {
 		var line bytes.Buffer
-		var back string
-		if err := NewLines[string](&line, true).Write(text); err != nil || json.Unmarshal(line.Bytes(), &back) != nil || utf8.ValidString(text) && back != text {
-			t.Fatalf("%q comes back as %q: %v", text, back, err)
+		if err := NewLines[string](&line, true).Write(text); err != nil {
+			t.Fatalf("%q cannot be written: %v", text, err)
 		}
-		if shown := Escape(text) + strings.TrimSuffix(line.String(), "\n"); strings.ContainsFunc(shown, unsafe) || !utf8.ValidString(shown) {
+
+		var decoded string
+		if err := json.Unmarshal(line.Bytes(), &decoded); err != nil {
+			t.Fatalf("%q is written as %q: %v", text, &line, err)
+		}
+		if utf8.ValidString(text) && decoded != text {
+			t.Fatalf("%q comes back as %q", text, decoded)
+		}
+
+		shown := Escape(text) + strings.TrimSuffix(line.String(), "\n")
+		if strings.ContainsFunc(shown, actsOnTerminal) || !utf8.ValidString(shown) {
 			t.Fatalf("%q is shown as %q", text, shown)
 		}
 	})
@@ -36,11 +48,31 @@ func (r testRow) Header() []string { return r.Heading() }
 func (r testRow) Cells() []string  { return r.Row() }
 
 func TestACellCannotBreakTheTable(t *testing.T) {
+	row := testRow{Where: Where{Topic: "a\tb\nc", Partition: 10, Generation: 1}}
 	var table bytes.Buffer
-	if err := Write(&table, []testRow{{Where{"a\tb\nc", 10, 1}}}, false); err != nil {
+	if err := Write(&table, []testRow{row}, false); err != nil {
 		t.Fatal(err)
 	}
-	if want := "TOPIC    PARTITION  GENERATION\na\\tb\\nc  10         1\n"; table.String() != want {
+
+	const want = "TOPIC    PARTITION  GENERATION\n" +
+		`a\tb\nc  10         1` + "\n"
+	if table.String() != want {
 		t.Errorf("got\n%s", &table)
+	}
+}
+
+func TestAgo(t *testing.T) {
+	for age, want := range map[time.Duration]string{
+		-time.Hour:       "0s ago",
+		90 * time.Minute: "90m ago",
+		47 * time.Hour:   "47h ago",
+		50 * time.Hour:   "2d ago",
+	} {
+		if got := Ago(new(time.Now().Add(-age))); got != want {
+			t.Errorf("%s gives %q, want %q", age, got, want)
+		}
+	}
+	if got := Ago(nil); got != "never" {
+		t.Errorf("no time gives %q", got)
 	}
 }

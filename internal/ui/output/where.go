@@ -6,26 +6,28 @@ import (
 	"replicate.example/replicate/checkpoint"
 )
 
-// Where is the three fields with which every line about a log begins.
+// Where says which log a row is about. Rows embed it, so that every such row begins with the same three fields.
 type Where struct {
 	Topic      string `json:"topic"`
 	Partition  int32  `json:"partition"`
 	Generation int32  `json:"generation"`
 }
 
-// At returns those fields of a log.
-func At(id checkpoint.Identity) Where { return Where{id.Topic, id.Partition, id.Generation} }
+// At returns the Where of a log.
+func At(log checkpoint.Identity) Where {
+	return Where{Topic: log.Topic, Partition: log.Partition, Generation: log.Generation}
+}
 
-// Heading returns their column names, followed by the others.
+// Heading returns the names of the three columns, followed by the names of the row's other columns.
 func (Where) Heading(others ...string) []string {
 	return append([]string{"TOPIC", "PARTITION", "GENERATION"}, others...)
 }
 
-// Row returns their cells, followed by the others as fmt prints them.
+// Row returns the three cells, followed by the row's other values as fmt prints them.
 func (w Where) Row(others ...any) []string {
 	cells := []string{w.Topic, fmt.Sprint(w.Partition), fmt.Sprint(w.Generation)}
-	for _, cell := range others {
-		cells = append(cells, fmt.Sprint(cell))
+	for _, value := range others {
+		cells = append(cells, fmt.Sprint(value))
 	}
 	return cells
 }

@@ -1,0 +1,69 @@
+package units
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestParseSize(t *testing.T) {
+	for text, want := range map[string]int64{
+		"0":        0,
+		"512":      512,
+		"500MiB":   500 << 20,
+		" 1.5 gib": 3 << 29,
+		"2GB":      2_000_000_000,
+	} {
+		if got, err := ParseSize(text); got != want || err != nil {
+			t.Errorf("%q gives %d, %v; want %d", text, got, err, want)
+		}
+	}
+
+	// 8EiB is one byte more than an int64 holds.
+	for _, text := range []string{"", "fast", "-1MiB", "1,5GB", "5 parsecs", "8EiB", "99EiB"} {
+		got, err := ParseSize(text)
+		if err == nil || !strings.HasPrefix(err.Error(), strconv.Quote(text)+" is not a size") {
+			t.Errorf("%q gives %d, %v", text, got, err)
+		}
+	}
+}
+
+func TestParseDuration(t *testing.T) {
+	const day = 24 * time.Hour
+	for text, want := range map[string]time.Duration{
+		"0":         0,
+		"250ms":     250 * time.Millisecond,
+		"7d":        7 * day,
+		"1.5d":      36 * time.Hour,
+		"-2w":       -14 * day,
+		"1w 2d 30m": 9*day + 30*time.Minute,
+	} {
+		if got, err := ParseDuration(text); got != want || err != nil {
+			t.Errorf("%q gives %s, %v; want %s", text, got, err, want)
+		}
+	}
+
+	for _, text := range []string{"", "30", "d", "1.2.3d", "1y", "7days", "99999w"} {
+		got, err := ParseDuration(text)
+		if err == nil || !strings.HasPrefix(err.Error(), strconv.Quote(text)+" is not a duration") {
+			t.Errorf("%q gives %s, %v", text, got, err)
+		}
+	}
+}
+
+func TestSize(t *testing.T) {
+	for bytes, want := range map[int64]string{-1: "0 B", 0: "0 B", 1023: "1023 B", 3 << 19: "1.5 MiB"} {
+		if got := Size(bytes); got != want {
+			t.Errorf("%d gives %q, want %q", bytes, got, want)
+		}
+	}
+}
+
+func TestCount(t *testing.T) {
+	got := fmt.Sprint([]string{Count(0, "log"), Count(1, "log"), Count(int64(2), "log")})
+	if want := "[0 logs 1 log 2 logs]"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
