@@ -14,6 +14,7 @@ type adviser func(error) string
 var advisers = []adviser{
 	attachedAdvice,
 	selectionAdvice,
+	dumpAdvice,
 	verifyAdvice,
 	restoreAdvice,
 	serveAdvice,

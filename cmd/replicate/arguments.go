@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,71 +11,129 @@ import (
 	"replicate.example/replicate/internal/ui/nearest"
 )
 
-// flagsFirst moves a command's flags ahead of its arguments, under their long names. The parser would
-// take a flag after an argument for another argument, and refuses -t beside --topic.
+// flagsFirst rewrites a command line so that the command's flags come before its arguments, each as --long-name=value.
+// The parser would take a flag after an argument for another argument, and refuses -t beside --topic.
 func flagsFirst(app *cli.App, args []string) ([]string, error) {
 	if len(args) < 2 || app.Command(args[1]) == nil {
 		return args, nil
 	}
 	command := app.Command(args[1])
-	byName, names := map[string]cli.Flag{}, []string{}
-	for _, flag := range append(slices.Clip(command.Flags), cli.HelpFlag) {
-		names = append(names, "--"+flag.Names()[0])
-		for _, name := range flag.Names() {
-			byName[name] = flag
-		}
-	}
-	ordered, positional := slices.Clone(args[:2]), []string{"--"}
-	afterProperty := false
-	for rest := args[2:]; len(rest) > 0; rest = rest[1:] {
-		if rest[0] == "--" {
-			positional = append(positional, rest[1:]...)
+
+	var flags, arguments []string
+	previousFlag := ""
+	for words := args[2:]; len(words) > 0; {
+		word := words[0]
+		words = words[1:]
+
+		if word == "--" {
+			arguments = append(arguments, words...)
 			break
 		}
-		if len(rest[0]) < 2 || rest[0][0] != '-' {
-			positional = append(positional, rest[0])
+		if word == "-" || !strings.HasPrefix(word, "-") {
+			arguments = append(arguments, word)
 			continue
 		}
-		written, value, joined := strings.Cut(rest[0], "=")
-		flag := byName[strings.TrimLeft(written, "-")]
+
+		typedName, value, hasValue := strings.Cut(word, "=")
+		flag := findFlag(command, strings.TrimLeft(typedName, "-"))
 		if flag == nil {
-			hint := nearest.Hint(written, names)
-			if hint == "" && afterProperty {
-				return nil, unquotedProperty(command)
-			} else if hint == "" {
-				hint = "; see replicate " + command.Name + " --help"
-			}
-			return nil, usage(fmt.Errorf("%s has no flag %s%s", command.Name, written, hint))
+			return nil, unknownFlag(command, typedName, previousFlag)
 		}
-		if _, isSwitch := flag.(*cli.BoolFlag); isSwitch && !joined {
+
+		_, isSwitch := flag.(*cli.BoolFlag)
+		switch {
+		case hasValue:
+		case isSwitch:
 			value = "true"
-		} else if !joined {
-			if rest = rest[1:]; len(rest) == 0 {
-				return nil, usage(fmt.Errorf("%s needs a value", written))
-			}
-			value = rest[0]
+		case len(words) == 0:
+			return nil, usage(fmt.Errorf("%s needs a value; see replicate %s --help", typedName, command.Name))
+		default:
+			value = words[0]
+			words = words[1:]
 		}
-		ordered = append(ordered, "--"+flag.Names()[0]+"="+value)
-		afterProperty = flag.Names()[0] == "command-property"
+
+		flags = append(flags, "--"+longName(flag)+"="+value)
+		previousFlag = longName(flag)
 	}
-	return append(ordered, positional...), nil
+	return slices.Concat(args[:2], flags, []string{"--"}, arguments), nil
 }
 
-// unquotedProperty does not show the stray word, which may be the rest of a password.
-func unquotedProperty(command *cli.Command) error {
-	return usage(fmt.Errorf("%s was given a word that is none of its flags: put quotes around a -X value with spaces, or see replicate %[1]s --help", command.Name))
+func longName(flag cli.Flag) string {
+	return flag.Names()[0]
 }
 
-// checkArguments holds the arguments against those that the command's ArgsUsage names.
-func checkArguments(c *cli.Context, command *cli.Command) error {
-	wanted := strings.Fields(command.ArgsUsage)
-	switch {
-	case c.NArg() < len(wanted):
-		return usage(fmt.Errorf("%s needs %s", command.Name, command.ArgsUsage))
-	case c.NArg() > len(wanted) && c.IsSet("command-property"):
-		return unquotedProperty(command)
-	case c.NArg() > len(wanted):
-		return usage(fmt.Errorf("%s has no use for the argument %q; see replicate %[1]s --help", command.Name, c.Args().Get(len(wanted))))
+// flagsOf includes --help, which the parser adds to a command only when the command runs.
+func flagsOf(command *cli.Command) []cli.Flag {
+	return append(slices.Clip(command.Flags), cli.HelpFlag)
+}
+
+// findFlag returns the flag with a name or an alias, or nil.
+func findFlag(command *cli.Command, name string) cli.Flag {
+	for _, flag := range flagsOf(command) {
+		if slices.Contains(flag.Names(), name) {
+			return flag
+		}
 	}
 	return nil
+}
+
+// checkArguments requires exactly the arguments that the command's ArgsUsage names.
+func checkArguments(c *cli.Context, command *cli.Command) error {
+	wanted := len(strings.Fields(command.ArgsUsage))
+	switch {
+	case c.NArg() == wanted:
+		return nil
+	case c.NArg() < wanted:
+		return usage(fmt.Errorf("%s needs %s; see replicate %[1]s --help", command.Name, command.ArgsUsage))
+	case c.IsSet("command-property"):
+		return unquotedProperty(command)
+	}
+	surplus := c.Args().Get(wanted)
+	return usage(fmt.Errorf("%s has no use for the argument %q; see replicate %[1]s --help", command.Name, surplus))
+}
+
+func unknownFlag(command *cli.Command, typedName, previousFlag string) error {
+	var names []string
+	for _, flag := range flagsOf(command) {
+		names = append(names, "--"+longName(flag))
+	}
+
+	if hint := nearest.Hint(typedName, names); hint != "" {
+		return usage(fmt.Errorf("%s has no flag %s%s", command.Name, typedName, hint))
+	}
+	if previousFlag == "command-property" {
+		return unquotedProperty(command)
+	}
+	return usage(fmt.Errorf("%s has no flag %s; see replicate %[1]s --help", command.Name, typedName))
+}
+
+// unquotedProperty is the error for an unexpected word on a command line that has -X. The error does not show the
+// word, which may be the rest of a password.
+func unquotedProperty(command *cli.Command) error {
+	return usage(fmt.Errorf("%s was given a word that is none of its flags: "+
+		"put quotes around a -X value with spaces, or see replicate %[1]s --help", command.Name))
+}
+
+// badFlag receives the mistakes that the parser finds, such as a word where a number belongs.
+func badFlag(c *cli.Context, err error, _ bool) error {
+	return usage(fmt.Errorf("%w; see %s --help", err, c.Command.HelpName))
+}
+
+// noSuchCommand runs if the command line names no command that exists.
+func noSuchCommand(c *cli.Context) error {
+	if !c.Args().Present() {
+		_ = cli.ShowAppHelp(c)
+		return usage(errors.New("no command was given"))
+	}
+
+	var names []string
+	for _, command := range c.App.Commands {
+		names = append(names, command.Name)
+	}
+	typedName := c.Args().First()
+	hint := nearest.Hint(typedName, names)
+	if hint == "" {
+		hint = "; see replicate --help"
+	}
+	return usage(fmt.Errorf("unknown command %q%s", typedName, hint))
 }

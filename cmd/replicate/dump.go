@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -12,48 +11,96 @@ import (
 	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/logread/selection"
 	"replicate.example/replicate/internal/replica"
+	"replicate.example/replicate/internal/ui/output"
 )
 
 func dumpCommand() *cli.Command {
+	flags := append(rangeFlags(),
+		setAsideFlag(),
+		&cli.Int64Flag{
+			Name:        "num",
+			Aliases:     []string{"n"},
+			Usage:       "stop after `N` records in all, or N batches with --batches or --raw",
+			DefaultText: "all",
+		},
+		&cli.StringFlag{
+			Name:  "isolation-level",
+			Value: "read_committed",
+			Usage: "`LEVEL` is read_committed, or read_uncommitted to see aborted and open transactions too",
+		},
+		&cli.StringFlag{
+			Name:    "format",
+			Aliases: []string{"f"},
+			Usage: "print each record by a `LAYOUT`, as rpk does: " +
+				"%t topic, %p partition, %o offset, %d time, %k key, %v value, %h{...} headers",
+		},
+		switchFlag("batches", "print each batch's header in place of its records, as kafka-dump-log does"),
+		switchFlag("raw", "write the batches as they are in a broker's .log file"),
+	)
 	return &cli.Command{
 		Name:  "dump",
-		Usage: "print records, batch headers or raw batches",
-		Description: "replicate dump -t orders -p 0 -o @-1h\n" +
+		Usage: "print stored records, batch headers or raw batches",
+		Description: "Prints each record's value on a line, one log after another, unless a flag chooses another format.\n\n" +
+			"replicate dump -t orders -p 0 -o @-1h\n" +
 			`replicate dump -t orders -o -10 -f '%p %o %k %v\n'` + "\n" +
 			"replicate dump -t orders -p 0 --raw > 00000000000000000000.log",
-		Flags: storeFlags("the newest", slices.Concat(rangeFlags(), []cli.Flag{
-			setAsideFlag(),
-			&cli.Int64Flag{Name: "num", Aliases: []string{"n"}, Usage: "stop after `N` records, or N batches with --batches or --raw", DefaultText: "all"},
-			&cli.StringFlag{Name: "isolation-level", Value: "read_committed", Usage: "`LEVEL` is read_committed or read_uncommitted"},
-			&cli.StringFlag{Name: "format", Aliases: []string{"f"}, Usage: "print each record by a `LAYOUT`, as rpk does: %t %p %o %d %k %v %h{...}"},
-			switchFlag("batches", "print each batch's header"),
-			switchFlag("raw", "write the batches as they are in a broker's .log file"),
-		})...),
+		Flags:  storeFlags("the newest", flags...),
 		Action: dumpLogs,
 	}
 }
 
-func dumpLogs(c *cli.Context) (err error) {
-	options := dump.Options{Limit: c.Int64("num"), Format: c.String("format"), JSON: c.Bool("json"), Batches: c.Bool("batches"), Raw: c.Bool("raw")}
-	if options.Range, err = parseRange(c); err != nil {
+func dumpLogs(c *cli.Context) error {
+	options, err := parseDumpOptions(c)
+	if err != nil {
 		return err
 	}
-	switch level := c.String("isolation-level"); strings.ToLower(level) {
-	case "read_committed":
-	case "read_uncommitted":
-		options.Isolation = replica.ReadUncommitted
-	default:
-		return usage(fmt.Errorf("--isolation-level %q is not read_committed or read_uncommitted", level))
+
+	// Only the dump's own advice follows a remark. The advice on damage comes once, with the error at the end.
+	printRemark := func(remark error) {
+		printMessage(c.App.ErrWriter, output.Escape(remark.Error()), dumpAdvice(remark))
 	}
-	if options.Limit < 0 {
-		return usage(errors.New("-n cannot be negative; -o -N gives the last records"))
-	}
-	dumper, err := dump.New(c.App.Writer, c.App.ErrWriter, options)
+	dumper, err := dump.New(c.App.Writer, printRemark, options)
 	if err != nil {
 		return usage(err)
 	}
+
 	collectRarely()
-	return withLogs(c, selection.Filter.Newest, func(view logread.Reader, logs []replica.Log) error {
-		return dumper.Write(c.Context, view, logs)
+	return withLogs(c, selection.Filter.Newest, func(reader logread.Reader, logs []replica.Log) error {
+		return dumper.Write(c.Context, reader, logs)
 	})
+}
+
+func parseDumpOptions(c *cli.Context) (dump.Options, error) {
+	offsets, err := parseRange(c)
+	if err != nil {
+		return dump.Options{}, err
+	}
+	isolation, err := parseIsolationLevel(c)
+	if err != nil {
+		return dump.Options{}, err
+	}
+	if c.Int64("num") < 0 {
+		return dump.Options{}, usage(errors.New("-n cannot be negative; for the last N records, use -o -N"))
+	}
+
+	return dump.Options{
+		Range:     offsets,
+		Isolation: isolation,
+		Limit:     c.Int64("num"),
+		Format:    c.String("format"),
+		JSON:      c.Bool("json"),
+		Batches:   c.Bool("batches"),
+		Raw:       c.Bool("raw"),
+	}, nil
+}
+
+func parseIsolationLevel(c *cli.Context) (replica.Isolation, error) {
+	level := c.String("isolation-level")
+	switch strings.ToLower(level) {
+	case "read_committed":
+		return replica.ReadCommitted, nil
+	case "read_uncommitted":
+		return replica.ReadUncommitted, nil
+	}
+	return 0, usage(fmt.Errorf("--isolation-level %q is not read_committed or read_uncommitted", level))
 }

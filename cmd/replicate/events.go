@@ -1,49 +1,37 @@
 package main
 
 import (
-	"time"
-
 	"github.com/urfave/cli/v2"
 
 	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/logread/selection"
 	"replicate.example/replicate/internal/replica"
+	"replicate.example/replicate/internal/report"
 	"replicate.example/replicate/internal/ui/output"
 )
 
-type eventRow struct {
-	output.Where
-	ID          string            `json:"id"`
-	At          time.Time         `json:"at"`
-	Kind        replica.EventKind `json:"kind"`
-	StartOffset int64             `json:"start_offset"`
-	EndOffset   int64             `json:"end_offset"`
-	Reason      replica.Reason    `json:"reason"`
-}
-
-func (r eventRow) Header() []string { return r.Heading("ID", "AT", "KIND", "START", "END", "REASON") }
-func (r eventRow) Cells() []string {
-	return r.Row(r.ID, r.At.Format(time.RFC3339), r.Kind, r.StartOffset, r.EndOffset, r.Reason)
-}
-
 func eventsCommand() *cli.Command {
 	return &cli.Command{
-		Name:        "events",
-		Usage:       "list truncations, gaps, new generations, undecided transactions and prunes",
-		Description: "replicate events\nreplicate events -t orders --json",
-		Flags:       storeFlags("all"),
-		Action:      events,
+		Name:  "events",
+		Usage: "list what has happened to the logs, such as truncations, gaps and prunes",
+		Description: "Lists truncations, gaps, new generations, undecided transactions and prunes, oldest first.\n\n" +
+			"replicate events\n" +
+			"replicate events -t orders --json",
+		Flags:  storeFlags("all"),
+		Action: listEvents,
 	}
 }
 
-func events(c *cli.Context) error {
-	var filter selection.Filter
-	everything := func(f selection.Filter, logs []replica.Log) ([]replica.Log, error) {
-		filter = f
-		return logs, nil
+func listEvents(c *cli.Context) error {
+	filter, err := parseFilter(c)
+	if err != nil {
+		return err
 	}
-	return withLogs(c, everything, func(view logread.Reader, logs []replica.Log) error {
-		all, err := view.Events()
+
+	// Events outlive their logs, so the filter is applied to the events, and must not fail for want of a log.
+	everyLog := func(_ selection.Filter, all []replica.Log) ([]replica.Log, error) { return all, nil }
+	return withLogs(c, everyLog, func(reader logread.Reader, logs []replica.Log) error {
+		all, err := reader.Events()
 		if err != nil {
 			return err
 		}
@@ -51,11 +39,6 @@ func events(c *cli.Context) error {
 		if err != nil {
 			return err
 		}
-		var rows []eventRow
-		for _, e := range selected {
-			where := output.Where{Topic: e.Topic, Partition: e.Partition, Generation: e.Generation}
-			rows = append(rows, eventRow{where, e.ID, e.At, e.Kind, e.StartOffset, e.EndOffset, e.Reason})
-		}
-		return output.Write(c.App.Writer, rows, c.Bool("json"))
+		return output.Write(c.App.Writer, report.EventRows(selected), c.Bool("json"))
 	})
 }

@@ -1,155 +1,135 @@
-// Command replicate keeps a follower replica of Kafka partitions on local disk.
+// Command replicate keeps a follower replica of Kafka partitions on local disk, and archives, serves and restores it.
+//
+// This package holds flags and printing only. The work is done by the packages below internal, which state facts in
+// their errors and know no flag. Each command has a file with its name, and these files are the frame around them:
+//
+//	main.go        the list of commands, and run, which is the whole life of one invocation
+//	arguments.go   the order of flags and arguments, and mistakes in them
+//	flags*.go      the flags that several commands share, each beside the function that reads it
+//	backup.go      withLogs, which opens the backup that the flags name
+//	logging.go     the console: log messages and progress on standard error
+//	confirm.go     the question before a change that cannot be undone
+//	advice*.go     the next step for each kind of error
+//	exit.go        the exit codes
+//
+// # Adding a command that reads a backup
+//
+// epochs.go is the smallest example.
+//
+//  1. Put the work in a package below internal. Let it take a logread.Reader and the selected logs, and never a store.
+//  2. Put the command's row type in internal/report.
+//  3. Add a file here. Take the flags from storeFlags, get the Reader from withLogs, and print with output.Write.
+//  4. Add the command to commands, and the advice for its errors to an advice_SUBJECT.go.
+//  5. Test it with a script in testdata, and record its flags with go test ./internal/compat -record.
 package main
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io"
-	"io/fs"
 	"log"
-	"net"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 	"time"
 
 	"github.com/urfave/cli/v2"
-
-	"replicate.example/replicate/internal/ui/nearest"
-	"replicate.example/replicate/internal/ui/output"
 )
 
-// version is set by the release build.
-var version string
+// sameSignalWindow is how long after a signal another one counts as the same request. timeout(1) signals both its
+// child and the child's process group, so two signals arrive at once.
+const sameSignalWindow = 100 * time.Millisecond
 
 func main() {
 	log.SetOutput(io.Discard) // The AWS SDK prints errors there that it also returns.
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// A second signal ends the process at once, which the store survives. One right on the heels of the first
-	// is the same request: timeout(1) signals both its child and its group.
-	context.AfterFunc(ctx, func() { time.AfterFunc(100*time.Millisecond, stop) })
+
+	// The first signal asks the command to stop. A later one ends the process at once, which the store survives.
+	ctx, restoreSignals := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, func() {
+		time.AfterFunc(sameSignalWindow, restoreSignals)
+	})
+
 	os.Exit(run(ctx, os.Args, os.Stdin, os.Stdout, os.Stderr))
 }
 
+// commands are in the order in which the help lists them.
 func commands() []*cli.Command {
 	return []*cli.Command{
-		demoCommand(), mirrorCommand(), offsetsCommand(), epochsCommand(), eventsCommand(), groupsCommand(), dumpCommand(),
-		verifyCommand(), pruneCommand(), snapshotCommand(), serveCommand(), restoreCommand(), exportCommand(), pullCommand(),
+		demoCommand(),
+		mirrorCommand(),
+		offsetsCommand(),
+		epochsCommand(),
+		eventsCommand(),
+		groupsCommand(),
+		dumpCommand(),
+		verifyCommand(),
+		pruneCommand(),
+		snapshotCommand(),
+		serveCommand(),
+		restoreCommand(),
+		exportCommand(),
+		pullCommand(),
 		completionCommand(),
 	}
 }
 
+// run runs one command line, prints any error, and returns the exit code.
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	app := &cli.App{
-		Name:  "replicate",
-		Usage: "keep a follower replica of Kafka partitions on local disk",
-		Description: "Try it with no cluster:  replicate demo\n" +
-			"Mirror a topic:          replicate mirror -b localhost:9092 -t orders",
-		Version:  buildVersion(),
-		Commands: commands(),
-		Reader:   stdin, Writer: stdout, ErrWriter: stderr,
+	app := newApp(stdin, stdout, stderr)
 
-		DisableSliceFlagSeparator: true,
-		ExitErrHandler:            func(*cli.Context, error) {},
-		OnUsageError:              badFlag,
-		Action: func(c *cli.Context) error {
-			if c.Args().Present() {
-				return unknownCommand(c.App, c.Args().First())
-			}
-			_ = cli.ShowAppHelp(c)
-			return usage(errors.New("no command was given"))
-		},
-	}
-	for _, command := range app.Commands {
-		command.OnUsageError, command.HideHelpCommand = badFlag, true
-		command.Flags = append(command.Flags, logFlags()...)
-		command.CustomHelpTemplate = helpTemplate(command.Flags)
-		command.Before = func(c *cli.Context) error {
-			if err := openConsole(c); err != nil {
-				return err
-			}
-			return checkArguments(c, command)
-		}
-	}
 	args, err := flagsFirst(app, args)
 	if err == nil {
 		err = app.RunContext(ctx, args)
 	}
-	if err == nil {
-		return 0
+
+	if err != nil {
+		printFailure(ctx, stderr, err)
 	}
-	fmt.Fprintf(stderr, "replicate: %s\n", output.AppendEscaped(nil, []byte(advise(ctx, err)), "\n"))
-	if exit, ok := errors.AsType[exitError](err); ok {
-		return exit.code
-	}
-	if _, fromParser := errors.AsType[cli.ExitCoder](err); fromParser {
-		return exitUsage
-	}
-	return exitFailed
+	return exitCode(err)
 }
 
-func buildVersion() string {
-	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
-		return info.Main.Version
+func newApp(stdin io.Reader, stdout, stderr io.Writer) *cli.App {
+	app := &cli.App{
+		Name:  "replicate",
+		Usage: "back up Kafka partitions as a follower replica does, and bring them back",
+		Description: "Try it with no cluster:  replicate demo\n" +
+			"Mirror a topic:          replicate mirror -b localhost:9092 -t orders\n" +
+			"See what is stored:      replicate offsets\n" +
+			"Learn about a command:   replicate restore --help",
+		Version:  versionLine(),
+		Commands: commands(),
+		Action:   noSuchCommand,
+
+		Reader:    stdin,
+		Writer:    stdout,
+		ErrWriter: stderr,
+
+		// A comma may be part of a regular expression or a password. The flags that take lists split them themselves.
+		DisableSliceFlagSeparator: true,
+
+		// Left to itself, the parser would print errors and end the process.
+		OnUsageError:   badFlag,
+		ExitErrHandler: func(*cli.Context, error) {},
 	}
-	return version
-}
 
-const (
-	exitFailed = 1
-	exitUsage  = 2
-	exitLosses = 3
-	exitCheck  = 4
-)
-
-type exitError struct {
-	error
-	code int
-}
-
-func (e exitError) Unwrap() error { return e.error }
-
-// usage marks an error, if there is one, as a mistake on the command line.
-func usage(err error) error {
-	if err == nil {
-		return nil
-	}
-	return exitError{err, exitUsage}
-}
-
-// usageIfMistyped is usage, but for a file or a host name that is out of reach, and may be there a moment later.
-func usageIfMistyped(err error) error {
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || errors.As(err, new(*net.DNSError)) {
-		return err
-	}
-	return usage(err)
-}
-
-func badFlag(c *cli.Context, err error, _ bool) error {
-	return usage(fmt.Errorf("%w; see %s --help", err, c.Command.HelpName))
-}
-
-func unknownCommand(app *cli.App, name string) error {
-	var names []string
 	for _, command := range app.Commands {
-		names = append(names, command.Name)
+		addFrame(command)
 	}
-	hint := nearest.Hint(name, names)
-	if hint == "" {
-		hint = "; see replicate --help"
-	}
-	return usage(fmt.Errorf("unknown command %q%s", name, hint))
+	return app
 }
 
-// advise returns an error's text, and on a line of its own the next step.
-func advise(ctx context.Context, err error) string {
-	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
-		return "interrupted before it had finished"
+// addFrame gives a command what all commands have in common.
+func addFrame(command *cli.Command) {
+	command.Flags = append(command.Flags, logFlags()...)
+	command.CustomHelpTemplate = helpTemplate(command.Flags)
+	command.OnUsageError = badFlag
+
+	// Otherwise the argument in "replicate snapshot help" would be taken for a subcommand.
+	command.HideHelpCommand = true
+
+	command.Before = func(c *cli.Context) error {
+		if err := openConsole(c); err != nil {
+			return err
+		}
+		return checkArguments(c, command)
 	}
-	if advice := adviceFor(err); advice != "" {
-		return err.Error() + "\n" + advice
-	}
-	return err.Error()
 }

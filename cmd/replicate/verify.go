@@ -12,6 +12,7 @@ import (
 	"replicate.example/replicate/internal/logread/selection"
 	"replicate.example/replicate/internal/logstore"
 	"replicate.example/replicate/internal/replica"
+	"replicate.example/replicate/internal/report"
 	"replicate.example/replicate/internal/ui/output"
 	"replicate.example/replicate/internal/ui/units"
 	"replicate.example/replicate/internal/verify"
@@ -20,178 +21,190 @@ import (
 )
 
 func verifyCommand() *cli.Command {
+	flags := append(clusterFlags(),
+		switchFlag("source", "also compare each log with its leader in the cluster that -b or -F names"),
+		switchFlag("repair", "first fetch the whole store's damaged ranges again; what the source lacks becomes a gap"),
+		switchFlag("source-gone", "with --repair: there is no source any more, so every damaged range becomes a gap"),
+		readArchiveFlag(),
+		identityFlag(),
+	)
 	return &cli.Command{
 		Name:  "verify",
-		Usage: "read everything and check it, against the source too if asked",
-		Description: "replicate verify\n" +
+		Usage: "check a store or an archive for damage, compare a store with its source, or repair it",
+		Description: "Reads every selected batch, and exits 4 if any is damaged or differs from the source.\n" +
+			"Only --repair changes anything, and it needs the mirror to be stopped.\n\n" +
+			"replicate verify\n" +
 			"replicate verify --source -b localhost:9092\n" +
 			"replicate verify --repair -b localhost:9092\n" +
 			"replicate verify --archive file:///mnt/archive",
-		Flags: storeFlags("all", append(clusterFlags(),
-			switchFlag("source", "also compare each log with its leader"),
-			switchFlag("repair", "first fetch damaged ranges of the whole store again; what the source lacks becomes a gap"),
-			switchFlag("source-gone", "with --repair: there is no source any more, so every damaged range becomes a gap"),
-			readArchiveFlag(), identityFlag(),
-		)...),
-		Action: verifyStore,
+		Flags:  storeFlags("all", flags...),
+		Action: verifyBackup,
 	}
 }
 
-// verifyRow is a finding. One about the index has no log, and one about an archive's last manifest has only a partition.
-type verifyRow struct {
-	Topic       *string `json:"topic"`
-	Partition   *int32  `json:"partition"`
-	Generation  *int32  `json:"generation"`
-	SetAside    *string `json:"set_aside"`
-	Result      string  `json:"result"`
-	StartOffset *int64  `json:"start_offset"`
-	EndOffset   *int64  `json:"end_offset"`
-	Problem     *string `json:"problem"`
-}
-
-func (verifyRow) Header() []string {
-	return output.Where{}.Heading("SET-ASIDE", "RESULT", "START", "END", "PROBLEM")
-}
-
-func (r verifyRow) Cells() []string {
-	return []string{output.Cell(r.Topic), output.Cell(r.Partition), output.Cell(r.Generation), output.Cell(r.SetAside), r.Result,
-		output.Cell(r.StartOffset), output.Cell(r.EndOffset), output.Cell(r.Problem)}
-}
-
-func newVerifyRow(f verify.Finding) verifyRow {
-	row := verifyRow{Result: string(f.Result), Problem: output.Present(f.Problem)}
-	if log := f.Log; log != nil {
-		row.Topic, row.Partition, row.Generation, row.SetAside = &log.Topic, &log.Partition, output.Present(log.Generation), output.Present(log.SetAside)
+func verifyBackup(c *cli.Context) error {
+	if err := checkVerifyFlags(c); err != nil {
+		return usage(err)
 	}
-	if row.Generation != nil {
-		row.StartOffset, row.EndOffset = &f.StartOffset, &f.EndOffset
+	if c.IsSet("archive") {
+		return verifyArchive(c)
 	}
-	return row
+	return verifyStore(c)
 }
 
-type verification struct {
-	*cli.Context
-	cluster *source.Cluster
-	repairs []verify.Finding
+// checkVerifyFlags refuses flags that contradict each other, or that would have no effect.
+func checkVerifyFlags(c *cli.Context) error {
+	compares := c.Bool("source")
+	repairs := c.Bool("repair")
+	sourceGone := c.Bool("source-gone")
+
+	if c.IsSet("archive") {
+		if namesCluster(c) || compares || repairs || sourceGone {
+			return errors.New("--archive checks the archive alone: " +
+				"to compare it with a cluster, run replicate pull, and verify the store that it makes")
+		}
+		return nil
+	}
+
+	switch {
+	case c.IsSet("identity"):
+		return errors.New("--identity goes with --archive: a store is not encrypted")
+	case sourceGone && !repairs:
+		return errors.New("--source-gone goes with --repair")
+	case sourceGone && (compares || namesCluster(c)):
+		return errors.New("--source-gone says that there is no source, so it does not go with --source, -b, -F or -X")
+	case namesCluster(c) && !compares && !repairs:
+		return errors.New("a cluster was named, but would not be used: add --source to compare with it, or --repair")
+	}
+	return nil
 }
 
 func verifyStore(c *cli.Context) error {
-	usesCluster := c.IsSet("bootstrap-server") || c.IsSet("command-config") || c.IsSet("command-property")
-	switch {
-	case c.IsSet("archive") && (usesCluster || c.Bool("source") || c.Bool("repair") || c.Bool("source-gone")):
-		return usage(errors.New("--archive checks the archive alone: pull it to compare it with a cluster"))
-	case c.IsSet("archive"):
-		return verifyArchive(c)
-	case c.IsSet("identity"):
-		return usage(errors.New("--identity goes with --archive"))
-	case c.Bool("source-gone") && (!c.Bool("repair") || c.Bool("source") || usesCluster):
-		return usage(errors.New("--source-gone goes with --repair, and with no cluster"))
-	case usesCluster && !c.Bool("source") && !c.Bool("repair"):
-		return usage(errors.New("add --source to compare with that cluster"))
-	}
-	v := &verification{Context: c}
-	defer func() {
-		if v.cluster != nil {
-			v.cluster.Close()
-		}
-	}()
+	var connection sourceConnection
+	defer connection.close()
+
+	var repairs []verify.Finding
 	if c.Bool("repair") {
-		if err := v.repair(usesCluster); err != nil {
-			return err
-		}
-	}
-	return withLogs(c, selection.Filter.WithTails, v.check)
-}
-
-func (v *verification) connect(clusterID string) error {
-	if v.cluster != nil {
-		return nil
-	}
-	s, err := loadSettings(v.Context)
-	if err != nil {
-		return err
-	}
-	if err := s.Probe(v.Context.Context); err != nil {
-		return err
-	}
-	v.cluster, err = source.Connect(v.Context.Context, s.ClientOptions(), clusterID)
-	return s.Explain(err)
-}
-
-func (v *verification) repair(usesCluster bool) (err error) {
-	s, err := logstore.Open(v.String("dir"), logstore.Options{MustExist: true, Repair: true, Logger: consoleOf(v.Context).Logger})
-	if err != nil {
-		return err
-	}
-	defer func() {
-		if closeErr := s.Close(); err == nil {
-			err = closeErr
-		}
-	}()
-	if usesCluster {
-		if err := v.connect(s.ClusterID()); err != nil {
-			return err
-		}
-	}
-	v.repairs, err = repair.Store(v.Context.Context, s, v.cluster, v.Bool("source-gone"))
-	return err
-}
-
-func (v *verification) check(view logread.Reader, logs []replica.Log) error {
-	var compared verify.Source
-	if v.Bool("source") {
-		clusterID, err := view.ClusterID()
-		if err == nil {
-			err = v.connect(clusterID)
-		}
+		var err error
+		repairs, err = repairStore(c, &connection)
 		if err != nil {
 			return err
 		}
-		compared = v.cluster
 	}
-	findings, err := verify.Check(v.Context.Context, view, logs, compared)
+
+	return withLogs(c, selection.Filter.WithTails, func(reader logread.Reader, logs []replica.Log) error {
+		var compareWith verify.Source
+		if c.Bool("source") {
+			clusterID, err := reader.ClusterID()
+			if err != nil {
+				return err
+			}
+			compareWith, err = connection.open(c, clusterID)
+			if err != nil {
+				return err
+			}
+		}
+
+		findings, err := verify.Check(c.Context, reader, logs, compareWith)
+		if err != nil {
+			return err
+		}
+		return printFindings(c, slices.Concat(repairs, findings), logs, repairAdvice)
+	})
+}
+
+// repairStore opens the store for writing, repairs all of it whatever is selected, and closes it again.
+func repairStore(c *cli.Context, connection *sourceConnection) (findings []verify.Finding, err error) {
+	store, err := logstore.Open(c.String("dir"), logstore.Options{
+		MustExist: true,
+		Repair:    true,
+		Logger:    consoleOf(c).Logger,
+	})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	advice := "Stop any mirror and run replicate verify --repair."
-	return reportFindings(v.Context, slices.Concat(v.repairs, findings), logs, advice)
+	defer func() {
+		closeErr := store.Close()
+		if err == nil {
+			err = closeErr
+		}
+	}()
+
+	var cluster *source.Cluster
+	if namesCluster(c) {
+		cluster, err = connection.open(c, store.ClusterID())
+		if err != nil {
+			return nil, err
+		}
+	}
+	return repair.Store(c.Context, store, cluster, c.Bool("source-gone"))
+}
+
+// sourceConnection is shared by a repair and the comparison after it. It is opened late, because only an open store
+// can tell which cluster id to expect.
+type sourceConnection struct {
+	cluster *source.Cluster // Nil until it is opened.
+}
+
+func (s *sourceConnection) open(c *cli.Context, clusterID string) (*source.Cluster, error) {
+	if s.cluster != nil {
+		return s.cluster, nil
+	}
+
+	settings, err := loadSettings(c)
+	if err != nil {
+		return nil, err
+	}
+	if err := settings.Probe(c.Context); err != nil {
+		return nil, err
+	}
+	s.cluster, err = source.Connect(c.Context, settings.ClientOptions(), clusterID)
+	return s.cluster, settings.Explain(err)
+}
+
+func (s *sourceConnection) close() {
+	if s.cluster != nil {
+		s.cluster.Close()
+	}
 }
 
 func verifyArchive(c *cli.Context) error {
 	return withArchive(c, "--archive", c.String("archive"), func(a *archive.Archive, filter selection.Filter) error {
-		found, err := a.Verify(c.Context, filter)
+		verified, err := a.Verify(c.Context, filter)
 		if err != nil {
 			return err
 		}
-		archive.WarnOfUnlisted(consoleOf(c).Logger, found.Unlisted)
-		if found.Unopened > 0 {
-			consoleOf(c).Info("encrypted segments were held against their checksums; --identity also opens them", "segments", found.Unopened)
+
+		console := consoleOf(c)
+		archive.WarnOfUnlisted(console.Logger, verified.Unlisted)
+		if verified.Unopened > 0 {
+			console.Info("only the checksums of encrypted segments were checked; --identity also opens them",
+				"segments", verified.Unopened)
 		}
-		return reportFindings(c, found.Findings, found.Logs, `See "Damage" in docs/archive.md.`)
+		return printFindings(c, verified.Findings, verified.Logs, archiveDamageAdvice)
 	})
 }
 
-func reportFindings(c *cli.Context, findings []verify.Finding, logs []replica.Log, onDamage string) error {
-	var rows []verifyRow
-	for _, f := range findings {
-		rows = append(rows, newVerifyRow(f))
-	}
-	if err := output.Write(c.App.Writer, rows, c.Bool("json")); err != nil {
+// printFindings prints the findings about some logs, and fails if any of them is a problem.
+func printFindings(c *cli.Context, findings []verify.Finding, logs []replica.Log, damageAdvice string) error {
+	if err := output.Write(c.App.Writer, report.VerifyRows(findings), c.Bool("json")); err != nil {
 		return err
 	}
+
 	if problems := verify.Problems(findings); problems != nil {
-		advice := "The store itself is sound; docs/events.md says what a difference from the source means."
+		advice := differenceAdvice
 		if problems.Damaged {
-			advice = onDamage
+			advice = damageAdvice
 		}
-		return exitError{withAdvice(problems, advice), exitCheck}
+		return withExitCode(withAdvice(problems, advice), exitCheck)
 	}
+
 	if !c.Bool("json") {
-		var size int64
+		var totalBytes int64
 		for _, log := range logs {
-			size += log.Bytes
+			totalBytes += log.Bytes
 		}
-		fmt.Fprintf(c.App.Writer, "Verified %s in %s.\n", units.Size(size), units.Count(len(logs), "log"))
+		fmt.Fprintf(c.App.Writer, "Verified %s in %s.\n", units.Size(totalBytes), units.Count(len(logs), "log"))
 	}
 	return nil
 }

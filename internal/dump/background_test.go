@@ -7,26 +7,34 @@ import (
 	"testing"
 )
 
-func TestWriteBehindKeepsOrder(t *testing.T) {
+func TestBackgroundWriterKeepsOrder(t *testing.T) {
 	var got, want bytes.Buffer
-	w, piece := writeBehind{out: &got}, make([]byte, bufferSize+1)
+	writer := backgroundWriter{out: &got}
+
+	// The buffer is reused, as a bufio.Writer's is. The third size is written without a copy.
+	buffer := make([]byte, bufferSize+1)
 	for i, size := range []int{3, bufferSize, bufferSize + 1, 1} {
-		copy(piece, bytes.Repeat([]byte{byte(i)}, size))
-		if _, err := io.MultiWriter(&want, &w).Write(piece[:size]); err != nil {
+		copy(buffer, bytes.Repeat([]byte{byte(i)}, size))
+		if _, err := io.MultiWriter(&want, &writer).Write(buffer[:size]); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if err := w.wait(); err != nil || !bytes.Equal(got.Bytes(), want.Bytes()) {
-		t.Errorf("got %d bytes of %d, or others: %v", got.Len(), want.Len(), err)
+
+	if err := writer.wait(); err != nil || !bytes.Equal(got.Bytes(), want.Bytes()) {
+		t.Errorf("got %d bytes of %d, or other bytes: %v", got.Len(), want.Len(), err)
 	}
 }
 
-func TestWriteBehindReportsTheLastWrite(t *testing.T) {
-	reader, writer := io.Pipe()
-	_ = reader.Close()
-	w := writeBehind{out: writer}
-	_, _ = w.Write([]byte("a"))
-	if _, next := w.Write([]byte("b")); !errors.Is(next, io.ErrClosedPipe) || !errors.Is(w.wait(), io.ErrClosedPipe) {
-		t.Errorf("got %v, and then %v", next, w.wait())
+func TestBackgroundWriterReportsAFailureWithEveryLaterCall(t *testing.T) {
+	pipeReader, closedPipe := io.Pipe()
+	_ = pipeReader.Close()
+	writer := backgroundWriter{out: closedPipe}
+
+	_, _ = writer.Write([]byte("a"))
+	if _, err := writer.Write([]byte("b")); !errors.Is(err, io.ErrClosedPipe) {
+		t.Errorf("the next write returned %v", err)
+	}
+	if err := writer.wait(); !errors.Is(err, io.ErrClosedPipe) {
+		t.Errorf("wait returned %v", err)
 	}
 }

@@ -10,6 +10,18 @@ import (
 	"replicate.example/replicate/internal/ui/output"
 )
 
+// batchWriter writes one batch in some format.
+type batchWriter func(replica.Log, replica.Batch) error
+
+// rawBatches writes whole batches back to back, which is the format of a broker's segment.
+func rawBatches(out *bufio.Writer) batchWriter {
+	return func(_ replica.Log, stored replica.Batch) error {
+		_, err := out.Write(stored.Data)
+		return err
+	}
+}
+
+// batchHeader is the JSON line for a batch. A field is null if the batch, or its message format, has no such value.
 type batchHeader struct {
 	output.Where
 	BaseOffset    *int64  `json:"base_offset"`
@@ -30,56 +42,95 @@ type batchHeader struct {
 	CRC           uint32  `json:"crc"`
 }
 
-var (
-	codecs   = []string{"none", "gzip", "snappy", "lz4", "zstd"}
-	outcomes = map[replica.Outcome]*string{
-		replica.Committed: new("committed"), replica.Aborted: new("aborted"), replica.Undecided: new("undecided"), replica.Unfinished: new("open"),
-	}
-)
+// codecNames is indexed by the compression bits of a batch's attributes.
+var codecNames = []string{"none", "gzip", "snappy", "lz4", "zstd"}
 
-func describe(log replica.Log, stored replica.Batch) batchHeader {
-	b := batch.Batch(stored.Data)
-	h := batchHeader{
-		Where: output.At(log.Identity), LastOffset: b.LastOffset(), Count: output.Known(b.Count()), LeaderEpoch: output.Known(b.Epoch()),
-		ProducerID: output.Known(b.ProducerID()), ProducerEpoch: output.Known(b.ProducerEpoch()), BaseSequence: output.Known(b.BaseSequence()),
-		Transactional: b.Transactional(), Control: b.Control(), Bytes: len(b), Magic: b.Magic(), Codec: strconv.Itoa(int(b.Codec())), CRC: b.CRC(),
-	}
-	if base, err := b.FirstOffset(); err == nil {
-		h.BaseOffset = &base
-	}
-	if stored.Transaction != (replica.Transaction{}) {
-		h.Outcome = outcomes[stored.Transaction.Outcome]
-	}
-	if b.Magic() > 0 {
-		if h.MaxTimestamp, h.TimestampType = new(b.MaxTimestamp()), timestampTypes[replica.CreateTime]; b.LogAppendTime() {
-			h.TimestampType = timestampTypes[replica.LogAppendTime]
-		}
-	}
-	if int(b.Codec()) < len(codecs) {
-		h.Codec = codecs[b.Codec()]
-	}
-	return h
+var outcomeNames = map[replica.Outcome]*string{
+	replica.Committed:  new("committed"),
+	replica.Aborted:    new("aborted"),
+	replica.Undecided:  new("undecided"),
+	replica.Unfinished: new("open"),
 }
 
-// batchHeaders uses the field names of kafka-dump-log, so that the two can be read side by side.
-func batchHeaders(out *bufio.Writer, asJSON, terminal bool) func(replica.Log, replica.Batch) error {
+func newBatchHeader(log replica.Log, stored replica.Batch) batchHeader {
+	raw := batch.Batch(stored.Data)
+	header := batchHeader{
+		Where:         output.At(log.Identity),
+		LastOffset:    raw.LastOffset(),
+		Count:         output.Known(raw.Count()),
+		LeaderEpoch:   output.Known(raw.Epoch()),
+		ProducerID:    output.Known(raw.ProducerID()),
+		ProducerEpoch: output.Known(raw.ProducerEpoch()),
+		BaseSequence:  output.Known(raw.BaseSequence()),
+		Transactional: raw.Transactional(),
+		Control:       raw.Control(),
+		Bytes:         len(raw),
+		Magic:         raw.Magic(),
+		Codec:         codecName(int(raw.Codec())),
+		CRC:           raw.CRC(),
+	}
+
+	// A compressed batch of an old format must be decoded to find its first offset, which can fail.
+	if baseOffset, err := raw.FirstOffset(); err == nil {
+		header.BaseOffset = &baseOffset
+	}
+
+	inTransaction := stored.Transaction != replica.Transaction{}
+	if inTransaction {
+		header.Outcome = outcomeNames[stored.Transaction.Outcome]
+	}
+
+	// Timestamps came with message format 1 (KIP-32).
+	if raw.Magic() > 0 {
+		header.MaxTimestamp = new(raw.MaxTimestamp())
+		header.TimestampType = timestampTypeNames[replica.CreateTime]
+		if raw.LogAppendTime() {
+			header.TimestampType = timestampTypeNames[replica.LogAppendTime]
+		}
+	}
+	return header
+}
+
+// codecName returns the number of a codec that it does not know.
+func codecName(codec int) string {
+	if codec < len(codecNames) {
+		return codecNames[codec]
+	}
+	return strconv.Itoa(codec)
+}
+
+// jsonBatchHeaders writes each batch's header as a JSON line.
+func jsonBatchHeaders(out *bufio.Writer, terminal bool) batchWriter {
 	lines := output.NewLines[batchHeader](out, terminal)
 	return func(log replica.Log, stored replica.Batch) error {
-		h, b := describe(log, stored), batch.Batch(stored.Data)
-		if asJSON {
-			return lines.Write(h)
+		return lines.Write(newBatchHeader(log, stored))
+	}
+}
+
+// textBatchHeaders writes each batch's header on a line. The field names, and -1 for a missing value, are those of
+// kafka-dump-log, so that the two can be read side by side.
+func textBatchHeaders(out *bufio.Writer) batchWriter {
+	return func(log replica.Log, stored replica.Batch) error {
+		header := newBatchHeader(log, stored)
+		raw := batch.Batch(stored.Data)
+		timestampType := "CreateTime"
+		if raw.LogAppendTime() {
+			timestampType = "LogAppendTime"
 		}
-		clock := "CreateTime"
-		if b.LogAppendTime() {
-			clock = "LogAppendTime"
+
+		fmt.Fprintf(out, "%s-%d baseOffset: %s lastOffset: %d count: %d",
+			output.Escape(header.Topic), header.Partition, output.Cell(header.BaseOffset), header.LastOffset, raw.Count())
+		fmt.Fprintf(out, " baseSequence: %d producerId: %d producerEpoch: %d partitionLeaderEpoch: %d",
+			raw.BaseSequence(), raw.ProducerID(), raw.ProducerEpoch(), raw.Epoch())
+		fmt.Fprintf(out, " isTransactional: %t isControl: %t %s: %d",
+			header.Transactional, header.Control, timestampType, raw.MaxTimestamp())
+		fmt.Fprintf(out, " size: %d magic: %d compresscodec: %s crc: %d",
+			header.Bytes, header.Magic, header.Codec, header.CRC)
+		if header.Outcome != nil {
+			fmt.Fprintf(out, " outcome: %s", *header.Outcome)
 		}
-		fmt.Fprintf(out, "%s-%d baseOffset: %s lastOffset: %d count: %d baseSequence: %d producerId: %d producerEpoch: %d "+
-			"partitionLeaderEpoch: %d isTransactional: %t isControl: %t %s: %d size: %d magic: %d compresscodec: %s crc: %d",
-			output.Escape(h.Topic), h.Partition, output.Cell(h.BaseOffset), h.LastOffset, b.Count(), b.BaseSequence(), b.ProducerID(),
-			b.ProducerEpoch(), b.Epoch(), h.Transactional, h.Control, clock, b.MaxTimestamp(), h.Bytes, h.Magic, h.Codec, h.CRC)
-		if h.Outcome != nil {
-			fmt.Fprintf(out, " outcome: %s", *h.Outcome)
-		}
+
+		// A bufio.Writer keeps its first error, so the last write reports a failure of any.
 		return out.WriteByte('\n')
 	}
 }

@@ -1,4 +1,7 @@
-// Package dump writes a store's records and batches in the formats of the dump command.
+// Package dump writes a backup's records or batches to a stream, in one of several formats.
+//
+// Start at [Dumper.Write]. The formats of records are in records.go, and those of batches in batches.go. What a dump
+// has to say beside its output, such as that it crossed a gap, is in remarks.go.
 package dump
 
 import (
@@ -6,7 +9,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"iter"
 
@@ -17,170 +19,242 @@ import (
 	"replicate.example/replicate/internal/ui/output"
 )
 
-// Options say what to write, and how. With no format chosen, each value is written on a line.
+// Options say what to write, and how. With no format chosen, each record's value is written on a line.
 type Options struct {
 	Range     selection.Range
-	Isolation replica.Isolation
-	Limit     int64 // Records, or with Batches or Raw batches, over all logs. 0 for no limit.
+	Isolation replica.Isolation // Batches and Raw ignore it, and write every batch.
+	Limit     int64             // How many records, or batches, to write over all logs. 0 means no limit.
 
-	Format  string // For franz-go's record formatter.
-	JSON    bool
-	Batches bool // May go with JSON.
-	Raw     bool
+	Format  string // A layout for franz-go's record formatter.
+	JSON    bool   // Write a JSON object for each record, or with Batches for each batch.
+	Batches bool   // Write each batch's header.
+	Raw     bool   // Write the batches as they are in a broker's segment.
 }
+
+// The mistakes that New finds in its options.
+var (
+	ErrSeveralFormats = errors.New("more than one output format was chosen")
+	ErrRawToTerminal  = errors.New("raw batches are binary data, and the output is a terminal")
+	ErrBadLayout      = errors.New("the record layout cannot be read")
+)
+
+// The errors with which Write ends once it has written everything else.
+var (
+	ErrDamageLeftOut      = errors.New("the output is incomplete: damaged records were left out")
+	ErrUndecodableLeftOut = errors.New("the output is incomplete: batches that cannot be decoded were left out")
+)
+
+const (
+	bufferSize = 512 << 10
+
+	// cancelCheckInterval is how many records or batches are written between two looks at the context.
+	cancelCheckInterval = 64
+)
 
 // Dumper writes logs, one after another.
+//
+// A damaged range or a batch that cannot be decoded does not stop a dump, because the backup may be the last copy
+// and every readable record counts. The Dumper remarks on what it skips, carries on, and fails at the end.
 type Dumper struct {
-	options          Options
-	out              *bufio.Writer
-	behind           writeBehind
-	notes            io.Writer
-	record           func(replica.Log, replica.Record) error
-	batch            func(replica.Log, replica.Batch) error
-	written          int64
-	damaged, refused int
+	options  Options
+	onRemark func(remark error)
+
+	// Output goes through out, then through background, and then to the caller's stream.
+	out        *bufio.Writer
+	background backgroundWriter
+
+	// Exactly one of these is set.
+	writeRecord recordWriter
+	writeBatch  batchWriter
+
+	written            int64 // Records or batches, over all logs.
+	skippedDamage      bool
+	skippedUndecodable bool
 }
 
-const bufferSize = 512 << 10
-
-// New checks the options. Remarks, such as a gap that was crossed, go to notes.
-func New(out, notes io.Writer, options Options) (d *Dumper, err error) {
-	d = &Dumper{options: options, behind: writeBehind{out: out}, notes: notes}
-	d.out = bufio.NewWriterSize(&d.behind, bufferSize)
+// New checks the options, and returns a Dumper that writes to out.
+//
+// OnRemark is called for whatever the user should know beside the output, once all output before that point has been
+// written. A remark is a type of remarks.go, a *replica.DamageError, or the error of a batch that cannot be decoded.
+func New(out io.Writer, onRemark func(remark error), options Options) (*Dumper, error) {
 	terminal := output.IsTerminal(out)
-	switch {
-	case options.Raw && (options.JSON || options.Batches), options.Format != "" && (options.JSON || options.Batches || options.Raw):
-		return nil, errors.New("choose one of -f, --json, --batches and --raw; only --batches and --json go together")
-	case options.Raw && terminal:
-		return nil, errors.New("--raw writes binary data: send it to a file or a pipe")
-	case options.Raw:
-		d.batch = func(_ replica.Log, b replica.Batch) error {
-			_, err := d.out.Write(b.Data)
-			return err
-		}
-	case options.Batches:
-		d.batch = batchHeaders(d.out, options.JSON, terminal)
-	case options.JSON:
-		d.record = jsonRecords(d.out, terminal)
-	case options.Format != "":
-		d.record, err = formattedRecords(d.out, options.Format, terminal)
-	default:
-		d.record = values(d.out, terminal)
+	if options.hasSeveralFormats() {
+		return nil, ErrSeveralFormats
 	}
-	if d.batch != nil {
+	if options.Raw && terminal {
+		return nil, ErrRawToTerminal
+	}
+
+	d := &Dumper{options: options, onRemark: onRemark, background: backgroundWriter{out: out}}
+	d.out = bufio.NewWriterSize(&d.background, bufferSize)
+
+	switch {
+	case options.Raw:
+		d.writeBatch = rawBatches(d.out)
+	case options.Batches && options.JSON:
+		d.writeBatch = jsonBatchHeaders(d.out, terminal)
+	case options.Batches:
+		d.writeBatch = textBatchHeaders(d.out)
+	case options.JSON:
+		d.writeRecord = jsonRecords(d.out, terminal)
+	case options.Format != "":
+		writeRecord, err := formattedRecords(d.out, options.Format, terminal)
+		if err != nil {
+			return nil, err
+		}
+		d.writeRecord = writeRecord
+	default:
+		d.writeRecord = recordValues(d.out, terminal)
+	}
+
+	if d.writeBatch != nil {
 		d.options.Isolation = replica.ReadUncommitted
 	}
-	return d, err
+	return d, nil
 }
 
-// Write dumps the logs. It writes all that is readable before it fails for what is damaged.
-func (d *Dumper) Write(ctx context.Context, view logread.Reader, logs []replica.Log) error {
+// hasSeveralFormats reports whether the options contradict each other. Only Batches and JSON go together.
+func (o Options) hasSeveralFormats() bool {
+	batchesOrJSON := o.Batches || o.JSON
+	if o.Format != "" {
+		return batchesOrJSON || o.Raw
+	}
+	return o.Raw && batchesOrJSON
+}
+
+// Write dumps the logs. It writes all that is readable before it fails for what is not.
+func (d *Dumper) Write(ctx context.Context, reader logread.Reader, logs []replica.Log) error {
 	for _, log := range logs {
-		if d.full() {
+		if d.reachedLimit() {
 			break
 		}
-		if err := d.writeLog(ctx, view, log); err != nil {
-			_ = d.flush()
+		if err := d.writeLog(ctx, reader, log); err != nil {
+			_ = d.flush() // The first error is the one to report.
 			return err
 		}
 	}
-	switch err := d.flush(); {
-	case err != nil:
+
+	if err := d.flush(); err != nil {
 		return err
-	case d.damaged > 0:
-		return errors.New("damaged records were left out: run replicate verify --repair")
-	case d.refused > 0:
-		return errors.New("batches that cannot be decoded were left out: --raw writes them as they are")
+	}
+	if d.skippedDamage {
+		return ErrDamageLeftOut
+	}
+	if d.skippedUndecodable {
+		return ErrUndecodableLeftOut
 	}
 	return nil
 }
 
-func (d *Dumper) flush() error { return cmp.Or(d.out.Flush(), d.behind.wait()) }
-
-func (d *Dumper) full() bool { return d.options.Limit > 0 && d.written >= d.options.Limit }
-
-func (d *Dumper) note(text string) {
-	_ = d.flush() // On a terminal the note belongs between the records. The last flush reports any error.
-	fmt.Fprintf(d.notes, "replicate: %s\n", output.Escape(text))
-}
-
-func (d *Dumper) writeLog(ctx context.Context, view logread.Reader, log replica.Log) error {
-	from, to, err := d.options.Range.Resolve(view, log, d.options.Isolation)
+func (d *Dumper) writeLog(ctx context.Context, reader logread.Reader, log replica.Log) error {
+	from, to, err := d.options.Range.Resolve(reader, log, d.options.Isolation)
 	if err != nil {
 		return err
 	}
 	if d.options.Range.Outside(log) {
-		d.note(fmt.Sprintf("%s starts at offset %d and ends before %d", log.Identity, log.LogStart, log.LogEnd))
+		d.remark(&OutsideLog{Log: log.Identity, LogStart: log.LogStart, LogEnd: log.LogEnd})
 	}
-	end := to
+
+	visibleEnd := to
 	if d.options.Isolation == replica.ReadCommitted {
-		end = min(to, log.LastStableOffset())
+		visibleEnd = min(to, log.LastStableOffset())
 	}
-	gaps, err := view.Gaps(log, from, end)
+	gaps, err := reader.Gaps(log, from, visibleEnd)
 	if err != nil {
 		return err
 	}
-	reach := func(offset int64) {
-		for ; len(gaps) > 0 && gaps[0].StartOffset <= offset; gaps = gaps[1:] {
-			g := gaps[0]
-			d.note(fmt.Sprintf("%s has a gap from offset %d to %d (%s)", log.Identity, g.StartOffset, g.EndOffset-1, g.Reason))
+	remarkOnGapsUpTo := func(offset int64) {
+		for len(gaps) > 0 && gaps[0].StartOffset <= offset {
+			d.remark(&CrossedGap{Log: log.Identity, Gap: gaps[0]})
+			gaps = gaps[1:]
 		}
 	}
-	if d.batch != nil {
-		err = each(ctx, d, view.Batches(log, from, to), func(b replica.Batch) error {
-			reach(b.StartOffset)
-			return d.batch(log, b)
+
+	if d.writeBatch != nil {
+		err = writeEach(ctx, d, reader.Batches(log, from, to), func(stored replica.Batch) error {
+			remarkOnGapsUpTo(stored.StartOffset)
+			return d.writeBatch(log, stored)
 		})
 	} else {
-		err = each(ctx, d, logread.Records(view, log, from, to, d.options.Isolation), func(r replica.Record) error {
-			reach(r.Offset)
-			return d.record(log, r)
+		records := logread.Records(reader, log, from, to, d.options.Isolation)
+		err = writeEach(ctx, d, records, func(record replica.Record) error {
+			remarkOnGapsUpTo(record.Offset)
+			return d.writeRecord(log, record)
 		})
 	}
-	if err != nil || d.full() {
+	if err != nil || d.reachedLimit() {
 		return err
 	}
-	if reach(end); end < to {
-		d.note(fmt.Sprintf("%s: stopped at the last stable offset %d, where a transaction is still open; --isolation-level read_uncommitted reads on to %d",
-			log.Identity, end, to))
+
+	remarkOnGapsUpTo(visibleEnd)
+	if visibleEnd < to {
+		d.remark(&OpenTransaction{Log: log.Identity, LastStableOffset: visibleEnd, RangeEnd: to})
 	}
 	return nil
 }
 
-func each[T any](ctx context.Context, d *Dumper, items iter.Seq2[T, error], write func(T) error) error {
-	var damage *replica.DamageError
-	report := func() {
-		if damage != nil {
-			d.note(damage.Error())
-			d.damaged, damage = d.damaged+1, nil
+// writeEach writes records or batches until the limit is reached. It skips, with a remark, what cannot be read.
+func writeEach[Item any](ctx context.Context, d *Dumper, items iter.Seq2[Item, error], write func(Item) error) error {
+	// One damaged table can spoil thousands of consecutive batches. So the remark on damage is held back, and
+	// extended for as long as the cause stays the same.
+	var heldBack *replica.DamageError
+	remarkOnDamage := func() {
+		if heldBack != nil {
+			d.remark(heldBack)
+			d.skippedDamage = true
+			heldBack = nil
 		}
 	}
-	defer report()
+	defer remarkOnDamage()
+
 	for item, err := range items {
-		if next, ok := errors.AsType[*replica.DamageError](err); ok {
-			if damage != nil && damage.Cause.Error() == next.Cause.Error() {
-				damage.EndOffset = next.EndOffset
+		if damage, ok := errors.AsType[*replica.DamageError](err); ok {
+			if heldBack != nil && heldBack.Cause.Error() == damage.Cause.Error() {
+				heldBack.EndOffset = damage.EndOffset
 			} else {
-				report()
-				damage = next
+				remarkOnDamage()
+				heldBack = damage
 			}
 			continue
 		}
-		report()
+		remarkOnDamage()
+
 		if errors.Is(err, batch.ErrTooLarge) || errors.Is(err, batch.ErrCorrupt) {
-			d.note(err.Error())
-			d.refused++
+			d.remark(err)
+			d.skippedUndecodable = true
 			continue
 		}
-		if err == nil {
-			err = write(item)
-		}
-		if d.written++; err == nil && d.written%64 == 0 {
-			err = ctx.Err()
-		}
-		if err != nil || d.full() {
+		if err != nil {
 			return err
+		}
+
+		if err := write(item); err != nil {
+			return err
+		}
+		d.written++
+		if d.written%cancelCheckInterval == 0 && ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if d.reachedLimit() {
+			return nil
 		}
 	}
 	return nil
+}
+
+func (d *Dumper) reachedLimit() bool {
+	return d.options.Limit > 0 && d.written >= d.options.Limit
+}
+
+// remark flushes first, so that on a terminal the remark stands between the records that it is about.
+func (d *Dumper) remark(remark error) {
+	_ = d.flush() // A failed write fails every later one, so the last flush reports the error.
+	d.onRemark(remark)
+}
+
+// flush returns once all output so far has reached the caller's stream.
+func (d *Dumper) flush() error {
+	flushErr := d.out.Flush()
+	writeErr := d.background.wait()
+	return cmp.Or(flushErr, writeErr)
 }

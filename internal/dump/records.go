@@ -13,44 +13,68 @@ import (
 	"replicate.example/replicate/internal/ui/output"
 )
 
-func values(out *bufio.Writer, terminal bool) func(replica.Log, replica.Record) error {
-	return func(_ replica.Log, r replica.Record) error {
+// recordWriter writes one record in some format. Any producer can put escape sequences into a record, so for a
+// terminal every format spells out control characters. A file or a pipe gets the bytes as they are.
+type recordWriter func(replica.Log, replica.Record) error
+
+// recordValues writes each record's value on a line.
+func recordValues(out *bufio.Writer, terminal bool) recordWriter {
+	return func(_ replica.Log, record replica.Record) error {
+		value := record.Value
 		if terminal {
-			r.Value = output.AppendEscaped(out.AvailableBuffer(), r.Value, "")
+			value = output.AppendEscaped(out.AvailableBuffer(), value, "")
 		}
-		_, _ = out.Write(r.Value) // The next write returns the same error.
+		_, _ = out.Write(value) // The next write returns the same error.
 		return out.WriteByte('\n')
 	}
 }
 
-func formattedRecords(out *bufio.Writer, layout string, terminal bool) (func(replica.Log, replica.Record) error, error) {
+// formattedRecords writes each record by a layout, with the formatter that rpk uses.
+func formattedRecords(out *bufio.Writer, layout string, terminal bool) (recordWriter, error) {
 	formatter, err := kgo.NewRecordFormatter(layout)
 	if err != nil {
-		return nil, fmt.Errorf("-f %q: %w", layout, err)
+		return nil, fmt.Errorf("%w: %q: %w", ErrBadLayout, layout, err)
 	}
-	var line []byte
-	return func(log replica.Log, r replica.Record) error {
-		record := kgo.Record{
-			Topic: log.Topic, Partition: log.Partition, Offset: r.Offset, Timestamp: time.UnixMilli(r.Timestamp), Key: r.Key, Value: r.Value,
-			LeaderEpoch: r.LeaderEpoch, ProducerID: r.ProducerID, ProducerEpoch: r.ProducerEpoch,
+
+	var formatted []byte // Reused from record to record.
+	return func(log replica.Log, record replica.Record) error {
+		consumed := kgo.Record{
+			Topic:         log.Topic,
+			Partition:     log.Partition,
+			Offset:        record.Offset,
+			Timestamp:     time.UnixMilli(record.Timestamp),
+			Key:           record.Key,
+			Value:         record.Value,
+			LeaderEpoch:   record.LeaderEpoch,
+			ProducerID:    record.ProducerID,
+			ProducerEpoch: record.ProducerEpoch,
 			Attrs: kgo.NewRecordAttrs(kgo.RecordAttrsOpts{
-				Codec: kgo.CompressionCodecType(r.Codec), TimestampType: int8(r.TimestampType), Transactional: r.Transactional,
+				Codec:         kgo.CompressionCodecType(record.Codec),
+				TimestampType: int8(record.TimestampType),
+				Transactional: record.Transactional,
 			}),
 		}
-		for _, h := range r.Headers {
-			record.Headers = append(record.Headers, kgo.RecordHeader(h))
+		for _, header := range record.Headers {
+			consumed.Headers = append(consumed.Headers, kgo.RecordHeader(header))
 		}
-		partition := kgo.FetchPartition{HighWatermark: log.HighWatermark(), LastStableOffset: log.LastStableOffset(), LogStartOffset: log.LogStart}
-		line = formatter.AppendPartitionRecord(line[:0], &partition, &record)
-		shown := line
+		partition := kgo.FetchPartition{
+			HighWatermark:    log.HighWatermark(),
+			LastStableOffset: log.LastStableOffset(),
+			LogStartOffset:   log.LogStart,
+		}
+		formatted = formatter.AppendPartitionRecord(formatted[:0], &partition, &consumed)
+
+		shown := formatted
 		if terminal {
-			shown = output.AppendEscaped(out.AvailableBuffer(), line, "\n\t")
+			// Line ends and tabs are kept, because the layout makes its lines and columns with them.
+			shown = output.AppendEscaped(out.AvailableBuffer(), formatted, "\n\t")
 		}
 		_, err := out.Write(shown)
 		return err
 	}, nil
 }
 
+// jsonRecord is the JSON line for a record.
 type jsonRecord struct {
 	output.Where
 	Offset        int64        `json:"offset"`
@@ -71,39 +95,58 @@ type jsonHeader struct {
 	ValueEncoding *string `json:"value_encoding"`
 }
 
-var asUTF8, asBase64 = new("utf8"), new("base64")
+// These names are pointers that all lines share, so that a nullable field costs no allocation.
+var (
+	encodingUTF8   = new("utf8")
+	encodingBase64 = new("base64")
 
-func encode(data []byte) (text, encoding *string) {
+	timestampTypeNames = map[replica.TimestampType]*string{
+		replica.CreateTime:    new("create_time"),
+		replica.LogAppendTime: new("log_append_time"),
+	}
+)
+
+// jsonRecords writes each record as a JSON line, from which the record's bytes can be recovered exactly.
+func jsonRecords(out *bufio.Writer, terminal bool) recordWriter {
+	lines := output.NewLines[*jsonRecord](out, terminal)
+	return func(log replica.Log, record replica.Record) error {
+		line := jsonRecord{
+			Where:         output.At(log.Identity),
+			Offset:        record.Offset,
+			TimestampType: timestampTypeNames[record.TimestampType],
+			LeaderEpoch:   output.Known(record.LeaderEpoch),
+			Headers:       make([]jsonHeader, len(record.Headers)),
+		}
+		if record.TimestampType != replica.NoTimestamp {
+			line.Timestamp = &record.Timestamp
+		}
+		line.Key, line.KeyEncoding = encodeBytes(record.Key)
+		line.Value, line.ValueEncoding = encodeBytes(record.Value)
+		for i, header := range record.Headers {
+			line.Headers[i] = newJSONHeader(header.Key, header.Value)
+		}
+		return lines.Write(&line)
+	}
+}
+
+func newJSONHeader(key string, value []byte) jsonHeader {
+	header := jsonHeader{Key: key}
+	if !utf8.ValidString(key) {
+		header.Key = base64.StdEncoding.EncodeToString([]byte(key))
+		header.KeyEncoding = *encodingBase64
+	}
+	header.Value, header.ValueEncoding = encodeBytes(value)
+	return header
+}
+
+// encodeBytes returns bytes as a JSON string, and the name of the encoding. Null stays null, since a tombstone is not
+// an empty value.
+func encodeBytes(data []byte) (text, encoding *string) {
 	switch {
 	case data == nil:
 		return nil, nil
 	case utf8.Valid(data):
-		return new(string(data)), asUTF8
+		return new(string(data)), encodingUTF8
 	}
-	return new(base64.StdEncoding.EncodeToString(data)), asBase64
-}
-
-var timestampTypes = map[replica.TimestampType]*string{replica.CreateTime: new("create_time"), replica.LogAppendTime: new("log_append_time")}
-
-func jsonRecords(out *bufio.Writer, terminal bool) func(replica.Log, replica.Record) error {
-	lines := output.NewLines[*jsonRecord](out, terminal)
-	return func(log replica.Log, r replica.Record) error {
-		line := jsonRecord{
-			Where: output.At(log.Identity), Offset: r.Offset, TimestampType: timestampTypes[r.TimestampType],
-			LeaderEpoch: output.Known(r.LeaderEpoch), Headers: make([]jsonHeader, len(r.Headers)),
-		}
-		if r.TimestampType != replica.NoTimestamp {
-			line.Timestamp = &r.Timestamp
-		}
-		line.Key, line.KeyEncoding = encode(r.Key)
-		line.Value, line.ValueEncoding = encode(r.Value)
-		for i, h := range r.Headers {
-			header := &line.Headers[i]
-			if header.Key = h.Key; !utf8.ValidString(h.Key) {
-				header.Key, header.KeyEncoding = base64.StdEncoding.EncodeToString([]byte(h.Key)), *asBase64
-			}
-			header.Value, header.ValueEncoding = encode(h.Value)
-		}
-		return lines.Write(&line)
-	}
+	return new(base64.StdEncoding.EncodeToString(data)), encodingBase64
 }

@@ -10,5 +10,6 @@
 //   - A value that is unknown, or does not apply, is null. The field is a pointer, and a table shows "-".
 //   - An offset range includes its start and excludes its end.
 //
-// Start at epochs.go, which has the simplest row.
+// Start at epochs.go, which has the simplest row. The lines of dump are streamed, not collected, and so are
+// defined in internal/dump.
 package report

@@ -23,11 +23,13 @@ var ErrNoSource = errors.New("the records are damaged, and no source cluster was
 //
 // If cluster is nil, all damaged ranges become gaps, but only if sourceGone is set: a gap is for good, and the
 // user may merely have forgotten to name the cluster.
-func Store(ctx context.Context, store *logstore.Store, cluster *source.Cluster, sourceGone bool) ([]verify.Finding, error) {
+func Store(
+	ctx context.Context, store *logstore.Store, cluster *source.Cluster, sourceGone bool,
+) ([]verify.Finding, error) {
 	var refetch logstore.RefetchFunc
 	switch {
 	case cluster != nil:
-		refetch = cluster.Refetch(store)
+		refetch = refetchFrom(cluster, store)
 	case sourceGone:
 		refetch = refetchNothing
 	default:
@@ -50,6 +52,28 @@ func Store(ctx context.Context, store *logstore.Store, cluster *source.Cluster, 
 		})
 	}
 	return findings, err
+}
+
+// refetchFrom returns the function with which a store asks a cluster for a damaged range.
+//
+// The store can tell by itself whether it gets back the very bytes that it lost. If it gets other bytes, such as a
+// compacted remainder, it keeps them only if they are known to be of the same history.
+func refetchFrom(cluster *source.Cluster, store *logstore.Store) logstore.RefetchFunc {
+	return func(ctx context.Context, log replica.Log, from, to int64) (batches []byte, sameHistory bool, err error) {
+		refetched, err := cluster.Refetch(ctx, log, from, to)
+		if err != nil || len(refetched.Batches) == 0 {
+			return nil, false, err
+		}
+
+		view, err := store.View()
+		if err != nil {
+			return nil, false, err
+		}
+		defer view.Close()
+
+		sameHistory, err = cluster.SharesHistory(ctx, view, log, to, refetched.LeaderEnd)
+		return refetched.Batches, sameHistory, err
+	}
 }
 
 func refetchNothing(context.Context, replica.Log, int64, int64) ([]byte, bool, error) {

@@ -10,96 +10,127 @@ import (
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/internal/kafka/batch"
 	"replicate.example/replicate/internal/logread"
-	"replicate.example/replicate/internal/logstore"
 	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/verify"
 )
 
-// Compare holds a log against its leader's. What the source has expired or compacted is no difference,
-// and neither is what the log has not fetched yet or has recorded as a gap.
-func (c *Cluster) Compare(ctx context.Context, view logread.Reader, log replica.Log) ([]verify.Difference, error) {
+// The ways in which a range can differ. These texts are printed in JSON, and so never change.
+const (
+	onlyInBackup    = "the leader lacks them, though the topic is not compacted"
+	onlyOnLeader    = "the leader has them and the store does not"
+	otherRecords    = "the leader has other records there"
+	beyondLeaderEnd = "the leader's log ends before them"
+)
+
+// Compare returns the ranges in which a log differs from its leader's log.
+//
+// What the source has expired or compacted is no difference, and neither is what the log has not fetched yet or has
+// recorded as a gap. An old generation, a set-aside tail and a deleted partition have no leader, and never differ.
+func (c *Cluster) Compare(ctx context.Context, reader logread.Reader, log replica.Log) ([]verify.Difference, error) {
 	if !log.Current() || log.Status.State == checkpoint.Deleted {
 		return nil, nil
 	}
-	start, end, err := c.bounds(ctx, log.Identity)
-	if errors.Is(err, errAbsent) || errors.Is(err, errRecreated) {
+
+	leaderStart, leaderEnd, err := c.bounds(ctx, log.Identity)
+	if isGone(err) {
 		return []verify.Difference{{StartOffset: log.LogStart, EndOffset: log.LogEnd, Problem: err.Error()}}, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", log.Identity, err)
 	}
-	from, to := max(start, log.LogStart), min(end, log.LogEnd)
-	w := walk{}
-	if w.gaps, err = view.Gaps(log, from, to); err != nil {
+
+	found, err := c.compareRange(ctx, reader, log, max(leaderStart, log.LogStart), min(leaderEnd, log.LogEnd))
+	if err != nil {
 		return nil, err
 	}
-	if w.topic, err = view.Topic(log.Identity); err != nil {
+
+	// The source's retention may have removed batches while they were being compared.
+	leaderStart, _, err = c.bounds(ctx, log.Identity)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", log.Identity, err)
+	}
+	found.dropExpired(leaderStart)
+
+	if leaderEnd < log.BatchEnd {
+		found.add(max(leaderEnd, log.LogStart), log.BatchEnd, beyondLeaderEnd)
+	}
+	return found.ranges, nil
+}
+
+// compareRange compares a range that lies within the bounds of both logs.
+func (c *Cluster) compareRange(
+	ctx context.Context, reader logread.Reader, log replica.Log, from, to int64,
+) (*differences, error) {
+	gaps, err := reader.Gaps(log, from, to)
+	if err != nil {
 		return nil, err
 	}
-	var stop func()
-	w.next, stop = iter.Pull2(view.Batches(log, from, to))
+	topic, err := reader.Topic(log.Identity)
+	if err != nil {
+		return nil, err
+	}
+
+	nextOfOurs, stop := iter.Pull2(reader.Batches(log, from, to))
 	defer stop()
-	if err := w.advance(); err != nil {
+	walk := comparison{topic: topic, gaps: gaps, nextOfOurs: nextOfOurs}
+	if err := walk.advance(); err != nil {
 		return nil, err
 	}
+
 	for theirs, err := range c.batches(ctx, log.Identity, from, to) {
-		if err == nil {
-			err = w.compare(theirs)
-		}
 		if err != nil {
-			return w.found, err
+			return nil, err
+		}
+		if err := walk.compare(theirs); err != nil {
+			return nil, err
 		}
 	}
-	if err := w.passUpTo(to); err != nil {
-		return w.found, err
+	if err := walk.advanceTo(to); err != nil {
+		return nil, err
 	}
-	if start, _, err = c.bounds(ctx, log.Identity); err != nil {
-		return w.found, fmt.Errorf("%s: %w", log.Identity, err)
-	}
-	// Retention may have been at work meanwhile.
-	w.found = slices.DeleteFunc(w.found, func(d verify.Difference) bool { return d.Problem == onlyHere && d.EndOffset <= start })
-	if end < log.BatchEnd {
-		w.report(max(end, log.LogStart), log.BatchEnd, "the leader's log ends before them")
-	}
-	return w.found, nil
+	return &walk.found, nil
 }
 
-const onlyHere = "the leader lacks them, though the topic is not compacted"
+// comparison walks through our batches in step with the leader's, as a merge does.
+//
+// The leader's batches drive the walk. For each of them, our batches that end before it are passed, and the next of
+// ours is compared with it if the two overlap. A batch that only one side has is a difference unless something
+// explains it: compaction on either side, or a gap on ours.
+type comparison struct {
+	topic      replica.Topic
+	gaps       []replica.Gap // Damaged ranges are added, since the check of the backup itself reports those.
+	nextOfOurs func() (replica.Batch, error, bool)
 
-// walk goes through our batches in step with the leader's.
-type walk struct {
-	topic   replica.Topic
-	gaps    []replica.Gap // Damaged ranges join them: Verify reports those.
-	next    func() (replica.Batch, error, bool)
-	ours    replica.Batch // No data at the end.
-	matched bool
-	found   []verify.Difference
-	joining bool // Nothing has agreed since the last difference.
+	ours         replica.Batch // The batch that the walk has come to. Its Data is nil once ours have run out.
+	oursCompared bool          // A batch of the leader's has overlapped ours.
+
+	found differences
 }
 
-func (w *walk) advance() error {
+func (w *comparison) hasOurs() bool {
+	return w.ours.Data != nil
+}
+
+// advance moves on to our next readable batch.
+func (w *comparison) advance() error {
 	for {
-		b, err, _ := w.next()
-		damage, damaged := errors.AsType[*replica.DamageError](err)
-		if !damaged {
-			w.ours, w.matched = b, false
-			return err
+		next, err, _ := w.nextOfOurs()
+		if damage, ok := errors.AsType[*replica.DamageError](err); ok {
+			w.gaps = append(w.gaps, replica.Gap{StartOffset: damage.StartOffset, EndOffset: damage.EndOffset})
+			continue
 		}
-		w.gaps = append(w.gaps, replica.Gap{StartOffset: damage.StartOffset, EndOffset: damage.EndOffset})
+
+		w.ours = next
+		w.oursCompared = false
+		return err
 	}
 }
 
-func (w *walk) report(start, end int64, problem string) {
-	if n := len(w.found) - 1; w.joining && w.found[n].Problem == problem {
-		w.found[n].EndOffset = end
-	} else {
-		w.found, w.joining = append(w.found, verify.Difference{StartOffset: start, EndOffset: end, Problem: problem}), true
-	}
-}
-
-func (w *walk) passUpTo(offset int64) error {
-	for w.ours.Data != nil && w.ours.EndOffset <= offset {
-		if !w.matched && !w.topic.Compacted() {
-			w.report(w.ours.StartOffset, w.ours.EndOffset, onlyHere)
+// advanceTo passes our batches that end at or before an offset, and reports those that the leader lacked.
+func (w *comparison) advanceTo(offset int64) error {
+	for w.hasOurs() && w.ours.EndOffset <= offset {
+		if !w.oursCompared && !w.topic.Compacted() {
+			w.found.add(w.ours.StartOffset, w.ours.EndOffset, onlyInBackup)
 		}
 		if err := w.advance(); err != nil {
 			return err
@@ -108,79 +139,85 @@ func (w *walk) passUpTo(offset int64) error {
 	return nil
 }
 
-func (w *walk) compare(theirs batch.Batch) error {
-	start, known := theirs.BaseOffset()
-	if !known && w.ours.Data != nil && batch.Batch(w.ours.Data).End() != theirs.End() {
-		var err error
-		if start, err = theirs.FirstOffset(); err != nil {
-			return err
-		}
-	}
-	if err := w.passUpTo(start); err != nil {
+// compare takes the leader's next batch.
+func (w *comparison) compare(theirs batch.Batch) error {
+	theirStart, err := w.startOf(theirs)
+	if err != nil {
 		return err
 	}
-	if w.ours.Data == nil || w.ours.StartOffset >= theirs.End() {
-		// Replicas are compacted apart, so the one that we copied may have had a hole here.
-		excused := w.topic.CleanupPolicy != "" && w.topic.Compacted() || slices.ContainsFunc(w.gaps, func(g replica.Gap) bool {
-			return g.StartOffset < theirs.End() && start < g.EndOffset
-		})
-		if !excused {
-			w.report(start, theirs.End(), "the leader has them and the store does not")
+	if err := w.advanceTo(theirStart); err != nil {
+		return err
+	}
+
+	overlaps := w.hasOurs() && w.ours.StartOffset < theirs.End()
+	if !overlaps {
+		if !w.mayLack(theirStart, theirs.End()) {
+			w.found.add(theirStart, theirs.End(), onlyOnLeader)
 		}
 		return nil
 	}
-	w.matched = true
-	agrees, err := batch.SameOrigin(w.ours.Data, theirs)
-	if agrees {
-		w.joining = false
-	} else if err == nil {
-		w.report(w.ours.StartOffset, w.ours.EndOffset, "the leader has other records there")
-	}
-	return err
-}
 
-// Refetch returns the function with which a store repairs itself from this cluster.
-func (c *Cluster) Refetch(s *logstore.Store) logstore.RefetchFunc {
-	return func(ctx context.Context, log replica.Log, from, to int64) (data []byte, sameHistory bool, err error) {
-		start, end, err := c.bounds(ctx, log.Identity)
-		if errors.Is(err, errAbsent) || errors.Is(err, errRecreated) {
-			return nil, false, nil
-		} else if err != nil {
-			return nil, false, err
-		}
-		for b, err := range c.batches(ctx, log.Identity, max(from, start), min(to, end)) {
-			if err != nil {
-				return nil, false, err
-			}
-			if b.End() <= to {
-				data = append(data, b...)
-			}
-		}
-		if len(data) > 0 {
-			sameHistory, err = c.continues(ctx, s, log, to, end)
-		}
-		return data, sameHistory, err
-	}
-}
-
-// continues reports whether the leader has our first readable batch from an offset on.
-// Two logs that agree at one batch agree on all before it.
-func (c *Cluster) continues(ctx context.Context, s *logstore.Store, log replica.Log, from, leaderEnd int64) (bool, error) {
-	view, err := s.View()
+	w.oursCompared = true
+	same, err := batch.SameOrigin(w.ours.Data, theirs)
 	if err != nil {
-		return false, err
+		return err
 	}
-	defer view.Close()
-	for ours, err := range view.Batches(log, from, leaderEnd) {
-		if err != nil {
-			continue
-		}
-		for theirs, err := range c.batches(ctx, log.Identity, ours.StartOffset, ours.EndOffset) {
-			if err != nil {
-				return false, err
-			}
-			return batch.SameOrigin(ours.Data, theirs)
+	if same {
+		w.found.agreed()
+	} else {
+		w.found.add(w.ours.StartOffset, w.ours.EndOffset, otherRecords)
+	}
+	return nil
+}
+
+// startOf returns where a batch of the leader's starts. A compressed batch of message format 0 or 1 tells only its
+// last offset without being decompressed. That offset will do if our batch ends there too, which is the usual case.
+func (w *comparison) startOf(theirs batch.Batch) (int64, error) {
+	offset, isBase := theirs.BaseOffset()
+	if isBase || !w.hasOurs() || batch.Batch(w.ours.Data).End() == theirs.End() {
+		return offset, nil
+	}
+	return theirs.FirstOffset()
+}
+
+// mayLack reports whether the backup has a known reason to lack a range that the leader has.
+func (w *comparison) mayLack(start, end int64) bool {
+	// Each replica is compacted on its own, so the one that we copied may have had a hole here. Topic.Compacted is
+	// also true of an unknown policy, which is not enough to excuse missing records.
+	if w.topic.CleanupPolicy != "" && w.topic.Compacted() {
+		return true
+	}
+	return slices.ContainsFunc(w.gaps, func(gap replica.Gap) bool {
+		return gap.StartOffset < end && start < gap.EndOffset
+	})
+}
+
+// differences collects the ranges that differ. A run of batches with the same problem becomes one range.
+type differences struct {
+	ranges []verify.Difference
+	inRun  bool // No batch has agreed since the last range was added.
+}
+
+func (d *differences) add(start, end int64, problem string) {
+	if d.inRun {
+		last := &d.ranges[len(d.ranges)-1]
+		if last.Problem == problem {
+			last.EndOffset = end
+			return
 		}
 	}
-	return false, nil
+	d.ranges = append(d.ranges, verify.Difference{StartOffset: start, EndOffset: end, Problem: problem})
+	d.inRun = true
+}
+
+// agreed ends the run, so that the next difference begins a range of its own.
+func (d *differences) agreed() {
+	d.inRun = false
+}
+
+// dropExpired forgets the ranges that the leader lacked because they lie before its log start.
+func (d *differences) dropExpired(leaderStart int64) {
+	d.ranges = slices.DeleteFunc(d.ranges, func(difference verify.Difference) bool {
+		return difference.Problem == onlyInBackup && difference.EndOffset <= leaderStart
+	})
 }

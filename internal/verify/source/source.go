@@ -1,11 +1,13 @@
-// Package source reads single logs from their leaders, to compare them with a store or to repair one.
+// Package source reads single logs from their leaders, to compare them with a backup or to repair one.
+//
+// Start at [Connect] and [Cluster.Compare]. What a repair needs is in refetch.go, and the requests are in fetch.go.
+// Unlike the follower, this package reads one range of one partition at a time, and keeps no state about it.
 package source
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"slices"
 	"time"
 
@@ -15,41 +17,55 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/kafka/batch"
+	"replicate.example/replicate/internal/kafka/meta"
 	"replicate.example/replicate/internal/replica"
+	"replicate.example/replicate/internal/retry"
 )
 
-// Cluster is a connection to the cluster that a store mirrors.
+// Cluster is a connection to the cluster that a backup was copied from. It is not safe for concurrent use.
 type Cluster struct {
 	client    *kgo.Client
-	clusterID string
-	canName   bool // The brokers can be asked about a topic without creating it.
-	leaders   map[topicPartition]leader
+	clusterID string // The id that the backup has saved, or "" if it has none.
+
+	// These are from the latest Metadata response.
+	leaders       map[meta.TopicPartition]leader
+	canNameTopics bool // The brokers can be asked about a topic without creating it.
 }
 
-type topicPartition struct {
-	topic     string
-	partition int32
-}
-
+// leader is what Metadata says about one partition.
 type leader struct {
-	broker, epoch int32
-	topicID       checkpoint.TopicID
-	err           error
+	brokerID int32 // Negative while the partition has no leader.
+	epoch    int32
+	topicID  checkpoint.TopicID // Zero before Kafka 2.8.
 }
 
-// Connect reads the cluster's metadata, and refuses a cluster with another id.
-func Connect(ctx context.Context, options []kgo.Opt, clusterID string) (*Cluster, error) {
-	// Fetching by name works on every broker. The topic's id is checked against the metadata.
+const (
+	// lastFetchByName is the last version of Fetch that names topics. Later versions take only topic ids (KIP-516).
+	// Fetching by name works on every broker, and the topic's id is checked against Metadata instead.
+	lastFetchByName = 12
+
+	// maxResponseBytes is generous because a broker sends the first batch whole, however large it is.
+	maxResponseBytes = 1 << 30
+
+	requestTimeout = 30 * time.Second
+)
+
+// Connect reads the cluster's metadata. It refuses a cluster whose id is not the given one, unless either is empty.
+func Connect(ctx context.Context, clientOptions []kgo.Opt, clusterID string) (*Cluster, error) {
 	versions := kversion.Stable()
-	versions.SetMaxKeyVersion(kmsg.Fetch.Int16(), 12)
-	client, err := kgo.NewClient(append(slices.Clone(options), kgo.MaxVersions(versions), kgo.BrokerMaxReadBytes(1<<30),
-		kgo.RequestTimeoutOverhead(30*time.Second), kgo.DisableClientMetrics())...)
+	versions.SetMaxKeyVersion(kmsg.Fetch.Int16(), lastFetchByName)
+	client, err := kgo.NewClient(append(slices.Clone(clientOptions),
+		kgo.MaxVersions(versions),
+		kgo.BrokerMaxReadBytes(maxResponseBytes),
+		kgo.RequestTimeoutOverhead(requestTimeout),
+		kgo.DisableClientMetrics(),
+	)...)
 	if err != nil {
 		return nil, err
 	}
+
 	c := &Cluster{client: client, clusterID: clusterID}
-	if err := c.refresh(ctx); err != nil {
+	if err := c.refreshMetadata(ctx); err != nil {
 		client.Close()
 		return nil, err
 	}
@@ -57,170 +73,120 @@ func Connect(ctx context.Context, options []kgo.Opt, clusterID string) (*Cluster
 }
 
 // Close closes the connections.
-func (c *Cluster) Close() { c.client.Close() }
+func (c *Cluster) Close() {
+	c.client.Close()
+}
 
-// refresh lists every topic, because naming one makes an old broker create it.
-func (c *Cluster) refresh(ctx context.Context) error {
-	response, err := kmsg.NewPtrMetadataRequest().RequestWith(ctx, c.client)
+// refreshMetadata lists every topic, because naming a topic makes an old broker create it.
+func (c *Cluster) refreshMetadata(ctx context.Context) error {
+	response, err := meta.RequestAll().RequestWith(ctx, c.client)
 	if err != nil {
 		return err
 	}
-	if id := response.ClusterID; id != nil && *id != "" && c.clusterID != "" && *id != c.clusterID {
-		return &replica.ClusterMismatchError{Stored: c.clusterID, Found: *id}
+
+	foundID := meta.Text(response.ClusterID)
+	bothKnown := foundID != "" && c.clusterID != ""
+	if bothKnown && foundID != c.clusterID {
+		return &replica.ClusterMismatchError{Stored: c.clusterID, Found: foundID}
 	}
-	c.leaders, c.canName = map[topicPartition]leader{}, response.Version >= 4
+
+	c.canNameTopics = meta.CanNameTopics(response)
+	c.leaders = map[meta.TopicPartition]leader{}
 	for _, topic := range response.Topics {
-		for _, p := range topic.Partitions {
-			l := leader{broker: p.Leader, epoch: p.LeaderEpoch, topicID: topic.TopicID}
-			if p.Leader < 0 {
-				l.err = kerr.LeaderNotAvailable
-			}
-			if topic.Topic != nil {
-				c.leaders[topicPartition{*topic.Topic, p.Partition}] = l
-			}
+		if topic.Topic == nil {
+			continue
+		}
+		for _, partition := range topic.Partitions {
+			name := meta.TopicPartition{Topic: *topic.Topic, Partition: partition.Partition}
+			c.leaders[name] = leader{brokerID: partition.Leader, epoch: partition.LeaderEpoch, topicID: topic.TopicID}
 		}
 	}
 	return nil
 }
 
+// These errors mean that the log is gone from the source. Their texts are printed as problems in JSON, and so never
+// change.
 var (
 	errAbsent    = errors.New("the source has no such partition")
 	errRecreated = errors.New("the topic has been created anew at the source")
 )
 
-// whyAbsent tells a topic that is gone from one that we may not see, which a listing leaves out too.
+func isGone(err error) bool {
+	return errors.Is(err, errAbsent) || errors.Is(err, errRecreated)
+}
+
+// DeniedError means that the source does not let this principal see a topic.
+type DeniedError struct {
+	Topic string
+}
+
+func (e *DeniedError) Error() string {
+	return fmt.Sprintf("not allowed to Describe topic %q at the source", e.Topic)
+}
+
+// whyAbsent tells a topic that is gone from a topic that the principal may not see, since a listing leaves out both.
+// Taking the second for the first would let a repair give up records that the source still has.
 func (c *Cluster) whyAbsent(ctx context.Context, topic string) error {
-	if !c.canName {
+	if !c.canNameTopics {
 		return errAbsent
 	}
-	request := kmsg.NewPtrMetadataRequest()
-	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
-	response, err := request.RequestWith(ctx, c.client)
+
+	response, err := meta.Request(topic).RequestWith(ctx, c.client)
 	if err != nil {
 		return err
 	}
 	if len(response.Topics) > 0 && response.Topics[0].ErrorCode == kerr.TopicAuthorizationFailed.Code {
-		return fmt.Errorf("not allowed to Describe topic %q: give this principal the Read and Describe ACLs on it", topic)
+		return &DeniedError{Topic: topic}
 	}
 	return errAbsent
 }
 
-// ask sends a request to the log's leader, and follows it if it moves.
-func (c *Cluster) ask(ctx context.Context, log checkpoint.Identity, send func(kmsg.Requestor, leader) error) error {
-	const tries = 40
-	for try := 1; ; try++ {
-		l, ok := c.leaders[topicPartition{log.Topic, log.Partition}]
-		switch {
-		case !ok:
+// isRecreated reports whether the partition that has a log's name at the source is another one than the log's.
+func (c *Cluster) isRecreated(log checkpoint.Identity, current leader) bool {
+	fromOtherCluster := log.ClusterID != "" && log.ClusterID != c.clusterID
+	bothHaveIDs := !log.TopicID.IsZero() && !current.topicID.IsZero()
+	return fromOtherCluster || bothHaveIDs && current.topicID != log.TopicID
+}
+
+// A request is tried for about ten seconds, to ride out an election.
+const maxAttempts = 40
+
+var attemptSpacing = retry.Backoff{First: 250 * time.Millisecond, Max: 250 * time.Millisecond}
+
+// askLeader calls send with the log's leader. After a retriable error it reads Metadata again, and so follows a
+// leader that moves.
+func (c *Cluster) askLeader(
+	ctx context.Context, log checkpoint.Identity, send func(broker kmsg.Requestor, leaderEpoch int32) error,
+) error {
+	for attempt := range attemptSpacing.Attempts(ctx) {
+		if attempt.Number > 1 {
+			if err := c.refreshMetadata(ctx); err != nil {
+				return err
+			}
+		}
+
+		current, listed := c.leaders[meta.PartitionOf(log)]
+		if !listed {
 			return c.whyAbsent(ctx, log.Topic)
-		case log.ClusterID != "" && log.ClusterID != c.clusterID, !log.TopicID.IsZero() && !l.topicID.IsZero() && l.topicID != log.TopicID:
+		}
+		if c.isRecreated(log, current) {
 			return errRecreated
-		case l.err == nil:
-			l.err = send(c.client.Broker(int(l.broker)), l)
 		}
-		_, fromBroker := errors.AsType[*kerr.Error](l.err)
-		if l.err == nil || try == tries || fromBroker && !kerr.IsRetriable(l.err) && !errors.Is(l.err, kerr.FencedLeaderEpoch) {
-			return l.err
+
+		var err error = kerr.LeaderNotAvailable
+		if current.brokerID >= 0 {
+			err = send(c.client.Broker(int(current.brokerID)), current.epoch)
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(250 * time.Millisecond):
-		}
-		if err := c.refresh(ctx); err != nil {
+		if err == nil || !isRetriable(err) || attempt.Number == maxAttempts {
 			return err
 		}
 	}
+	return ctx.Err()
 }
 
-var errNotAnswered = errors.New("the broker left the partition out of its reply")
-
-// bounds returns the leader's log start and log end.
-func (c *Cluster) bounds(ctx context.Context, log checkpoint.Identity) (start, end int64, err error) {
-	const latest, earliest, consumer, debugging = -1, -2, -1, -2
-	if end, err = c.listOffset(ctx, log, latest, debugging); err != nil {
-		return 0, 0, err
-	}
-	start, err = c.listOffset(ctx, log, earliest, consumer)
-	return start, end, err
-}
-
-func (c *Cluster) listOffset(ctx context.Context, log checkpoint.Identity, timestamp int64, replica int32) (offset int64, err error) {
-	err = c.ask(ctx, log, func(broker kmsg.Requestor, l leader) error {
-		p := kmsg.NewListOffsetsRequestTopicPartition()
-		p.Partition, p.CurrentLeaderEpoch, p.Timestamp = log.Partition, l.epoch, timestamp
-		request := kmsg.NewPtrListOffsetsRequest()
-		request.ReplicaID = replica
-		request.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: log.Topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{p}}}
-		response, err := request.RequestWith(ctx, broker)
-		if err != nil {
-			return err
-		}
-		if len(response.Topics) == 0 || len(response.Topics[0].Partitions) == 0 {
-			return errNotAnswered
-		}
-		offset = response.Topics[0].Partitions[0].Offset
-		return kerr.ErrorForCode(response.Topics[0].Partitions[0].ErrorCode)
-	})
-	return offset, err
-}
-
-func (c *Cluster) fetch(ctx context.Context, log checkpoint.Identity, offset int64, maxBytes int32) (records []byte, err error) {
-	err = c.ask(ctx, log, func(broker kmsg.Requestor, l leader) error {
-		p := kmsg.NewFetchRequestTopicPartition()
-		p.Partition, p.CurrentLeaderEpoch, p.FetchOffset, p.PartitionMaxBytes = log.Partition, l.epoch, offset, maxBytes
-		request := kmsg.NewPtrFetchRequest()
-		request.ReplicaID, request.MinBytes, request.MaxWaitMillis = -1, 1, 500
-		request.Topics = []kmsg.FetchRequestTopic{{Topic: log.Topic, Partitions: []kmsg.FetchRequestTopicPartition{p}}}
-		response, err := request.RequestWith(ctx, broker)
-		if err != nil {
-			return err
-		}
-		if len(response.Topics) == 0 || len(response.Topics[0].Partitions) == 0 {
-			return errNotAnswered // As when it is throttled.
-		}
-		answer := response.Topics[0].Partitions[0]
-		if records = answer.RecordBatches; answer.ErrorCode == 0 && len(records) == 0 {
-			return errNothingSent
-		}
-		return kerr.ErrorForCode(answer.ErrorCode)
-	})
-	return records, err
-}
-
-var errNothingSent = errors.New("the leader sends nothing, though its log goes on: its high watermark may be stuck")
-
-// batches yields the leader's checked batches that reach into a range within its bounds.
-// If retention overtakes the read, it goes on from the new start.
-func (c *Cluster) batches(ctx context.Context, log checkpoint.Identity, from, to int64) iter.Seq2[batch.Batch, error] {
-	return func(yield func(batch.Batch, error) bool) {
-		for size := int32(256 << 10); from < to; size = min(4*size, 16<<20) {
-			records, err := c.fetch(ctx, log, from, size)
-			if errors.Is(err, kerr.OffsetOutOfRange) {
-				if start, _, boundsErr := c.bounds(ctx, log); boundsErr == nil && start > from {
-					from = start
-					continue
-				}
-			}
-			before := from
-			for b := range batch.All(records) {
-				if base, known := b.BaseOffset(); from >= to || known && base >= to {
-					return
-				}
-				if err = b.Check(); err != nil {
-					break
-				}
-				if from = max(from, b.End()); !yield(b, nil) {
-					return
-				}
-			}
-			if err == nil && from == before {
-				err = batch.ErrCorrupt
-			}
-			if err != nil {
-				yield(nil, fmt.Errorf("fetching %s at offset %d: %w", log, from, err))
-				return
-			}
-		}
-	}
+// isRetriable is true of every error but a broker's firm refusal. FENCED_LEADER_EPOCH only says that our metadata is
+// out of date (KIP-320).
+func isRetriable(err error) bool {
+	_, fromBroker := errors.AsType[*kerr.Error](err)
+	return !fromBroker || kerr.IsRetriable(err) || errors.Is(err, kerr.FencedLeaderEpoch)
 }
