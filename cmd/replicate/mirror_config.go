@@ -62,8 +62,8 @@ func parseMirrorConfig(c *cli.Context) (config mirror.Config, err error) {
 	return config, err
 }
 
-// parseMirroredTopics requires a choice of topics. The reading commands take every topic by default,
-// but a mirror that did so could fill a disk by mistake.
+// parseMirroredTopics requires a choice of topics. Unlike the reading commands, mirror does not take every
+// topic by default.
 func parseMirroredTopics(c *cli.Context) (selection.Filter, error) {
 	filter, err := parseFilter(c)
 	if err != nil {
