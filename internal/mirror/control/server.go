@@ -9,8 +9,10 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/retry"
 )
 
 const (
@@ -20,6 +22,9 @@ const (
 	// ownerOnly is the socket's mode. Whoever can connect to the socket can remove records.
 	ownerOnly = 0o600
 )
+
+// acceptBackoff spaces out the calls to an Accept that is failing.
+var acceptBackoff = retry.Backoff{First: 5 * time.Millisecond, Max: time.Second}
 
 // Server prunes a store on behalf of other processes.
 type Server struct {
@@ -85,14 +90,35 @@ func (s *Server) Close() {
 	_ = os.Remove(filepath.Join(s.store.Dir(), socketName))
 }
 
+// acceptAll answers each connection in a goroutine of its own, until the server is closed.
 func (s *Server) acceptAll(ctx context.Context) {
 	for {
-		conn, err := s.listener.Accept()
-		if err != nil {
+		conn, ok := s.accept(ctx)
+		if !ok {
 			return
 		}
 		s.running.Go(func() { s.answer(ctx, conn) })
 	}
+}
+
+// accept waits for the next connection, and returns false once the server is closed.
+//
+// Accept can fail for a while, as when the process is out of file descriptors. If the server gave up then,
+// the socket would still take connections, and each request would wait for ever for its reply.
+func (s *Server) accept(ctx context.Context) (net.Conn, bool) {
+	for attempt := range acceptBackoff.Attempts(ctx) {
+		conn, err := s.listener.Accept()
+		if err == nil {
+			return conn, true
+		}
+
+		isClosed := ctx.Err() != nil
+		if attempt.Number == 1 && !isClosed {
+			s.logger.Warn("the control socket cannot accept connections for now, so a request to prune has to wait",
+				"error", err)
+		}
+	}
+	return nil, false
 }
 
 // answer carries out the one request of a connection.
