@@ -1,9 +1,7 @@
 package groupoffsets
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -17,203 +15,233 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/kafka/meta"
 	"replicate.example/replicate/internal/replica"
 )
 
 const (
-	firstBatchedOffsetFetch = 8 // KIP-709, in Kafka 3.0.
-	lastOffsetFetchByName   = 9
-	groupsPerRequest        = 200
-	requestsInFlight        = 16 // To one broker that takes a single group at a time.
+	// firstBatchedOffsetFetch is the version of OffsetFetch that takes several groups (KIP-709, in Kafka 3.0).
+	firstBatchedOffsetFetch = 8
+	// lastOffsetFetchByName is the last version whose response names the topics. Later ones give topic ids.
+	lastOffsetFetchByName = 9
+
+	// groupsPerRequest bounds an OffsetFetch to a broker that takes several groups.
+	groupsPerRequest = 200
+	// requestsInFlight bounds the requests to a broker that takes one group at a time.
+	requestsInFlight = 16
+
+	// permissionCheckGroup is a group that should not exist. Asking for its offsets creates nothing.
+	permissionCheckGroup = "replicate-permission-check"
 )
 
-type topicPartition struct {
-	topic     string
-	partition int32
-}
-
-// cluster reads group offsets. A broker lists just the groups that it coordinates, so it is asked for
-// their offsets directly. That saves FindCoordinator, which would also create __consumer_offsets.
+// cluster reads group offsets from the source cluster.
+//
+// A broker lists just the groups that it coordinates, so each broker is asked directly for the offsets of
+// the groups that it has listed. That saves FindCoordinator, which would also make a cluster that has never
+// had a group create __consumer_offsets.
 type cluster struct {
-	client *kgo.Client
-	probed bool
+	client            *kgo.Client
+	permissionChecked bool // A broker has answered checkPermission, which is not repeated.
 }
 
 func newCluster(options []kgo.Opt) (*cluster, error) {
 	versions := kversion.Stable()
 	versions.SetMaxKeyVersion(kmsg.OffsetFetch.Int16(), lastOffsetFetchByName)
-	client, err := kgo.NewClient(append(slices.Clone(options), kgo.MaxVersions(versions), kgo.RequestRetries(1), kgo.DisableClientMetrics())...)
-	return &cluster{client: client}, err
-}
 
-// harvest is what one look at the cluster found. One broker's or group's failure leaves the rest good.
-type harvest struct {
-	logs map[topicPartition]replica.Log
-
-	mu         sync.Mutex
-	offsets    map[replica.LogID][]replica.GroupOffset
-	listed     int
-	responsive kmsg.Requestor // The broker that last gave offsets.
-	denied     bool
-	err        error // The first that is not about permission.
-}
-
-// ok notes an error, and reports whether there was none.
-func (h *harvest) ok(err error) bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	switch {
-	case errors.Is(err, kerr.GroupAuthorizationFailed), errors.Is(err, kerr.ClusterAuthorizationFailed):
-		h.denied = true
-	case errors.Is(err, kerr.GroupIDNotFound): // Deleted since it was listed, or not a group of consumers.
-	case h.err == nil:
-		h.err = err
+	options = append(slices.Clone(options), kgo.MaxVersions(versions), kgo.RequestRetries(1), kgo.DisableClientMetrics())
+	client, err := kgo.NewClient(options...)
+	if err != nil {
+		return nil, err
 	}
-	return err == nil
+	return &cluster{client: client}, nil
 }
 
-func (h *harvest) add(group string, at topicPartition, offset int64, metadata *string, code int16) {
-	log, mirrored := h.logs[at]
-	if !mirrored || !h.ok(kerr.ErrorForCode(code)) || offset < 0 {
-		return
-	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.offsets[log.ID] = append(h.offsets[log.ID], replica.GroupOffset{Group: group, Offset: offset, Metadata: text(metadata)})
-}
+func (c *cluster) close() { c.client.Close() }
 
-func text(s *string) string { return *cmp.Or(s, new(string)) }
-
-func (c *cluster) offsets(ctx context.Context, logs map[topicPartition]replica.Log, limit time.Duration) *harvest {
+// readOffsets asks every broker for its groups' offsets in the mirrored logs. Failures are part of the result.
+func (c *cluster) readOffsets(ctx context.Context, logs mirroredLogs, limit time.Duration) *result {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	h := &harvest{logs: logs, offsets: map[replica.LogID][]replica.GroupOffset{}}
-	metadata, err := readMetadata(ctx, c.client, nil)
-	if !h.ok(err) {
-		return h
+	found := newResult(logs)
+
+	metadata, err := meta.Request().RequestWith(ctx, c.client)
+	if err != nil {
+		found.noteError(err)
+		return found
 	}
-	// A silent broker must leave time to check what the others have said.
-	reading, cancelReading := context.WithTimeout(ctx, limit*2/3)
-	defer cancelReading()
-	var brokers sync.WaitGroup
-	for _, broker := range metadata.Brokers {
-		brokers.Go(func() {
-			if err := h.readBroker(reading, c.client.Broker(int(broker.NodeID))); err != nil {
-				h.ok(fmt.Errorf("broker %d: %w", broker.NodeID, err))
+
+	// A silent broker must leave time for checking what the other brokers have said.
+	c.readBrokers(ctx, metadata.Brokers, limit*2/3, found)
+
+	sawNoGroups := found.listedGroups == 0 && found.firstErr == nil
+	if sawNoGroups && !c.permissionChecked && len(metadata.Brokers) > 0 {
+		c.checkPermission(ctx, metadata.Brokers[0].NodeID, found)
+	}
+
+	if len(found.offsets) > 0 {
+		if err := dropOffsetsOfReplacedTopics(ctx, found); err != nil {
+			// Offsets that could not be checked may be those of another topic.
+			found.noteError(err)
+			found.offsets = nil
+		}
+	}
+	return found
+}
+
+// readBrokers reads from all brokers at once, and returns when each has answered, failed or run out of time.
+func (c *cluster) readBrokers(ctx context.Context, brokers []kmsg.MetadataResponseBroker, limit time.Duration, found *result) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+
+	var reading sync.WaitGroup
+	for _, broker := range brokers {
+		reading.Go(func() {
+			if err := readBroker(ctx, c.client.Broker(int(broker.NodeID)), found); err != nil {
+				found.noteError(fmt.Errorf("broker %d: %w", broker.NodeID, err))
 			}
 		})
 	}
-	brokers.Wait()
-	if h.listed == 0 && h.err == nil && !c.probed && len(metadata.Brokers) > 0 {
-		// A listing leaves out the groups that we may not describe. Only asking by name tells that from having none.
-		var probe harvest
-		_, err := probe.fetch(ctx, c.client.Broker(int(metadata.Brokers[0].NodeID)), "replicate-permission-check")
-		c.probed, h.denied = err == nil, h.denied || probe.denied
-	}
-	if len(h.offsets) > 0 && !h.ok(h.dropReplaced(ctx)) {
-		h.offsets = nil
-	}
-	return h
+	reading.Wait()
 }
 
-func readMetadata(ctx context.Context, from kmsg.Requestor, topics []string) (*kmsg.MetadataResponse, error) {
-	request := kmsg.NewPtrMetadataRequest()
-	request.AllowAutoTopicCreation, request.Topics = false, []kmsg.MetadataRequestTopic{}
-	for _, topic := range topics {
-		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &topic})
+// checkPermission tells a cluster without groups from one whose groups we may not describe. ListGroups
+// leaves such groups out in silence, whereas OffsetFetch refuses a group by name.
+func (c *cluster) checkPermission(ctx context.Context, brokerID int32, found *result) {
+	// The check has a result of its own, because only a denial matters, and no other error.
+	check := newResult(nil)
+	_, err := fetchOffsets(ctx, c.client.Broker(int(brokerID)), []string{permissionCheckGroup}, check)
+
+	c.permissionChecked = err == nil
+	if check.denied {
+		found.denied = true
 	}
-	return request.RequestWith(ctx, from)
 }
 
-// dropReplaced drops the offsets of a topic or cluster that has been made anew under the same name,
-// which the mirror may not have noticed yet.
-func (h *harvest) dropReplaced(ctx context.Context) error {
-	ids := map[string]checkpoint.TopicID{}
-	for _, log := range h.logs {
-		// Brokers that have no topic ids may create a topic that is named.
-		if h.offsets[log.ID] != nil && !log.TopicID.IsZero() {
-			ids[log.Topic] = checkpoint.TopicID{}
-		}
-	}
-	metadata, err := readMetadata(ctx, h.responsive, slices.Collect(maps.Keys(ids)))
+// readBroker reads the offsets of all the groups that one broker coordinates.
+func readBroker(ctx context.Context, broker kmsg.Requestor, found *result) error {
+	groups, err := listGroups(ctx, broker, found)
 	if err != nil {
 		return err
 	}
-	for _, topic := range metadata.Topics {
-		ids[text(topic.Topic)] = topic.TopicID
-	}
-	clusterID := text(metadata.ClusterID)
-	for _, log := range h.logs {
-		if !log.TopicID.IsZero() && log.TopicID != ids[log.Topic] || log.ClusterID != "" && clusterID != "" && log.ClusterID != clusterID {
-			delete(h.offsets, log.ID)
+
+	// Only a response shows whether the broker takes several groups in one request.
+	for len(groups) > 0 {
+		batch := groups[:min(len(groups), groupsPerRequest)]
+		wholeBatchRead, err := fetchOffsets(ctx, broker, batch, found)
+		if err != nil {
+			return err
 		}
+		if !wholeBatchRead {
+			return fetchOffsetsSingly(ctx, broker, groups[1:], found)
+		}
+		groups = groups[len(batch):]
 	}
 	return nil
 }
 
-func (h *harvest) readBroker(ctx context.Context, broker kmsg.Requestor) error {
-	listing, err := kmsg.NewPtrListGroupsRequest().RequestWith(ctx, broker)
+func listGroups(ctx context.Context, broker kmsg.Requestor, found *result) ([]string, error) {
+	response, err := kmsg.NewPtrListGroupsRequest().RequestWith(ctx, broker)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	h.ok(kerr.ErrorForCode(listing.ErrorCode)) // A broker that is still loading lists some groups all the same.
-	var groups []string
-	for _, g := range listing.Groups {
-		groups = append(groups, g.Group)
-	}
-	h.mu.Lock()
-	h.listed += len(groups)
-	h.mu.Unlock()
+	// A broker that is still loading answers with an error, and lists some of its groups all the same.
+	found.noteError(kerr.ErrorForCode(response.ErrorCode))
 
-	for batched := true; batched && len(groups) > 0; {
-		n := min(len(groups), groupsPerRequest)
-		if batched, err = h.fetch(ctx, broker, groups[:n]...); err != nil {
-			return err
-		} else if !batched {
-			n = 1
-		}
-		groups = groups[n:]
+	var groups []string
+	for _, listed := range response.Groups {
+		groups = append(groups, listed.Group)
 	}
-	singles, ctx := errgroup.WithContext(ctx)
-	singles.SetLimit(requestsInFlight)
+	found.noteListed(len(groups))
+	return groups, nil
+}
+
+// fetchOffsetsSingly sends a request for each group.
+func fetchOffsetsSingly(ctx context.Context, broker kmsg.Requestor, groups []string, found *result) error {
+	requests, ctx := errgroup.WithContext(ctx)
+	requests.SetLimit(requestsInFlight)
 	for _, group := range groups {
-		singles.Go(func() error {
-			_, err := h.fetch(ctx, broker, group)
+		requests.Go(func() error {
+			_, err := fetchOffsets(ctx, broker, []string{group}, found)
 			return err
 		})
 	}
-	return singles.Wait()
+	return requests.Wait()
 }
 
-// fetch reads all the offsets of the groups, or of the first alone if the broker does not take a batch.
-// Naming the mirrored partitions instead would bring a line for each of them in each group.
-func (h *harvest) fetch(ctx context.Context, broker kmsg.Requestor, groups ...string) (batched bool, err error) {
+// fetchOffsets sends one OffsetFetch. A broker older than firstBatchedOffsetFetch answers for the first group
+// alone, and then allRead is false. The error is that of the request: a broker's error codes go to the result.
+func fetchOffsets(ctx context.Context, broker kmsg.Requestor, groups []string, found *result) (allRead bool, err error) {
+	response, err := offsetFetchRequest(groups).RequestWith(ctx, broker)
+	if err != nil {
+		return false, err
+	}
+	if err := kerr.ErrorForCode(response.ErrorCode); err != nil {
+		found.noteError(err)
+		return false, nil
+	}
+	found.noteAnswerFrom(broker)
+
+	// An old response fills Topics, and a batched response fills Groups.
+	for _, topic := range response.Topics {
+		for _, p := range topic.Partitions {
+			committed := replica.GroupOffset{Group: groups[0], Offset: p.Offset, Metadata: meta.Text(p.Metadata)}
+			found.add(meta.TopicPartition{Topic: topic.Topic, Partition: p.Partition}, committed, p.ErrorCode)
+		}
+	}
+	for _, group := range response.Groups {
+		found.noteError(kerr.ErrorForCode(group.ErrorCode))
+		for _, topic := range group.Topics {
+			for _, p := range topic.Partitions {
+				committed := replica.GroupOffset{Group: group.Group, Offset: p.Offset, Metadata: meta.Text(p.Metadata)}
+				found.add(meta.TopicPartition{Topic: topic.Topic, Partition: p.Partition}, committed, p.ErrorCode)
+			}
+		}
+	}
+	return response.Version >= firstBatchedOffsetFetch, nil
+}
+
+// offsetFetchRequest asks for all the offsets that the groups have. Naming the mirrored partitions would
+// bring an entry for each of those partitions in each group, though most groups have offsets in few.
+func offsetFetchRequest(groups []string) *kmsg.OffsetFetchRequest {
 	request := kmsg.NewPtrOffsetFetchRequest()
+
+	// The client sends Group or Groups, whichever the broker's version has.
 	request.Group = groups[0]
 	for _, name := range groups {
 		group := kmsg.NewOffsetFetchRequestGroup()
 		group.Group = name
 		request.Groups = append(request.Groups, group)
 	}
-	response, err := request.RequestWith(ctx, broker)
-	if err != nil || !h.ok(kerr.ErrorForCode(response.ErrorCode)) {
-		return false, err
-	}
-	h.mu.Lock()
-	h.responsive = broker
-	h.mu.Unlock()
-	for _, topic := range response.Topics {
-		for _, p := range topic.Partitions {
-			h.add(groups[0], topicPartition{topic.Topic, p.Partition}, p.Offset, p.Metadata, p.ErrorCode)
+	return request
+}
+
+// dropOffsetsOfReplacedTopics drops the offsets of a topic, or of a whole cluster, that has been made anew
+// under the same name. OffsetFetch goes by names, and the follower may not have noticed the change yet.
+func dropOffsetsOfReplacedTopics(ctx context.Context, found *result) error {
+	// Only topics that have an id are named, because a broker too old for ids may create a topic that is named.
+	topics := map[string]bool{}
+	for _, log := range found.logs {
+		if found.offsets[log.ID] != nil && !log.TopicID.IsZero() {
+			topics[log.Topic] = true
 		}
 	}
-	for _, group := range response.Groups {
-		h.ok(kerr.ErrorForCode(group.ErrorCode))
-		for _, topic := range group.Topics {
-			for _, p := range topic.Partitions {
-				h.add(group.Group, topicPartition{topic.Topic, p.Partition}, p.Offset, p.Metadata, p.ErrorCode)
-			}
+	metadata, err := meta.Request(slices.Collect(maps.Keys(topics))...).RequestWith(ctx, found.answeringBroker)
+	if err != nil {
+		return err
+	}
+
+	clusterID := meta.Text(metadata.ClusterID)
+	topicIDs := map[string]checkpoint.TopicID{}
+	for _, topic := range metadata.Topics {
+		topicIDs[meta.Text(topic.Topic)] = topic.TopicID
+	}
+
+	for _, log := range found.logs {
+		topicReplaced := !log.TopicID.IsZero() && log.TopicID != topicIDs[log.Topic]
+		clusterReplaced := log.ClusterID != "" && clusterID != "" && log.ClusterID != clusterID
+		if topicReplaced || clusterReplaced {
+			delete(found.offsets, log.ID)
 		}
 	}
-	return response.Version >= firstBatchedOffsetFetch, nil
+	return nil
 }

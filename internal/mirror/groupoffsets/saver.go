@@ -1,4 +1,8 @@
-// Package groupoffsets saves the committed offsets of a cluster's consumer groups beside a mirror.
+// Package groupoffsets saves the committed offsets of the source cluster's consumer groups beside a
+// mirror's logs, and lists the offsets that were saved.
+//
+// Start at [Saver], which decides when to save. cluster.go reads the offsets from the brokers, and
+// [List] reads them back from a store.
 package groupoffsets
 
 import (
@@ -13,131 +17,235 @@ import (
 
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/internal/follower"
+	"replicate.example/replicate/internal/kafka/meta"
 	"replicate.example/replicate/internal/logstore"
 	"replicate.example/replicate/internal/replica"
+	"replicate.example/replicate/internal/retry"
 	"replicate.example/replicate/internal/task"
 )
 
 const (
-	interval, lookEvery = time.Minute, 4 * time.Second
-	// The first save waits this long for partitions that are still being checked against their leaders.
+	// saveInterval runs from the start of one save to the start of the next.
+	saveInterval = time.Minute
+	// newLogInterval is how often the saver looks for new logs between saves. It is an interval and not a
+	// signal, so that logs that appear one after another share a save.
+	newLogInterval = 4 * time.Second
+
+	// settleLimit is how long a save waits for partitions that are still being checked against their leaders.
 	settleLimit = 5 * time.Second
-	// The last save holds up the end of a run, so it has less time than the others.
-	saveLimit, lastSaveLimit = 50 * time.Second, 15 * time.Second
+	// followerPollInterval is how often the saver looks at a follower that is not ready, or has not settled.
+	followerPollInterval = 100 * time.Millisecond
+
+	// saveLimit bounds one save, with all its attempts.
+	saveLimit = 50 * time.Second
+	// lastSaveLimit is shorter, because the last save holds up the end of a run.
+	lastSaveLimit = 15 * time.Second
 )
 
-// Mirror tells which logs are being mirrored. A *fetcher.Manager is one.
-type Mirror interface {
+// A coordinator that is loading its groups, or has just moved, is soon ready. So after a broker's
+// retriable error a save tries again, for about three seconds in all.
+var coordinatorBackoff = retry.Backoff{First: 100 * time.Millisecond, Max: 1600 * time.Millisecond}
+
+const maxAttempts = 6
+
+// Follower is the part of a *follower.Manager that tells which logs are being mirrored.
+type Follower interface {
 	Ready() error
 	Progress() []follower.Progress
 }
 
-// Saver saves group offsets in the background. Its failures are warnings, and never the mirror's.
-type Saver struct {
-	store   *logstore.Store
-	mirror  Mirror
-	cluster *cluster
-	logger  *slog.Logger
-	cancel  context.CancelFunc
-	done    chan struct{}
+// mirroredLogs has the current log of each partition that is being mirrored.
+type mirroredLogs map[meta.TopicPartition]replica.Log
 
-	denied, failing bool // What has been warned of.
+// Saver saves group offsets in the background.
+//
+// An offset belongs to a log, that is to one generation of a partition. So the saver saves nothing until
+// the follower has recognised the cluster, and gives the follower a few seconds to find out which logs are
+// current. It then saves once a minute, and sooner when the follower has gained a log.
+//
+// The saver's failures are warnings and never end the mirror, whose records matter more than the offsets.
+type Saver struct {
+	store    *logstore.Store
+	follower Follower
+	cluster  *cluster
+	logger   *slog.Logger
+
+	cancel context.CancelFunc // Ends the background goroutine.
+	done   chan struct{}      // Closed when that goroutine has returned.
+
+	// These keep a lasting problem to one warning. Only one save runs at a time, so they need no lock.
+	warnedOfDenial bool // Never reset.
+	lastSaveFailed bool
 }
 
-// Start saves as soon as the mirror has its logs, and then every minute. It has connections of its
-// own, so that it never waits behind a fetch.
-func Start(s *logstore.Store, mirror Mirror, options []kgo.Opt, logger *slog.Logger) (*Saver, error) {
+// Start starts a saver. The saver makes connections of its own from the client options, so that its
+// requests never wait behind a fetch.
+func Start(store *logstore.Store, follower Follower, options []kgo.Opt, logger *slog.Logger) (*Saver, error) {
 	cluster, err := newCluster(options)
 	if err != nil {
 		return nil, err
 	}
+
 	ctx, cancel := context.WithCancel(context.Background())
-	saver := &Saver{store: s, mirror: mirror, cluster: cluster, logger: logger, cancel: cancel, done: make(chan struct{})}
+	saver := &Saver{
+		store:    store,
+		follower: follower,
+		cluster:  cluster,
+		logger:   logger,
+		cancel:   cancel,
+		done:     make(chan struct{}),
+	}
 	go saver.run(ctx)
 	return saver, nil
 }
 
-// Finish saves once more, unless the context has ended, and then stops.
+// Finish saves once more, unless the context has ended, and then stops the saver.
 func (s *Saver) Finish(ctx context.Context) {
-	s.cancel()
-	<-s.done
+	s.endBackground()
 	s.save(ctx, lastSaveLimit)
 	s.Stop()
 }
 
-// Stop returns once the saver no longer uses the store.
+// Stop returns once the saver no longer uses the store. It may be called after Finish.
 func (s *Saver) Stop() {
+	s.endBackground()
+	s.cluster.close()
+}
+
+func (s *Saver) endBackground() {
 	s.cancel()
 	<-s.done
-	s.cluster.client.Close()
 }
 
 func (s *Saver) run(ctx context.Context) {
 	defer close(s.done)
-	const poll = 100 * time.Millisecond
-	for s.mirror.Ready() != nil && task.Pause(ctx, poll) {
-	}
+
+	s.awaitReady(ctx)
 	for ctx.Err() == nil {
-		for waited := time.Duration(0); waited < settleLimit && slices.ContainsFunc(s.mirror.Progress(), unsettled) && task.Pause(ctx, poll); {
-			waited += poll
-		}
-		started, saved := time.Now(), s.logs()
+		s.awaitSettled(ctx)
+
+		began := time.Now()
+		logsAtSave := s.mirroredLogs()
 		s.save(ctx, saveLimit)
-		// A new log does not wait for the interval: a member of a group may have it for less than that.
-		for time.Since(started) < interval && task.Pause(ctx, min(lookEvery, interval-time.Since(started))) && !s.hasGained(saved) {
+
+		s.awaitNextSave(ctx, began.Add(saveInterval), logsAtSave)
+	}
+}
+
+// awaitReady waits until the follower has recognised the cluster and can reach it.
+func (s *Saver) awaitReady(ctx context.Context) {
+	for s.follower.Ready() != nil {
+		if !task.Pause(ctx, followerPollInterval) {
+			return
 		}
 	}
 }
 
-func (s *Saver) hasGained(before map[topicPartition]replica.Log) bool {
-	for tp, log := range s.logs() {
-		if before[tp].ID != log.ID {
+// awaitSettled waits until every partition has the log that it will keep, but no longer than settleLimit.
+// One partition that is stuck must not keep the offsets of the others from being saved.
+func (s *Saver) awaitSettled(ctx context.Context) {
+	for waited := time.Duration(0); waited < settleLimit; waited += followerPollInterval {
+		allSettled := !slices.ContainsFunc(s.follower.Progress(), isUnsettled)
+		if allSettled || !task.Pause(ctx, followerPollInterval) {
+			return
+		}
+	}
+}
+
+// isUnsettled reports whether a partition has no log yet, or has a log that the follower's check against
+// the leader may still supersede.
+func isUnsettled(partition follower.Progress) bool {
+	if partition.Log.ID == 0 {
+		return true
+	}
+	state := partition.Log.Status.State
+	awaitsCheck := state == checkpoint.Checking || state == checkpoint.Stopped
+	return awaitsCheck && !partition.Complete
+}
+
+// awaitNextSave waits until the next save is due, or the follower has gained a log. A new log does not
+// wait for the interval, because a member of a group of mirrors may have a partition for less than that.
+func (s *Saver) awaitNextSave(ctx context.Context, due time.Time, logsAtSave mirroredLogs) {
+	for time.Now().Before(due) {
+		if !task.Pause(ctx, min(newLogInterval, time.Until(due))) {
+			return
+		}
+		if s.mirroredLogs().hasLogBeyond(logsAtSave) {
+			return
+		}
+	}
+}
+
+// hasLogBeyond reports whether any of the logs is missing from an earlier set.
+func (logs mirroredLogs) hasLogBeyond(earlier mirroredLogs) bool {
+	for partition, log := range logs {
+		if earlier[partition].ID != log.ID {
 			return true
 		}
 	}
 	return false
 }
 
-// unsettled reports whether the partition has no log yet, or one that may be about to be superseded.
-func unsettled(p follower.Progress) bool {
-	state := p.Log.Status.State
-	return p.Log.ID == 0 || !p.Complete && (state == checkpoint.Checking || state == checkpoint.Stopped)
-}
-
-func (s *Saver) logs() map[topicPartition]replica.Log {
-	logs := map[topicPartition]replica.Log{}
-	for _, p := range s.mirror.Progress() {
-		if p.Log.ID != 0 && p.Log.Status.State != checkpoint.Deleted {
-			logs[topicPartition{p.Topic, p.Partition}] = p.Log
+func (s *Saver) mirroredLogs() mirroredLogs {
+	logs := mirroredLogs{}
+	for _, progress := range s.follower.Progress() {
+		hasLog := progress.Log.ID != 0
+		if hasLog && progress.Log.Status.State != checkpoint.Deleted {
+			logs[meta.TopicPartition{Topic: progress.Topic, Partition: progress.Partition}] = progress.Log
 		}
 	}
 	return logs
 }
 
+// save reads the groups' offsets and stores them. Each attempt stores what it could read, so one broker's
+// failure costs only the offsets of that broker's groups.
 func (s *Saver) save(ctx context.Context, limit time.Duration) {
-	logs := s.logs()
-	if ctx.Err() != nil || s.mirror.Ready() != nil || len(logs) == 0 {
+	logs := s.mirroredLogs()
+	if ctx.Err() != nil || s.follower.Ready() != nil || len(logs) == 0 {
 		return
 	}
-	for backoff := 100 * time.Millisecond; ; backoff *= 2 {
-		started := time.Now()
-		found := s.cluster.offsets(ctx, logs, limit)
-		if found.denied && !s.denied {
-			s.denied = true
-			s.logger.Warn("group offsets are not saved", "missing_acl", "Describe", "why", "it is needed on each group to save; records are mirrored all the same")
+
+	var readErr error
+	timeLeft := limit
+	for attempt := range coordinatorBackoff.Attempts(ctx) {
+		began := time.Now()
+		result := s.cluster.readOffsets(ctx, logs, timeLeft)
+		if result.denied {
+			s.warnOfDenial()
 		}
-		if s.store.SaveGroupOffsets(found.offsets) != nil || ctx.Err() != nil {
-			return // The mirror reports a store that has failed.
+
+		// A store that has failed ends the mirror, which reports the failure.
+		storeErr := s.store.SaveGroupOffsets(result.offsets)
+		if storeErr != nil || ctx.Err() != nil {
+			return
 		}
-		// A coordinator that is loading or has just moved is soon ready.
-		code, fromBroker := errors.AsType[*kerr.Error](found.err)
-		if limit -= time.Since(started) + backoff; fromBroker && code.Retriable && backoff < 2*time.Second && limit > 0 && task.Pause(ctx, backoff) {
-			continue
+
+		readErr = result.firstErr
+		timeLeft -= time.Since(began) + attempt.NextWait
+		mayTryAgain := attempt.Number < maxAttempts && timeLeft > 0
+		if !isRetriable(readErr) || !mayTryAgain {
+			break
 		}
-		if found.err != nil && !s.failing {
-			s.logger.Warn("some group offsets could not be read; those saved before are kept", "error", found.err)
-		}
-		s.failing = found.err != nil
+	}
+
+	if readErr != nil && !s.lastSaveFailed {
+		s.logger.Warn("some group offsets could not be read; those saved before are kept", "error", readErr)
+	}
+	s.lastSaveFailed = readErr != nil
+}
+
+// isRetriable reports whether a broker has answered with an error that Kafka marks as retriable.
+// A broker that did not answer at all is left to the next save.
+func isRetriable(err error) bool {
+	brokerErr, fromBroker := errors.AsType[*kerr.Error](err)
+	return fromBroker && brokerErr.Retriable
+}
+
+func (s *Saver) warnOfDenial() {
+	if s.warnedOfDenial {
 		return
 	}
+	s.warnedOfDenial = true
+	s.logger.Warn("group offsets are not saved", "missing_acl", "Describe",
+		"why", "the mirror's principal needs Describe on each group to save; records are mirrored all the same")
 }

@@ -1,0 +1,81 @@
+package groupoffsets
+
+import (
+	"errors"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"replicate.example/replicate/internal/kafka/meta"
+	"replicate.example/replicate/internal/replica"
+)
+
+// result gathers what one reading of the cluster finds. The failure of one broker or of one group leaves
+// the other offsets good, so a result can hold both offsets and an error.
+//
+// The goroutines that read the brokers use the methods, which lock. After those goroutines have returned,
+// the fields are used directly.
+type result struct {
+	logs mirroredLogs // Offsets in other partitions are dropped. Never changed.
+
+	mu           sync.Mutex
+	offsets      map[replica.LogID][]replica.GroupOffset
+	listedGroups int   // How many groups the brokers have listed.
+	denied       bool  // A broker has refused a request for want of permission.
+	firstErr     error // The first error that is not such a refusal.
+
+	// answeringBroker is the broker that last gave offsets. It is asked the next question too, because
+	// any other broker may be a silent one.
+	answeringBroker kmsg.Requestor
+}
+
+func newResult(logs mirroredLogs) *result {
+	return &result{logs: logs, offsets: map[replica.LogID][]replica.GroupOffset{}}
+}
+
+// add takes one partition's entry of an OffsetFetch response.
+func (r *result) add(partition meta.TopicPartition, committed replica.GroupOffset, errorCode int16) {
+	log, isMirrored := r.logs[partition]
+	if !isMirrored {
+		return
+	}
+	if err := kerr.ErrorForCode(errorCode); err != nil {
+		r.noteError(err)
+		return
+	}
+	if committed.Offset < 0 {
+		return // The group has committed nothing in this partition.
+	}
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.offsets[log.ID] = append(r.offsets[log.ID], committed)
+}
+
+// noteError records an error, if there is one.
+func (r *result) noteError(err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+
+	switch {
+	case errors.Is(err, kerr.GroupAuthorizationFailed), errors.Is(err, kerr.ClusterAuthorizationFailed):
+		r.denied = true
+	case errors.Is(err, kerr.GroupIDNotFound):
+		// The group has been deleted since it was listed, or is not a group of consumers. Nothing is missed.
+	case r.firstErr == nil:
+		r.firstErr = err
+	}
+}
+
+func (r *result) noteListed(groups int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.listedGroups += groups
+}
+
+func (r *result) noteAnswerFrom(broker kmsg.Requestor) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.answeringBroker = broker
+}
