@@ -6,28 +6,39 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 )
 
-// Archive is how far a store's archive is behind it.
-type Archive struct {
-	Records  int64
-	Behind   time.Duration
-	Failures int64
-}
-
 var (
-	archiveRecordsDesc  = describe("archive_lag_records", "Offsets that the store has and the archive lacks.")
-	archiveSecondsDesc  = describe("archive_lag_seconds", "Time since the archive last had all of the log that has waited longest; 0 while it lacks nothing.")
-	archiveFailuresDesc = describe("archive_failures_total", "Failed attempts to reach or to write the archive.")
+	archiveLagRecordsDesc = describe("archive_lag_records",
+		"Offsets that the store has and the archive lacks.")
+	archiveLagSecondsDesc = describe("archive_lag_seconds",
+		"Time since the archive last had all of the log that has waited longest; 0 while it lacks nothing.")
+	archiveFailuresDesc = describe("archive_failures_total",
+		"Failed attempts to reach or to write the archive.")
 )
 
-func (a Archive) collect(out chan<- prometheus.Metric) {
-	out <- gauge(archiveRecordsDesc, float64(a.Records))
-	out <- gauge(archiveSecondsDesc, a.Behind.Seconds())
-	out <- prometheus.MustNewConstMetric(archiveFailuresDesc, prometheus.CounterValue, float64(a.Failures))
+// Archive is how far a store's archive is behind the store.
+type Archive struct {
+	Records  int64         // Offsets that the store has and the archive lacks.
+	Behind   time.Duration // The time since the archive last had all of the log that has waited longest.
+	Failures int64         // Failed attempts to reach or to write the archive.
 }
 
-// ReportArchive adds the archive's metrics until the store is detached.
-func (m *Metrics) ReportArchive(look func() Archive) {
+// ReportArchive adds the archive's metrics until the store is detached. Each scrape calls status.
+func (m *Metrics) ReportArchive(status func() Archive) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.archive = look
+	m.archiveStatus = status
+}
+
+func (m *Metrics) collectArchive(out chan<- prometheus.Metric) {
+	m.mu.Lock()
+	status := m.archiveStatus
+	m.mu.Unlock()
+	if status == nil {
+		return
+	}
+
+	archive := status()
+	out <- gauge(archiveLagRecordsDesc, float64(archive.Records))
+	out <- gauge(archiveLagSecondsDesc, archive.Behind.Seconds())
+	out <- counter(archiveFailuresDesc, float64(archive.Failures))
 }

@@ -3,7 +3,6 @@ package metrics
 import (
 	"errors"
 	"net/http"
-	"strings"
 	"testing"
 	"time"
 
@@ -11,57 +10,68 @@ import (
 )
 
 func TestAnArchiveIsReportedWhileItsStoreIsAttached(t *testing.T) {
-	m, s, partitions := New("test"), open(t, t.TempDir(), logstore.Options{}), fixed{following("orders", 0, 0)}
-	wantNone := func(when string) {
+	m := New("test")
+	store := openStore(t, logstore.Options{})
+	partitions := stillFollower{following("orders", 0, 0)}
+	wantNoArchive := func(when string) {
 		t.Helper()
-		if n := scrape(t, m).count("archive_"); n > 0 {
-			t.Errorf("%s there are %d series of one", when, n)
+		if series := scrape(t, m).count("archive_"); series > 0 {
+			t.Errorf("%s there are %d series of an archive", when, series)
 		}
 	}
-	detach := must(m.Attach(s, partitions))
-	wantNone("without an archive")
 
+	detach := must(m.Attach(store, partitions))
+	wantNoArchive("without an archive")
+
+	// Mirroring goes on while the archive is out of reach, so the mirror is still ready.
 	status := Archive{Records: 42, Behind: 90500 * time.Millisecond, Failures: 3}
 	m.ReportArchive(func() Archive { return status })
-	// Mirroring goes on while the archive is away, so the mirror is still ready.
-	scrape(t, m).want(t, samples{"archive_lag_records": 42, "archive_lag_seconds": 90.5, "archive_failures_total": 3, "ready": 1})
+	scrape(t, m).want(t, samples{
+		"archive_lag_records": 42, "archive_lag_seconds": 90.5, "archive_failures_total": 3, "ready": 1,
+	})
+
 	status = Archive{Failures: 3}
 	scrape(t, m).want(t, samples{"archive_lag_records": 0, "archive_lag_seconds": 0, "archive_failures_total": 3})
 
 	detach()
-	wantNone("with the store closed")
-	must(m.Attach(s, partitions))
-	wantNone("with the earlier archiver stopped")
+	wantNoArchive("with the store closed")
+	must(m.Attach(store, partitions))
+	wantNoArchive("with the earlier uploader stopped")
 }
 
-// unanswered is a manager whose cluster is out of reach.
-type unanswered struct{ fixed }
+// cutOffFollower is a follower whose cluster is out of reach.
+type cutOffFollower struct{ stillFollower }
 
-func (unanswered) Ready() error { return errors.New("no broker answers") }
+func (cutOffFollower) Ready() error { return errors.New("no broker answers") }
 
-func TestSharingExcusesOnlyHavingNoPartitions(t *testing.T) {
+func TestAGroupExcusesOnlyHavingNoPartitions(t *testing.T) {
+	working := following("orders", 0, 5)
 	failing := following("orders", 0, 0)
 	failing.Error = "connection reset"
+
 	for name, c := range map[string]struct {
-		shared  bool
-		manager Manager
-		status  int
-		answer  string
+		inGroup      bool
+		follower     Follower
+		wantNotReady string // The cause that /readyz gives, or "" for a mirror that is ready.
 	}{
-		"alone and idle":     {false, fixed{}, http.StatusServiceUnavailable, "no partition is selected"},
-		"shared and idle":    {true, fixed{}, http.StatusOK, "ok"},
-		"shared and at work": {true, fixed{following("orders", 0, 5)}, http.StatusOK, "ok"},
-		"shared and failing": {true, fixed{failing}, http.StatusServiceUnavailable, "connection reset"},
-		"shared and cut off": {true, unanswered{}, http.StatusServiceUnavailable, "no broker answers"},
+		"alone and idle":         {follower: stillFollower{}, wantNotReady: "no partition is selected"},
+		"in a group and idle":    {inGroup: true, follower: stillFollower{}},
+		"in a group and at work": {inGroup: true, follower: stillFollower{working}},
+		"in a group and failing": {inGroup: true, follower: stillFollower{failing}, wantNotReady: "connection reset"},
+		"in a group and cut off": {inGroup: true, follower: cutOffFollower{}, wantNotReady: "no broker answers"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := New("test")
-			m.InGroup = c.shared
-			must(m.Attach(open(t, t.TempDir(), logstore.Options{}), c.manager))
-			if status, body := get(m, "/readyz"); status != c.status || !strings.Contains(body, c.answer) {
-				t.Errorf("/readyz answered %d %q, want %d %q", status, body, c.status, c.answer)
+			m.InGroup = c.inGroup
+			must(m.Attach(openStore(t, logstore.Options{}), c.follower))
+
+			if c.wantNotReady == "" {
+				wantProbes(t, m, http.StatusOK, "ok")
+				scrape(t, m).want(t, samples{"ready": 1})
+			} else {
+				wantProbes(t, m, http.StatusServiceUnavailable, c.wantNotReady)
+				scrape(t, m).want(t, samples{"ready": 0})
 			}
-			scrape(t, m).want(t, samples{"ready": map[int]float64{http.StatusOK: 1}[c.status]})
 		})
 	}
 }

@@ -10,69 +10,99 @@ import (
 	"testing"
 )
 
-// exposed maps each sample's name to its labels, and those to their values.
-type exposed map[string]map[string][]string
+// These tests hold the dashboard, the alerts and the docs against the metrics that a mirror exposes.
+
+const (
+	dashboardFile = "../../../deploy/grafana/dashboard.json"
+	alertsFile    = "../../../deploy/prometheus/alerts.yml"
+	docsFile      = "../../../docs/operating.md"
+)
 
 var (
 	sampleLine   = regexp.MustCompile(`(?m)^(\w+)(\{.*\})? `)
+	typeLine     = regexp.MustCompile(`# TYPE (replicate_\w+)`)
+	docsRow      = regexp.MustCompile("\\| `(replicate_\\w+)` \\|")
 	labelMatcher = regexp.MustCompile(`(\w+)(=|!=)"([^"]*)"`)
-	notAName     = regexp.MustCompile(`"[^"]*"|\[[^\]]*\]|\b\w+\(|\b(sum|min|max|count|by|on|and|or|unless)\b`)
 	identifier   = regexp.MustCompile(`\b[a-zA-Z_]\w*`)
-	shownLabel   = regexp.MustCompile(`\{\{ ?(?:\$labels\.)?(\w+) ?\}\}`)
+
+	// notAName matches the parts of a query that name neither a metric nor a label: strings, ranges,
+	// functions and keywords.
+	notAName = regexp.MustCompile(`"[^"]*"|\[[^\]]*\]|\b\w+\(|\b(sum|min|max|count|by|on|and|or|unless)\b`)
+	// shownLabel matches a label in a panel's legend or in an alert's text.
+	shownLabel = regexp.MustCompile(`\{\{ ?(?:\$labels\.)?(\w+) ?\}\}`)
 )
 
+// exposed has the labels of each metric.
+type exposed map[string]valuesByLabel
+
+type valuesByLabel map[string][]string
+
 func readExposed(t *testing.T) exposed {
-	all := exposed{"up": {}} // Prometheus adds it, and the labels job and instance.
-	for _, sample := range sampleLine.FindAllStringSubmatch(exposition(t), -1) {
-		if all[sample[1]] == nil {
-			all[sample[1]] = map[string][]string{}
+	all := exposed{"up": {}} // Prometheus adds the metric up, and the labels job and instance.
+	for _, sample := range sampleLine.FindAllStringSubmatch(fullScrape(t), -1) {
+		metric, labels := sample[1], sample[2]
+		if all[metric] == nil {
+			all[metric] = valuesByLabel{}
 		}
-		for _, label := range labelMatcher.FindAllStringSubmatch(sample[2], -1) {
-			all[sample[1]][label[1]] = append(all[sample[1]][label[1]], label[3])
+		for _, matcher := range labelMatcher.FindAllStringSubmatch(labels, -1) {
+			label, value := matcher[1], matcher[3]
+			all[metric][label] = append(all[metric][label], value)
 		}
 	}
 	return all
 }
 
-// check holds a query, and the text that shows its result, against what the handler exposes.
+// check holds a query, and the text that shows the query's result, against what is exposed.
 func (e exposed) check(query, text string) error {
-	var metrics, labels []string
-	for _, word := range identifier.FindAllString(notAName.ReplaceAllString(query, " "), -1) {
-		if e[word] != nil {
-			metrics = append(metrics, word)
-		} else {
-			labels = append(labels, word)
-		}
-	}
+	metrics, labels := e.namesIn(query)
 	if len(metrics) == 0 {
 		return fmt.Errorf("no exposed metric is in %s", query)
 	}
 	for _, shown := range shownLabel.FindAllStringSubmatch(text, -1) {
 		labels = append(labels, shown[1])
 	}
+
 	for _, metric := range metrics {
 		for _, label := range labels {
-			if label != "job" && label != "instance" && e[metric][label] == nil {
+			addedByPrometheus := label == "job" || label == "instance"
+			if !addedByPrometheus && e[metric][label] == nil {
 				return fmt.Errorf("%s is neither a metric nor a label of %s, in %s", label, metric, query)
 			}
 		}
-		for _, m := range labelMatcher.FindAllStringSubmatch(query, -1) {
-			if m[1] != "job" && !slices.Contains(e[metric][m[1]], m[3]) {
-				return fmt.Errorf("%s never has %s=%q, in %s", metric, m[1], m[3], query)
+		for _, matcher := range labelMatcher.FindAllStringSubmatch(query, -1) {
+			label, value := matcher[1], matcher[3]
+			if label != "job" && !slices.Contains(e[metric][label], value) {
+				return fmt.Errorf("%s never has %s=%q, in %s", metric, label, value, query)
 			}
 		}
 	}
 	return nil
 }
 
+// namesIn returns the exposed metrics that a query names. Every other name in the query has to be a label.
+func (e exposed) namesIn(query string) (metrics, labels []string) {
+	for _, name := range identifier.FindAllString(notAName.ReplaceAllString(query, " "), -1) {
+		if e[name] != nil {
+			metrics = append(metrics, name)
+		} else {
+			labels = append(labels, name)
+		}
+	}
+	return metrics, labels
+}
+
 func TestTheCheckOfQueriesFindsMistakes(t *testing.T) {
-	e := readExposed(t)
-	for query, legend := range map[string]string{
-		`replicate_lag`: "", `replicate_ready and replicate_steady`: "", `sum by (topic) (replicate_ready)`: "",
-		`replicate_partitions{state="pawsed"}`: "", `replicate_errors_total{kind=~".*"}`: "", `replicate_lag_seconds`: "{{code}}",
+	all := readExposed(t)
+	for _, mistake := range []struct{ query, legend string }{
+		{query: `replicate_lag`},
+		{query: `replicate_ready and replicate_steady`},
+		{query: `sum by (topic) (replicate_ready)`},
+		{query: `replicate_partitions{state="pawsed"}`},
+		{query: `replicate_errors_total{kind=~".*"}`},
+		{query: `replicate_lag_seconds`, legend: "{{code}}"},
 	} {
-		if e.check(query, legend) == nil {
-			t.Errorf("%s %s passed", query, legend)
+		if all.check(mistake.query, mistake.legend) == nil {
+			t.Errorf("%s %s passed", mistake.query, mistake.legend)
 		}
 	}
 }
@@ -87,12 +117,16 @@ func TestDashboardUsesWhatIsExposed(t *testing.T) {
 			Targets []struct{ Expr, LegendFormat string }
 		}
 	}
-	if err := json.Unmarshal(must(os.ReadFile("../../../deploy/grafana/dashboard.json")), &dashboard); err != nil || len(dashboard.Panels) == 0 {
+	if err := json.Unmarshal(must(os.ReadFile(dashboardFile)), &dashboard); err != nil || len(dashboard.Panels) == 0 {
 		t.Fatalf("found no panels: %v", err)
 	}
-	e := readExposed(t)
+
+	all := readExposed(t)
 	for _, variable := range dashboard.Templating.List {
-		if err := e.check(variable.Query, ""); err != nil && variable.Type == "query" {
+		if variable.Type != "query" {
+			continue
+		}
+		if err := all.check(variable.Query, ""); err != nil {
 			t.Error(err)
 		}
 	}
@@ -101,15 +135,16 @@ func TestDashboardUsesWhatIsExposed(t *testing.T) {
 			t.Errorf("%s has no query", panel.Title)
 		}
 		for _, target := range panel.Targets {
-			if err := e.check(target.Expr, target.LegendFormat); err != nil {
+			if err := all.check(target.Expr, target.LegendFormat); err != nil {
 				t.Errorf("%s: %v", panel.Title, err)
 			}
 		}
 	}
 }
 
+// alertRules returns the text of each alert, which begins with the alert's name.
 func alertRules(t *testing.T) []string {
-	rules := strings.Split(string(must(os.ReadFile("../../../deploy/prometheus/alerts.yml"))), "- alert: ")[1:]
+	rules := strings.Split(string(must(os.ReadFile(alertsFile))), "- alert: ")[1:]
 	if len(rules) == 0 {
 		t.Fatal("found no alerts")
 	}
@@ -117,32 +152,34 @@ func alertRules(t *testing.T) []string {
 }
 
 func TestAlertsUseWhatIsExposed(t *testing.T) {
-	e := readExposed(t)
+	all := readExposed(t)
 	for _, rule := range alertRules(t) {
-		_, rest, _ := strings.Cut(rule, "expr: ")
-		query, text, _ := strings.Cut(rest, "\n")
-		if err := e.check(query, text); err != nil {
+		_, fromQuery, _ := strings.Cut(rule, "expr: ")
+		query, text, _ := strings.Cut(fromQuery, "\n")
+		if err := all.check(query, text); err != nil {
 			t.Error(err)
 		}
 	}
 }
 
 func TestDocsNameEveryMetricAndAlert(t *testing.T) {
-	docs := string(must(os.ReadFile("../../../docs/operating.md")))
 	var names []string
-	for _, family := range regexp.MustCompile(`# TYPE (replicate_\w+)`).FindAllStringSubmatch(exposition(t), -1) {
+	for _, family := range typeLine.FindAllStringSubmatch(fullScrape(t), -1) {
 		names = append(names, family[1])
 	}
 	for _, rule := range alertRules(t) {
 		names = append(names, strings.Fields(rule)[0])
 	}
+
+	docs := string(must(os.ReadFile(docsFile)))
 	for _, name := range names {
 		if !strings.Contains(docs, "| `"+name+"` |") {
 			t.Errorf("%s has no row in the docs", name)
 		}
 	}
+
 	// A metric that is documented has been promised.
-	for _, row := range regexp.MustCompile("\\| `(replicate_\\w+)` \\|").FindAllStringSubmatch(docs, -1) {
+	for _, row := range docsRow.FindAllStringSubmatch(docs, -1) {
 		if !slices.Contains(names, row[1]) {
 			t.Errorf("%s is documented, but not exposed", row[1])
 		}
