@@ -267,8 +267,10 @@ func TestAMirrorThatFollowsOpensTheStoreAgainAfterAFullDisk(t *testing.T) {
 
 	_, err := f.run(ctx, f.service("a"), b)
 	must(t, err)
-	f.wantSteps(strings.Repeat("start a, start b, stop a, ", 2) + "start a, start b, follow, finish a, finish b, stop b, stop a")
-	if logged := f.logged.String(); strings.Count(logged, "store opened") != 3 || strings.Count(logged, "disk is full") != 1 {
+	const failedOpening = "start a, start b, stop a, "
+	f.wantSteps(failedOpening + failedOpening + "start a, start b, follow, finish a, finish b, stop b, stop a")
+	logged := f.logged.String()
+	if strings.Count(logged, "store opened") != 3 || strings.Count(logged, "disk is full") != 1 {
 		t.Errorf("want three openings and one word of the disk, in:\n%s", logged)
 	}
 }

@@ -71,7 +71,9 @@ func (c *cluster) readOffsets(ctx context.Context, logs mirroredLogs, limit time
 	}
 
 	// A silent broker must leave time for checking what the other brokers have said.
-	c.readBrokers(ctx, metadata.Brokers, limit*2/3, found)
+	brokersCtx, cancelBrokers := context.WithTimeout(ctx, limit*2/3)
+	defer cancelBrokers()
+	c.readBrokers(brokersCtx, metadata.Brokers, found)
 
 	sawNoGroups := found.listedGroups == 0 && found.firstErr == nil
 	if sawNoGroups && !c.permissionChecked && len(metadata.Brokers) > 0 {
@@ -89,10 +91,7 @@ func (c *cluster) readOffsets(ctx context.Context, logs mirroredLogs, limit time
 }
 
 // readBrokers reads from all brokers at once, and returns when each has answered, failed or run out of time.
-func (c *cluster) readBrokers(ctx context.Context, brokers []kmsg.MetadataResponseBroker, limit time.Duration, found *result) {
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-
+func (c *cluster) readBrokers(ctx context.Context, brokers []kmsg.MetadataResponseBroker, found *result) {
 	var reading sync.WaitGroup
 	for _, broker := range brokers {
 		reading.Go(func() {

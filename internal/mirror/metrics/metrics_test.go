@@ -157,7 +157,8 @@ func TestATroubledPartitionNeverReadsAsCaughtUp(t *testing.T) {
 			m := metricsOf(t, troubled)
 
 			got := scrape(t, m)
-			got.want(t, samples{"ready": 0, "unknown_lag_partitions" + orders0: 1, `partitions{state="` + c.wantState + `"}`: 1})
+			inWantedState := fmt.Sprintf("partitions{state=%q}", c.wantState)
+			got.want(t, samples{"ready": 0, "unknown_lag_partitions" + orders0: 1, inWantedState: 1})
 			got.wantPositive(t, "lag_seconds"+orders0, "leader_contact_age_seconds"+orders0)
 			if got.count("lag_records")+got.count("source_headroom") > 0 {
 				t.Error("an unknown lag or headroom has a value")
