@@ -78,7 +78,7 @@ func (a *archiveService) uploaderConfig(opened opening) archive.Config {
 			AcceptNewCluster: a.config.AcceptNewCluster,
 			Ready:            opened.follower.Ready,
 			// From this call on, the follower fetches only the partitions that the group assigns to it.
-			Fetcher: opened.follower.Sharing(),
+			Fetcher: opened.follower.UseGroupAssignment(),
 		}
 	}
 	return config

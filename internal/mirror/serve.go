@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/logstore"
 	"replicate.example/replicate/internal/serve"
 )
@@ -27,7 +28,13 @@ func (s *serveService) observe(options *logstore.Options) {
 }
 
 func (s *serveService) start(_ context.Context, opened opening) (err error) {
-	s.server, err = serve.Start(s.config.Serve, serve.Live(opened.store, &s.commits), s.config.Logger)
+	source := serve.NewLiveSource(serve.LiveBackup{
+		ClusterID:  opened.store.ClusterID,
+		Logs:       opened.store.Logs,
+		Open:       func() (logread.Reader, error) { return opened.store.View() },
+		NextCommit: s.commits.Next,
+	})
+	s.server, err = serve.Start(s.config.Serve, source, s.config.Logger)
 	return err
 }
 

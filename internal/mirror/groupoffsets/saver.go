@@ -33,8 +33,8 @@ const (
 
 	// settleLimit is how long a save waits for partitions that are still being checked against their leaders.
 	settleLimit = 5 * time.Second
-	// followerPollInterval is how often the saver looks at a follower that is not ready, or has not settled.
-	followerPollInterval = 100 * time.Millisecond
+	// settlePollInterval is how often the saver looks at those partitions meanwhile.
+	settlePollInterval = 100 * time.Millisecond
 
 	// saveLimit bounds one save, with all its attempts.
 	saveLimit = 50 * time.Second
@@ -51,6 +51,7 @@ const maxAttempts = 6
 // Follower is the part of a *follower.Manager that tells which logs are being mirrored.
 type Follower interface {
 	Ready() error
+	AwaitReady(context.Context) error
 	Progress() []follower.Progress
 }
 
@@ -120,7 +121,9 @@ func (s *Saver) endBackground() {
 func (s *Saver) run(ctx context.Context) {
 	defer close(s.done)
 
-	s.awaitReady(ctx)
+	if err := s.follower.AwaitReady(ctx); err != nil {
+		return // The saver was stopped before the cluster answered.
+	}
 	for ctx.Err() == nil {
 		s.awaitSettled(ctx)
 
@@ -132,21 +135,12 @@ func (s *Saver) run(ctx context.Context) {
 	}
 }
 
-// awaitReady waits until the follower has recognised the cluster and can reach it.
-func (s *Saver) awaitReady(ctx context.Context) {
-	for s.follower.Ready() != nil {
-		if !task.Pause(ctx, followerPollInterval) {
-			return
-		}
-	}
-}
-
 // awaitSettled waits until every partition has the log that it will keep, but no longer than settleLimit.
 // One partition that is stuck must not keep the offsets of the others from being saved.
 func (s *Saver) awaitSettled(ctx context.Context) {
-	for waited := time.Duration(0); waited < settleLimit; waited += followerPollInterval {
+	for waited := time.Duration(0); waited < settleLimit; waited += settlePollInterval {
 		allSettled := !slices.ContainsFunc(s.follower.Progress(), isUnsettled)
-		if allSettled || !task.Pause(ctx, followerPollInterval) {
+		if allSettled || !task.Pause(ctx, settlePollInterval) {
 			return
 		}
 	}

@@ -2,6 +2,7 @@ package groupoffsets
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -46,6 +47,8 @@ type fixture struct {
 }
 
 func (f *fixture) Ready() error { return nil }
+
+func (f *fixture) AwaitReady(context.Context) error { return nil }
 
 func (f *fixture) Progress() []follower.Progress {
 	return []follower.Progress{{Topic: "orders", Log: f.log, Complete: true}}
