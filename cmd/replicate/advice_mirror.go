@@ -2,10 +2,16 @@ package main
 
 import (
 	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
 
+	"replicate.example/replicate/internal/follower"
 	"replicate.example/replicate/internal/mirror/control"
 	"replicate.example/replicate/internal/mirror/groupoffsets"
 	"replicate.example/replicate/internal/mirror/metrics"
+	"replicate.example/replicate/internal/replica"
 )
 
 // mirrorAdvice is the adviser for the errors of a mirror and of its services.
@@ -23,4 +29,15 @@ func mirrorAdvice(err error) string {
 		return "Run the same replicate prune again."
 	}
 	return ""
+}
+
+// writeRepairAdvice writes the next step beneath a table that shows these logs' errors, if damage has stopped
+// any of the logs. A log's status keeps only the text of its error, so the advisers cannot be asked about it.
+func writeRepairAdvice(w io.Writer, logs []replica.Log) {
+	needsRepair := slices.ContainsFunc(logs, func(log replica.Log) bool {
+		return strings.Contains(log.Status.Error, follower.ErrRepairNeeded.Error())
+	})
+	if needsRepair {
+		fmt.Fprintln(w, adviceFor(follower.ErrRepairNeeded))
+	}
 }

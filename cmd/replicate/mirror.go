@@ -62,7 +62,9 @@ func runMirror(c *cli.Context) error {
 // printMirrorSummary prints what mirror --once has copied.
 func printMirrorSummary(c *cli.Context, summary mirror.Summary) error {
 	var rows []report.MirrorRow
+	var logs []replica.Log
 	for _, partition := range summary.Partitions {
+		logs = append(logs, partition.Log)
 		rows = append(rows, report.MirrorRow{
 			Where:       output.At(partition.Log.Identity),
 			StartOffset: partition.From,
@@ -80,6 +82,7 @@ func printMirrorSummary(c *cli.Context, summary mirror.Summary) error {
 		fmt.Fprintf(c.App.Writer, "Copied %s (%s) from %s in %s.\n",
 			units.Count(summary.Total.Done, "offset"), units.Size(summary.Total.Bytes),
 			units.Count(len(rows), "partition"), summary.Elapsed.Round(time.Millisecond))
+		writeRepairAdvice(c.App.Writer, logs)
 	}
 	return nil
 }

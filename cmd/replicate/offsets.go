@@ -118,6 +118,9 @@ func writeOffsets(c *cli.Context, w io.Writer, maxAge time.Duration) error {
 	if err := output.Write(w, rows, c.Bool("json")); err != nil {
 		return err
 	}
+	if !c.Bool("json") {
+		writeRepairAdvice(w, logs)
+	}
 
 	if !c.IsSet("max-lag") {
 		return nil
