@@ -5,14 +5,11 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
-	"replicate.example/replicate/internal/follower"
 	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/logread/selection"
-	"replicate.example/replicate/internal/logstore"
 	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/serve"
 )
@@ -148,37 +145,4 @@ func parseListener(c *cli.Context, addressFlag string) (*serve.Config, error) {
 		return nil, usageIfMistyped(err)
 	}
 	return config, nil
-}
-
-func serveCompanion() companion {
-	flags := []cli.Flag{&cli.StringFlag{Name: "serve", Usage: "also show the store as a read-only Kafka broker on `HOST:PORT`"}}
-	return companion{flags: append(flags, listenerFlags()...), parse: parseLiveServe}
-}
-
-func parseLiveServe(r *mirrorRun) (startCompanion, error) {
-	if r.String("serve") == "" {
-		for _, flag := range listenerFlags() {
-			if name := flag.Names()[0]; r.IsSet(name) {
-				return nil, usage(fmt.Errorf("--%s goes with --serve; settings for the source cluster go in -F or -X", name))
-			}
-		}
-		return nil, nil
-	}
-	config, err := parseListener(r.Context, "serve")
-	if err != nil {
-		return nil, err
-	}
-	commits, others := new(serve.Commits), r.options.OnCommit
-	r.options.OnCommit = func(took time.Duration) {
-		if commits.Notify(); others != nil {
-			others(took)
-		}
-	}
-	return func(s *logstore.Store, _ *follower.Manager) (running, error) {
-		server, err := serve.Start(config, serve.Live(s, commits), r.Logger)
-		if err != nil {
-			return running{}, err
-		}
-		return running{stop: server.Close}, nil
-	}, nil
 }
