@@ -4,12 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
-	"io"
 	"log/slog"
-	"net"
-	"slices"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -17,10 +15,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/kafka/batch"
 	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/logread/selection"
 	"replicate.example/replicate/internal/logstore"
@@ -29,13 +25,18 @@ import (
 )
 
 const (
-	orders   = "orders"
-	patience = time.Minute
+	orders      = "orders"
+	testTimeout = time.Minute // For anything that should happen at once.
 )
 
 var (
-	data, marker = batchtest.Data, batchtest.Marker
-	ordersID     = checkpoint.TopicID{1}
+	ordersID = checkpoint.TopicID{1}
+
+	// data(epoch, first, last, tag) describes a batch. Each record's value is the tag and the offset, such as "a0".
+	data = batchtest.Data
+
+	// marker(epoch, offset, producer, commit) describes a transaction's marker.
+	marker = batchtest.Marker
 )
 
 func must(tb testing.TB, err error) {
@@ -52,6 +53,7 @@ func equal[T comparable](tb testing.TB, what string, got, want T) {
 	}
 }
 
+// wantCode checks a response's error code. A nil refusal stands for success.
 func wantCode(tb testing.TB, what string, got int16, want *kerr.Error) {
 	tb.Helper()
 	if got != errorCode(want) {
@@ -61,253 +63,177 @@ func wantCode(tb testing.TB, what string, got int16, want *kerr.Error) {
 
 func await(tb testing.TB, what string, condition func() bool) {
 	tb.Helper()
-	for deadline := time.Now().Add(patience); !condition(); time.Sleep(2 * time.Millisecond) {
+	deadline := time.Now().Add(testTimeout)
+	for !condition() {
 		if time.Now().After(deadline) {
 			tb.Fatalf("gave up waiting until %s", what)
 		}
+		time.Sleep(2 * time.Millisecond)
 	}
 }
 
-// rig is a store with the log orders-0, and the latest server over it.
-type rig struct {
+// tempFile returns the path of a new file.
+func tempFile[T string | []byte](tb testing.TB, content T) string {
+	tb.Helper()
+	path := filepath.Join(tb.TempDir(), "file")
+	must(tb, os.WriteFile(path, []byte(content), 0o600))
+	return path
+}
+
+// fixture is a real store, which starts with the log orders-0, and servers over that store.
+type fixture struct {
 	tb      testing.TB
 	store   *logstore.Store
-	log     replica.Log
 	commits Commits
-	options Options
-	server  *Server
+	log     replica.Log // The log that append and saveGroupOffsets write to.
 
-	groupMemoryBytes int
+	// These are the settings of the next server.
+	options          Options
+	groupMemoryBytes int // 0 keeps the default.
 
-	mu     sync.Mutex
-	logged bytes.Buffer
+	server *Server // The server that was started last. Clients connect to this one.
+	logged lockedBuffer
 }
 
-func newRig(tb testing.TB, specs ...batchtest.Spec) *rig {
+// newFixture returns a fixture with some batches in orders-0, and no server yet.
+func newFixture(tb testing.TB, batches ...batchtest.Spec) *fixture {
 	tb.Helper()
-	r := &rig{tb: tb, options: Options{Listen: "127.0.0.1:0"}}
-	var err error
-	r.store, err = logstore.Open(tb.TempDir(), logstore.Options{
-		Compression: logstore.CompressionNone, Memory: 16 << 20, MinFree: 1, OnCommit: func(time.Duration) { r.commits.Notify() },
+	f := &fixture{tb: tb, options: Options{Listen: "127.0.0.1:0"}}
+
+	store, err := logstore.Open(tb.TempDir(), logstore.Options{
+		Compression: logstore.CompressionNone,
+		Memory:      16 << 20,
+		MinFree:     1,
+		OnCommit:    func(time.Duration) { f.commits.Notify() },
 	})
 	must(tb, err)
-	tb.Cleanup(func() { must(tb, r.store.Close()) })
-	must(tb, r.store.SetClusterID("source"))
-	r.log = r.create(logstore.LogSpec{Identity: checkpoint.Identity{Topic: orders, Generation: 1, TopicID: ordersID}})
-	r.append(specs...)
-	return r
+	tb.Cleanup(func() { must(tb, store.Close()) })
+	must(tb, store.SetClusterID("source"))
+	f.store = store
+
+	f.addPartition(0, batches...)
+	return f
 }
 
-func (r *rig) Write(line []byte) (int, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.logged.Write(line)
-}
-
-func (r *rig) awaitLog(phrase string) {
-	r.tb.Helper()
-	await(r.tb, "the log says "+phrase, func() bool {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		return strings.Contains(r.logged.String(), phrase)
-	})
-}
-
-func (r *rig) logger() *slog.Logger { return slog.New(slog.NewTextHandler(r, nil)) }
-
-// durable takes the result of a change to the store.
-func (r *rig) durable(log replica.Log, err error) replica.Log {
-	r.tb.Helper()
-	must(r.tb, errors.Join(err, r.store.Sync()))
+// synced takes the result of a change to the store, and waits until the change is durable.
+func (f *fixture) synced(log replica.Log, err error) replica.Log {
+	f.tb.Helper()
+	must(f.tb, errors.Join(err, f.store.Sync()))
 	return log
 }
 
-func (r *rig) create(n logstore.LogSpec) replica.Log { return r.durable(r.store.Create(n)) }
+func (f *fixture) createLog(spec logstore.LogSpec) replica.Log { return f.synced(f.store.Create(spec)) }
 
-func (r *rig) append(specs ...batchtest.Spec) {
-	r.durable(r.store.Append(r.log.ID, logstore.Append{Batches: batchtest.Join(specs...)}))
+// addPartition creates a partition of orders, which becomes the log that append writes to.
+func (f *fixture) addPartition(number int32, batches ...batchtest.Spec) {
+	identity := checkpoint.Identity{Topic: orders, Partition: number, Generation: 1, TopicID: ordersID}
+	f.log = f.createLog(logstore.LogSpec{Identity: identity})
+	f.append(batches...)
 }
 
-func (r *rig) save(offsets ...replica.GroupOffset) {
-	must(r.tb, r.store.SaveGroupOffsets(map[replica.LogID][]replica.GroupOffset{r.log.ID: offsets}))
+func (f *fixture) append(batches ...batchtest.Spec) {
+	f.synced(f.store.Append(f.log.ID, logstore.Append{Batches: batchtest.Join(batches...)}))
 }
 
-func (r *rig) start(source Source) *rig {
-	r.tb.Helper()
-	config, err := Load(r.options)
-	must(r.tb, err)
-	config.groupMemoryBytes = cmp.Or(r.groupMemoryBytes, config.groupMemoryBytes)
-	r.server, err = Start(config, source, r.logger())
-	must(r.tb, err)
-	r.tb.Cleanup(r.server.Close)
-	return r
+func (f *fixture) saveGroupOffsets(offsets ...replica.GroupOffset) {
+	must(f.tb, f.store.SaveGroupOffsets(map[replica.LogID][]replica.GroupOffset{f.log.ID: offsets}))
 }
 
-func (r *rig) liveSource() Source {
+// serve starts another server. The earlier ones keep running until the test ends.
+func (f *fixture) serve(source Source) *fixture {
+	f.tb.Helper()
+	config, err := Load(f.options)
+	must(f.tb, err)
+	config.groupMemoryBytes = cmp.Or(f.groupMemoryBytes, config.groupMemoryBytes)
+
+	f.server, err = Start(config, source, f.logger())
+	must(f.tb, err)
+	f.tb.Cleanup(f.server.Close)
+	return f
+}
+
+func (f *fixture) serveLive() *fixture { return f.serve(f.liveSource()) }
+
+// serveFixed serves the store as it is at this moment. The range of offsets is written as on the command line.
+func (f *fixture) serveFixed(offsets string) *fixture {
+	return f.serve(f.fixedSource(offsets, time.Time{}))
+}
+
+func (f *fixture) liveSource() Source {
 	return NewLiveSource(LiveBackup{
-		ClusterID:  r.store.ClusterID,
-		Logs:       r.store.Logs,
-		Open:       func() (logread.Reader, error) { return r.store.View() },
-		NextCommit: r.commits.Next,
+		ClusterID:  f.store.ClusterID,
+		Logs:       f.store.Logs,
+		Open:       func() (logread.Reader, error) { return f.store.View() },
+		NextCommit: f.commits.Next,
 	})
 }
 
-func (r *rig) live() *rig { return r.start(r.liveSource()) }
-
-// fixed serves the store as it is now, within a value of -o.
-func (r *rig) fixed(offsets string) *rig { return r.start(r.fixedSource(offsets, time.Time{})) }
-
-func (r *rig) fixedSource(offsets string, groupsAt time.Time) Source {
-	r.tb.Helper()
-	view, err := r.store.View()
-	must(r.tb, err)
-	r.tb.Cleanup(func() { must(r.tb, view.Close()) })
-	return r.sourceOf(view, offsets, groupsAt)
+func (f *fixture) fixedSource(offsets string, groupsAt time.Time) Source {
+	f.tb.Helper()
+	view, err := f.store.View()
+	must(f.tb, err)
+	f.tb.Cleanup(func() { must(f.tb, view.Close()) })
+	return f.fixedSourceOf(view, offsets, groupsAt)
 }
 
-func (r *rig) sourceOf(view logread.Reader, offsets string, groupsAt time.Time) Source {
-	r.tb.Helper()
-	logs, err := view.Logs()
-	must(r.tb, err)
-	selected := Selection{GroupsAt: groupsAt}
-	selected.Logs, err = selection.Filter{}.Newest(logs)
-	must(r.tb, err)
-	selected.Range, err = selection.ParseRange(offsets, "", time.Now())
-	must(r.tb, err)
-	source, err := NewFixedSource(view, selected, r.logger())
-	must(r.tb, err)
+func (f *fixture) fixedSourceOf(reader logread.Reader, offsets string, groupsAt time.Time) Source {
+	f.tb.Helper()
+	logs, err := reader.Logs()
+	must(f.tb, err)
+	newest, err := selection.Filter{}.Newest(logs)
+	must(f.tb, err)
+	selectedRange, err := selection.ParseRange(offsets, "", time.Now())
+	must(f.tb, err)
+
+	source, err := NewFixedSource(reader, Selection{Logs: newest, Range: selectedRange, GroupsAt: groupsAt}, f.logger())
+	must(f.tb, err)
 	return source
 }
 
-func (r *rig) client(options ...kgo.Opt) *kgo.Client {
-	r.tb.Helper()
-	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(r.server.Addr()), kgo.MetadataMinAge(10*time.Millisecond))...)
-	must(r.tb, err)
-	r.tb.Cleanup(client.Close)
+// client returns a franz-go client of the server.
+func (f *fixture) client(options ...kgo.Opt) *kgo.Client {
+	f.tb.Helper()
+	options = append(options, kgo.SeedBrokers(f.server.Addr()), kgo.MetadataMinAge(10*time.Millisecond))
+	client, err := kgo.NewClient(options...)
+	must(f.tb, err)
+	f.tb.Cleanup(client.Close)
 	return client
 }
 
-func (r *rig) context() context.Context {
-	ctx, cancel := context.WithTimeout(r.tb.Context(), patience)
-	r.tb.Cleanup(cancel)
+func (f *fixture) context() context.Context {
+	ctx, cancel := context.WithTimeout(f.tb.Context(), testTimeout)
+	f.tb.Cleanup(cancel)
 	return ctx
 }
 
-// consume returns the values that franz-go's decoder makes of fetches from an offset to the partition's end.
-func (r *rig) consume(offset int64, isolation int8, maxBytes int32) string {
-	r.tb.Helper()
-	w, level := r.dial(), kgo.ReadUncommitted()
-	if isolation == readCommitted {
-		level = kgo.ReadCommitted()
-	}
-	var values []string
-	for {
-		request := fetchRequest(offset)
-		request.IsolationLevel, request.Topics[0].Partitions[0].PartitionMaxBytes = isolation, maxBytes
-		reply := w.fetch(request)
-		wantCode(r.tb, "fetch", reply.ErrorCode, nil)
-		if offset >= reply.HighWatermark || isolation == readCommitted && offset >= reply.LastStableOffset {
-			return strings.Join(values, " ")
-		}
-		got, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{Offset: offset, IsolationLevel: level}, &reply, kgo.DefaultDecompressor(), nil)
-		if must(r.tb, got.Err); next <= offset {
-			r.tb.Fatalf("stuck at offset %d of %d", offset, reply.HighWatermark)
-		}
-		for _, record := range got.Records {
-			values = append(values, string(record.Value))
-		}
-		offset = next
-	}
+func (f *fixture) logger() *slog.Logger { return slog.New(slog.NewTextHandler(&f.logged, nil)) }
+
+// awaitLog waits until any of the fixture's servers has logged a phrase.
+func (f *fixture) awaitLog(phrase string) {
+	f.tb.Helper()
+	await(f.tb, "the log says "+phrase, func() bool { return strings.Contains(f.logged.String(), phrase) })
 }
 
-// wire is a connection that sends requests just as they are.
-type wire struct {
-	net.Conn
-	tb testing.TB
+// awaitFetchBytes waits until the server holds so many bytes of records.
+func (f *fixture) awaitFetchBytes(what string, want int) {
+	f.tb.Helper()
+	await(f.tb, what, func() bool { return f.server.reservedFetchBytes.Load() == int64(want) })
 }
 
-func (r *rig) dial() wire {
-	r.tb.Helper()
-	socket, err := net.Dial("tcp", r.server.Addr())
-	must(r.tb, err)
-	r.tb.Cleanup(func() { _ = socket.Close() })
-	must(r.tb, socket.SetDeadline(time.Now().Add(patience)))
-	return wire{socket, r.tb}
+// lockedBuffer is a buffer that a test can read while a server writes.
+type lockedBuffer struct {
+	mu     sync.Mutex
+	buffer bytes.Buffer
 }
 
-func frame(request kmsg.Request) []byte {
-	return new(kmsg.RequestFormatter).AppendRequest(nil, request, 7)
+func (b *lockedBuffer) Write(line []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.buffer.Write(line)
 }
 
-func (w wire) send(request kmsg.Request) {
-	w.tb.Helper()
-	_, err := w.Write(frame(request))
-	must(w.tb, err)
+func (b *lockedBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.buffer.String()
 }
-
-func decodeReply(reply []byte, response kmsg.Response) error {
-	header := 4
-	if response.IsFlexible() && response.Key() != kmsg.ApiVersions.Int16() {
-		header++
-	}
-	return response.ReadFrom(reply[header:])
-}
-
-func receive[R kmsg.Response](w wire, request kmsg.Request) R {
-	w.tb.Helper()
-	var size uint32
-	must(w.tb, binary.Read(w, binary.BigEndian, &size))
-	reply := make([]byte, size)
-	_, err := io.ReadFull(w, reply)
-	response := request.ResponseKind()
-	must(w.tb, errors.Join(err, decodeReply(reply, response)))
-	return response.(R)
-}
-
-func ask[R kmsg.Response](w wire, request kmsg.Request) R {
-	w.tb.Helper()
-	w.send(request)
-	return receive[R](w, request)
-}
-
-func (w wire) wantClosed() {
-	w.tb.Helper()
-	n, err := w.Read(make([]byte, 1))
-	if timeout, ok := errors.AsType[net.Error](err); n > 0 || ok && timeout.Timeout() {
-		w.tb.Fatalf("the connection is still open: read %d bytes, %v", n, err)
-	}
-}
-
-func fetchRequest(offset int64) *kmsg.FetchRequest {
-	p := kmsg.NewFetchRequestTopicPartition()
-	p.FetchOffset, p.PartitionMaxBytes = offset, 1<<20
-	request := kmsg.NewPtrFetchRequest()
-	request.Version, request.MinBytes = 12, 1
-	request.Topics = []kmsg.FetchRequestTopic{{Topic: orders, TopicID: ordersID, Partitions: []kmsg.FetchRequestTopicPartition{p}}}
-	return request
-}
-
-func (w wire) fetch(request *kmsg.FetchRequest) kmsg.FetchResponseTopicPartition {
-	w.tb.Helper()
-	return ask[*kmsg.FetchResponse](w, request).Topics[0].Partitions[0]
-}
-
-func listRequest(timestamp int64, isolation int8) *kmsg.ListOffsetsRequest {
-	p := kmsg.NewListOffsetsRequestTopicPartition()
-	p.Timestamp = timestamp
-	return &kmsg.ListOffsetsRequest{Version: 7, IsolationLevel: isolation,
-		Topics: []kmsg.ListOffsetsRequestTopic{{Topic: orders, Partitions: []kmsg.ListOffsetsRequestTopicPartition{p}}}}
-}
-
-func (w wire) offsetAt(timestamp int64, isolation int8) int64 {
-	w.tb.Helper()
-	answer := ask[*kmsg.ListOffsetsResponse](w, listRequest(timestamp, isolation)).Topics[0].Partitions[0]
-	wantCode(w.tb, "ListOffsets", answer.ErrorCode, nil)
-	return answer.Offset
-}
-
-func (w wire) metadata() *kmsg.MetadataResponse {
-	return ask[*kmsg.MetadataResponse](w, &kmsg.MetadataRequest{Version: 12})
-}
-
-func countBatches(records []byte) int { return len(slices.Collect(batch.All(records))) }
