@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -22,274 +23,380 @@ import (
 	"replicate.example/replicate/store"
 )
 
-// scene is one real broker with the topic orders, and a server over a copy of it.
-type scene struct {
-	*kafkatest.Secured
-	source, served, dir string
-	started             time.Time // The timestamp of the first record.
+// fixture is one real broker with the topic orders, a store that mirrors the topic, and a server over that store.
+// The subtests share it, because starting a broker is slow.
+type fixture struct {
+	broker        *kafkatest.Secured
+	sourceAddress string
+	servedAddress string
+	dir           string
+	firstRecordAt time.Time
 }
 
-// What fill leaves to read.
-const committed, uncommitted = 50, 51
+// The numbers of records that fillOrders leaves for a consumer, under each isolation level.
+const (
+	committedRecords   = 50
+	uncommittedRecords = 51
+)
 
-// fill gives partition 0 a log start inside a batch, every codec and interleaved transactions, and
-// partition 1 the records that tools get wrong. Partition 2 stays empty.
-func fill(s source, started time.Time) {
-	for i, codec := range []kgo.CompressionCodec{kgo.NoCompression(), kgo.GzipCompression(), kgo.SnappyCompression(), kgo.Lz4Compression(), kgo.ZstdCompression()} {
+// fillOrders writes what a server is most likely to get wrong.
+//
+// Partition 0 gets a batch of 8 records in each codec, a second apart, and then interleaved transactions. Its log
+// start lies inside the first batch. Partition 1 gets unusual records. Partition 2 stays empty.
+func fillOrders(orders sourceTopic, firstRecordAt time.Time) {
+	const recordsPerBatch = 8
+	codecs := []kgo.CompressionCodec{
+		kgo.NoCompression(), kgo.GzipCompression(), kgo.SnappyCompression(), kgo.Lz4Compression(), kgo.ZstdCompression(),
+	}
+	for i, codec := range codecs {
 		var records []*kgo.Record
-		for n := 8 * i; n < 8*i+8; n++ {
-			records = append(records, &kgo.Record{Value: fmt.Append(nil, strings.Repeat("v", 40), n), Timestamp: started.Add(time.Duration(n) * time.Second)})
+		for offset := i * recordsPerBatch; offset < (i+1)*recordsPerBatch; offset++ {
+			records = append(records, &kgo.Record{
+				Value:     fmt.Append(nil, strings.Repeat("v", 40), offset),
+				Timestamp: firstRecordAt.Add(time.Duration(offset) * time.Second),
+			})
 		}
-		s.send(s.producer(kgo.ProducerBatchCompression(codec), kgo.ProducerLinger(time.Second)), records...)
+		orders.produce(orders.producer(kgo.ProducerBatchCompression(codec), kgo.ProducerLinger(time.Second)), records...)
 	}
-	a, b := s.producer(kgo.TransactionalID("a")), s.producer(kgo.TransactionalID("b"))
-	s.begin(a, "aborted")
-	s.begin(b, "committed")
-	s.end(a, kgo.TryAbort)
-	s.begin(a, "committed after an abort")
-	s.end(b, kgo.TryCommit)
-	s.end(a, kgo.TryCommit)
 
-	awkward := []*kgo.Record{
-		{Partition: 1, Timestamp: time.UnixMilli(0), Headers: []kgo.RecordHeader{{Key: "a", Value: []byte("1")}, {Key: "a", Value: []byte{}}, {Key: "b"}}},
-		{Partition: 1, Timestamp: started, Value: []byte("back in time")},
+	first := orders.producer(kgo.TransactionalID("a"))
+	second := orders.producer(kgo.TransactionalID("b"))
+	orders.beginTransaction(first, "aborted")
+	orders.beginTransaction(second, "committed")
+	orders.endTransaction(first, kgo.TryAbort)
+	orders.beginTransaction(first, "committed after an abort")
+	orders.endTransaction(second, kgo.TryCommit)
+	orders.endTransaction(first, kgo.TryCommit)
+
+	repeatedEmptyAndNull := []kgo.RecordHeader{{Key: "a", Value: []byte("1")}, {Key: "a", Value: []byte{}}, {Key: "b"}}
+	unusual := []*kgo.Record{
+		{Partition: 1, Timestamp: time.UnixMilli(0), Headers: repeatedEmptyAndNull},
+		{Partition: 1, Timestamp: firstRecordAt, Value: []byte("back in time")},
 	}
-	fields := [][]byte{nil, {}, {0xff, 0, 0x80}}
-	for i := range 9 {
-		awkward = append(awkward, &kgo.Record{Partition: 1, Key: fields[i/3], Value: fields[i%3]})
+	nullEmptyAndBinary := [][]byte{nil, {}, {0xff, 0, 0x80}}
+	for _, key := range nullEmptyAndBinary {
+		for _, value := range nullEmptyAndBinary {
+			unusual = append(unusual, &kgo.Record{Partition: 1, Key: key, Value: value})
+		}
 	}
-	s.send(s.producer(), awkward...)
-	deleted, err := s.admin.DeleteRecords(s.tb.Context(), s.at(3))
-	must(s.tb, errors.Join(err, deleted.Error()))
+	orders.produce(orders.producer(), unusual...)
+
+	deleted, err := orders.admin.DeleteRecords(orders.tb.Context(), orders.offsets(3))
+	must(orders.tb, errors.Join(err, deleted.Error()))
 }
 
 func TestWithRealClients(t *testing.T) {
 	broker := kafkatest.StartSecured(t, kafkatest.SecuredOptions{Readable: []string{"orders"}})
-	s := scene{Secured: broker, source: broker.Addr(1), started: time.Now().Add(-time.Hour)}
-	orders := newSource(t, broker.Cluster, "orders", 3, map[string]string{"retention.ms": "-1"})
-	fill(orders, s.started)
-	orders.commit("billing", 30, 9)
-	s.dir = mirrorOnce(t, s.source, "-t", "orders")
-	const billing = "billing:orders-0=30 billing:orders-1=9"
-	same(t, "saved groups", savedGroups(t, s.dir), billing)
+	f := fixture{broker: broker, sourceAddress: broker.Addr(1), firstRecordAt: time.Now().Add(-time.Hour)}
+
+	orders := newSourceTopic(t, broker.Cluster, "orders", 3, map[string]string{"retention.ms": "-1"})
+	fillOrders(orders, f.firstRecordAt)
+	orders.commitOffsets("billing", 30, 9)
+	const billingOffsets = "billing:orders-0=30 billing:orders-1=9"
+
+	f.dir = mirrorOnce(t, f.sourceAddress, "orders")
+	equal(t, "saved groups", savedGroups(t, f.dir), billingOffsets)
 	var server *clitest.Process
-	s.served, server = serving(t, "serve", "-d", s.dir, "--listen", anyPort)
+	f.servedAddress, server = serveStore(t, f.dir)
 
-	t.Run("a second mirror", s.secondMirror)
-	t.Run("franz-go", s.franzGo)
-	t.Run("kcat", s.kcat)
-	t.Run("Java", s.java)
-	t.Run("lost markers", s.lostMarkers)
-	t.Run("writes", s.writes)
-	t.Run("TLS and SCRAM", s.secured)
-	t.Run("a live copy", s.live)
-	t.Run("groups at a time", s.groupsAtATime)
-	t.Run("no permission for groups", s.noPermission)
+	t.Run("a second mirror", f.testSecondMirror)
+	t.Run("franz-go", f.testFranzGo)
+	t.Run("kcat", f.testKcat)
+	t.Run("Java", f.testJava)
+	t.Run("lost markers", f.testLostMarkers)
+	t.Run("writes", f.testWrites)
+	t.Run("TLS and SCRAM", f.testAuthentication)
+	t.Run("a live copy", f.testLiveCopy)
+	t.Run("groups at a time", f.testGroupsAtATime)
+	t.Run("no permission for groups", f.testNoPermissionForGroups)
 
-	if result := server.Signal(syscall.SIGTERM); result.Code != 0 || strings.Contains(result.Stderr, "ERROR") {
+	result := server.Signal(syscall.SIGTERM)
+	if result.Code != 0 || strings.Contains(result.Stderr, "ERROR") {
 		t.Errorf("serve exited with %d:\n%s", result.Code, result.Stderr)
 	}
-	same(t, "saved groups after serving", savedGroups(t, s.dir), billing)
+	equal(t, "saved groups after serving", savedGroups(t, f.dir), billingOffsets)
 }
 
-func (s scene) secondMirror(t *testing.T) {
-	dir := mirrorOnce(t, s.served, "-t", "orders")
+// A mirror of the server must equal the served store, and the source broker's own files.
+func (f fixture) testSecondMirror(t *testing.T) {
+	secondDir := mirrorOnce(t, f.servedAddress, "orders")
+
 	for partition := range int32(3) {
-		segments, err := s.Segments(1, "orders", partition)
+		segments, err := f.broker.Segments(1, "orders", partition)
 		must(t, err)
-		same(t, "bytes", clitest.Run(t, 0, "dump", "-d", dir, "--raw", "-t", "orders", "-p", fmt.Sprint(partition)).Stdout, string(segments))
+		equal(t, "bytes", rawBatches(t, secondDir, partition), string(segments))
 	}
 	for _, command := range []string{"dump", "epochs"} {
-		same(t, command, clitest.Run(t, 0, command, "-d", dir, "--json").Stdout, clitest.Run(t, 0, command, "-d", s.dir, "--json").Stdout)
+		got := clitest.Run(t, 0, command, "-d", secondDir, "--json").Stdout
+		want := clitest.Run(t, 0, command, "-d", f.dir, "--json").Stdout
+		equal(t, command, got, want)
 	}
-	same(t, "groups", savedGroups(t, dir), savedGroups(t, s.dir))
-	topic := func(dir string) string {
-		view, err := store.OpenView(dir)
-		must(t, err)
-		defer view.Close()
-		logs, err := view.Logs()
-		must(t, err)
-		saved, err := view.Topic(logs[0].Identity)
-		must(t, err)
-		return fmt.Sprint(logs[0].ClusterID, saved)
-	}
-	same(t, "ids and configuration", topic(dir), topic(s.dir))
-	clitest.Run(t, 0, "mirror", "--once", "-d", dir, "-b", s.served, "-t", "orders")
-	clitest.Run(t, 0, "verify", "--source", "-d", dir, "-b", s.source)
+	equal(t, "groups", savedGroups(t, secondDir), savedGroups(t, f.dir))
+	equal(t, "ids and configuration", savedTopic(t, secondDir), savedTopic(t, f.dir))
+
+	clitest.Run(t, 0, "mirror", "--once", "-d", secondDir, "-b", f.servedAddress, "-t", "orders")
+	clitest.Run(t, 0, "verify", "--source", "-d", secondDir, "-b", f.sourceAddress)
 }
 
-func (s scene) franzGo(t *testing.T) {
-	for count, options := range map[int][]kgo.Opt{
-		uncommitted: nil,
-		committed:   {kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.ConsumerGroup("franz")},
-	} {
-		read := func(address string) (text string) {
-			for _, r := range poll(t, newClient(t, address, append(options, kgo.ConsumeTopics("orders"))...), count) {
-				text += fmt.Sprintf("Partition:%d %d %d %d %v %#v %#v %#v\n", r.Partition, r.Offset, r.LeaderEpoch, r.Timestamp.UnixMilli(), r.Attrs, r.Key, r.Value, r.Headers)
-			}
-			return sorted(text)
-		}
-		same(t, fmt.Sprint(count, " records"), read(s.served), read(s.source))
-	}
-}
-
-func (s scene) kcat(t *testing.T) {
-	stamp := func(second int) string {
-		return fmt.Sprint(s.started.Add(time.Duration(second) * time.Second).UnixMilli())
-	}
-	for count, args := range map[int][]string{
-		committed:   {"-C", "-t", "orders"},
-		uncommitted: {"-C", "-t", "orders", "-X", "isolation.level=read_uncommitted"},
-		21:          {"-C", "-t", "orders", "-p", "0", "-o", "s@" + stamp(21)},
-		14:          {"-X", "auto.offset.reset=earliest", "-G", "billing", "orders"},
-	} {
-		want := kcat(t, s.source, args...)
-		same(t, fmt.Sprint("lines from the source with ", args), fmt.Sprint(strings.Count(want, "\n")), fmt.Sprint(count))
-		same(t, fmt.Sprint(args), kcat(t, s.served, args...), want)
-	}
-
-	// Each end of the selection lies inside a compressed batch.
-	want := kcat(t, s.source, "-C", "-t", "orders", "-p", "0", "-o", "10", "-c", "25")
-	address, _ := serving(t, "serve", "-d", s.dir, "--listen", anyPort, "-p", "0", "-o", "10", "--until", stamp(35))
-	same(t, "a selection", kcat(t, address, "-C", "-t", "orders"), want)
-	same(t, "a selection, to Java", s.console(t, address, 25), s.console(t, s.served, 25, "--partition", "0", "--offset", "10"))
-}
-
-// console runs Kafka's console consumer, which subscribes unless it is given a partition.
-func (s scene) console(t *testing.T, address string, count int, args ...string) string {
+// savedTopic returns a store's cluster id, and the description of its first topic.
+func savedTopic(t *testing.T, dir string) string {
 	t.Helper()
-	if !strings.Contains(strings.Join(args, " "), "--offset") {
+	view, err := store.OpenView(dir)
+	must(t, err)
+	defer view.Close()
+
+	logs, err := view.Logs()
+	must(t, err)
+	topic, err := view.Topic(logs[0].Identity)
+	must(t, err)
+	return fmt.Sprint(logs[0].ClusterID, topic)
+}
+
+func (f fixture) testFranzGo(t *testing.T) {
+	for count, options := range map[int][]kgo.Opt{
+		uncommittedRecords: nil,
+		committedRecords:   {kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.ConsumerGroup("franz")},
+	} {
+		consume := func(address string) string {
+			consumer := newClient(t, address, append(options, kgo.ConsumeTopics("orders"))...)
+			var lines strings.Builder
+			for _, r := range poll(t, consumer, count) {
+				fmt.Fprintf(&lines, "Partition:%d %d %d %d %v %#v %#v %#v\n",
+					r.Partition, r.Offset, r.LeaderEpoch, r.Timestamp.UnixMilli(), r.Attrs, r.Key, r.Value, r.Headers)
+			}
+			return sortByPartition(lines.String())
+		}
+		equal(t, fmt.Sprint(count, " records"), consume(f.servedAddress), consume(f.sourceAddress))
+	}
+}
+
+// timestampAt returns the timestamp, in milliseconds, of a record in the first batches of orders-0.
+func (f fixture) timestampAt(offset int) string {
+	return fmt.Sprint(f.firstRecordAt.Add(time.Duration(offset) * time.Second).UnixMilli())
+}
+
+func (f fixture) testKcat(t *testing.T) {
+	for count, args := range map[int][]string{
+		committedRecords:   {"-C", "-t", "orders"},
+		uncommittedRecords: {"-C", "-t", "orders", "-X", "isolation.level=read_uncommitted"},
+		21:                 {"-C", "-t", "orders", "-p", "0", "-o", "s@" + f.timestampAt(21)},
+		14:                 {"-X", "auto.offset.reset=earliest", "-G", "billing", "orders"},
+	} {
+		want := kcat(t, f.sourceAddress, args...)
+		lines := strings.Count(want, "\n")
+		equal(t, fmt.Sprint("lines from the source with ", args), fmt.Sprint(lines), fmt.Sprint(count))
+		equal(t, fmt.Sprint(args), kcat(t, f.servedAddress, args...), want)
+	}
+
+	// Each end of this selection lies inside a compressed batch.
+	selectionAddress, _ := serveStore(t, f.dir, "-p", "0", "-o", "10", "--until", f.timestampAt(35))
+	equal(t, "a selection",
+		kcat(t, selectionAddress, "-C", "-t", "orders"),
+		kcat(t, f.sourceAddress, "-C", "-t", "orders", "-p", "0", "-o", "10", "-c", "25"))
+	equal(t, "a selection, to Java",
+		f.consoleConsumer(t, selectionAddress, 25),
+		f.consoleConsumer(t, f.servedAddress, 25, "--partition", "0", "--offset", "10"))
+}
+
+// consoleConsumer reads so many records of orders with Kafka's console consumer. That tool joins a group unless it is
+// given a partition.
+func (f fixture) consoleConsumer(t *testing.T, address string, count int, args ...string) string {
+	t.Helper()
+	if !slices.Contains(args, "--offset") {
 		args = append(args, "--from-beginning")
 	}
 	for _, field := range []string{"partition", "offset", "epoch", "timestamp", "headers", "key"} {
 		args = append(args, "--formatter-property", "print."+field+"=true")
 	}
-	text := output(t, s.Tool("console-consumer", append(args, "--bootstrap-server", address, "--topic", "orders", "--max-messages", strconv.Itoa(count))...))
-	same(t, "lines", fmt.Sprint(strings.Count(text, "Offset:")), fmt.Sprint(count))
-	return text
+	args = append(args, "--bootstrap-server", address, "--topic", "orders", "--max-messages", strconv.Itoa(count))
+
+	lines := clientOutput(t, f.broker.Tool("console-consumer", args...))
+	equal(t, "lines", fmt.Sprint(strings.Count(lines, "Offset:")), fmt.Sprint(count))
+	return lines
 }
 
-func (s scene) java(t *testing.T) {
-	args := []string{"--isolation-level", "read_committed"}
-	same(t, "records", s.console(t, s.served, committed, args...), s.console(t, s.source, committed, args...))
+func (f fixture) testJava(t *testing.T) {
+	equal(t, "records",
+		f.consoleConsumer(t, f.servedAddress, committedRecords, "--isolation-level", "read_committed"),
+		f.consoleConsumer(t, f.sourceAddress, committedRecords, "--isolation-level", "read_committed"))
 
-	address, _ := serving(t, "serve", "-d", s.dir, "--listen", anyPort)
-	if resumed := s.console(t, address, 15, "--group", "billing"); !strings.Contains(resumed, "Offset:30\t") || strings.Contains(resumed, "Offset:29\t") {
+	// kcat has moved the group billing on in the shared server, so this part needs a new server.
+	address, _ := serveStore(t, f.dir)
+	resumed := f.consoleConsumer(t, address, 15, "--group", "billing")
+	if !strings.Contains(resumed, "Offset:30\t") || strings.Contains(resumed, "Offset:29\t") {
 		t.Errorf("the group did not start from its saved offset:\n%s", resumed)
 	}
-	described := output(t, s.Tool("org.apache.kafka.tools.consumer.group.ConsumerGroupCommand", "--bootstrap-server", address, "--describe", "--group", "billing"))
-	if !strings.Contains(strings.Join(strings.Fields(described), " "), "billing orders 1 11 11 0") {
+
+	const groupTool = "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand"
+	described := clientOutput(t,
+		f.broker.Tool(groupTool, "--bootstrap-server", address, "--describe", "--group", "billing"))
+	const caughtUp = "billing orders 1 11 11 0" // Group, topic, partition, offset, log end and lag.
+	if !strings.Contains(strings.Join(strings.Fields(described), " "), caughtUp) {
 		t.Errorf("the group is described as:\n%s", described)
 	}
 }
 
-// lostMarkers serves what no broker has: transactions that never end, a gap, and an end inside a hole.
-func (s scene) lostMarkers(t *testing.T) {
-	dir, data, marker := t.TempDir(), batchtest.Data, batchtest.Marker
-	copied, err := store.Open(dir, store.Options{})
+// testLostMarkers serves what no broker has: transactions that never end, a gap, and an end inside a hole.
+func (f fixture) testLostMarkers(t *testing.T) {
+	dir := t.TempDir()
+	written, err := store.Open(dir, store.Options{})
 	must(t, err)
-	log, err := copied.Create(store.LogSpec{Identity: checkpoint.Identity{Topic: "orders", Generation: 1}})
+	log, err := written.Create(store.LogSpec{Identity: checkpoint.Identity{Topic: "orders", Generation: 1}})
 	must(t, err)
-	_, err = copied.Append(log.ID, store.Append{Batches: batchtest.Join(data(0, 0, 0, "undecided").In(1), data(0, 1, 1, "shown"))})
-	must(t, err)
-	_, err = copied.RestartAt(log.ID, 6)
-	must(t, err)
-	_, err = copied.Append(log.ID, store.Append{Batches: batchtest.Join(
-		data(1, 5, 6, "shown").In(1), data(1, 7, 7, "unfinished").In(2), marker(1, 8, 1, true), data(1, 9, 9, "shown"), marker(1, 20, 2, true),
-	)})
-	must(t, errors.Join(err, copied.Close()))
+	appendBatches := func(batches ...batchtest.Spec) {
+		_, err := written.Append(log.ID, store.Append{Batches: batchtest.Join(batches...)})
+		must(t, err)
+	}
 
-	address, _ := serving(t, "serve", "-d", dir, "--listen", anyPort, "-o", "0:15")
-	same(t, "kcat", kcat(t, address, "-C", "-t", "orders", "-f", "%s "), "shown1 shown6 shown9 ")
-	values := regexp.MustCompile(`(?m)\w+$`).FindAllString(s.console(t, address, 3, "--isolation-level", "read_committed"), -1)
-	same(t, "Java", fmt.Sprint(values), "[shown1 shown6 shown9]")
+	appendBatches(
+		batchtest.Data(0, 0, 0, "undecided").In(1),
+		batchtest.Data(0, 1, 1, "shown"))
+	_, err = written.RestartAt(log.ID, 6) // The gap takes the marker of producer 1, and ends inside the next batch.
+	must(t, err)
+	appendBatches(
+		batchtest.Data(1, 5, 6, "shown").In(1),
+		batchtest.Data(1, 7, 7, "unfinished").In(2),
+		batchtest.Marker(1, 8, 1, true),
+		batchtest.Data(1, 9, 9, "shown"),
+		batchtest.Marker(1, 20, 2, true))
+	must(t, written.Close())
+
+	address, _ := serveStore(t, dir, "-o", "0:15")
+	equal(t, "kcat", kcat(t, address, "-C", "-t", "orders", "-f", "%s "), "shown1 shown6 shown9 ")
+
+	lastWordOfLine := regexp.MustCompile(`(?m)\w+$`)
+	lines := f.consoleConsumer(t, address, 3, "--isolation-level", "read_committed")
+	equal(t, "Java", fmt.Sprint(lastWordOfLine.FindAllString(lines, -1)), "[shown1 shown6 shown9]")
 }
 
-func (s scene) writes(t *testing.T) {
-	for phrase, command := range map[string]*exec.Cmd{
-		"Policy violation": exec.Command("kcat", "-P", "-b", s.served, "-t", "orders"),
-		"read-only copy":   s.Tool("console-producer", "--bootstrap-server", s.served, "--topic", "orders", "--sync"),
+func (f fixture) testWrites(t *testing.T) {
+	for phrase, producer := range map[string]*exec.Cmd{
+		"Policy violation": exec.Command("kcat", "-P", "-b", f.servedAddress, "-t", "orders"),
+		"read-only copy": f.broker.Tool("console-producer",
+			"--bootstrap-server", f.servedAddress, "--topic", "orders", "--sync"),
 	} {
-		command.Stdin = strings.NewReader("value\n")
-		if _, stderr, err := finish(t, command); err == nil || !strings.Contains(stderr, phrase) {
-			t.Errorf("%s ended with %v, and without %q in:\n%s", command.Path, err, phrase, stderr)
+		producer.Stdin = strings.NewReader("value\n")
+		_, stderr, err := runClient(t, producer)
+		if err == nil || !strings.Contains(stderr, phrase) {
+			t.Errorf("%s ended with %v, and without %q in:\n%s", producer.Path, err, phrase, stderr)
 		}
 	}
 }
 
-func (s scene) secured(t *testing.T) {
-	certificate, reader, ca := s.Authority.Issue("replay", "127.0.0.1"), s.Authority.Issue("reader"), file(t, s.Authority.PEM())
-	serve := []string{"serve", "-d", s.dir, "--listen", anyPort, "--tls-cert", file(t, certificate.PEM()), "--tls-key", file(t, certificate.KeyPEM())}
-	want := kcat(t, s.served, "-C", "-t", "orders")
+func (f fixture) testAuthentication(t *testing.T) {
+	authority := f.broker.Authority
+	ca := tempFile(t, authority.PEM())
+	certificate := authority.Issue("replay", "127.0.0.1")
+	serveWithTLS := func(flags ...string) (string, *clitest.Process) {
+		tlsFlags := []string{"--tls-cert", tempFile(t, certificate.PEM()), "--tls-key", tempFile(t, certificate.KeyPEM())}
+		return serveStore(t, f.dir, append(tlsFlags, flags...)...)
+	}
+	properties := func(lines ...string) string { return tempFile(t, strings.Join(lines, "\n")+"\n") }
+	want := kcat(t, f.servedAddress, "-C", "-t", "orders")
 
-	address, server := serving(t, append(serve, "--scram-users", file(t, "ann=open-sesame\n"))...)
-	signIn := "security.protocol=SASL_SSL\nssl.ca.location=" + ca + "\nsasl.mechanisms=SCRAM-SHA-512\nsasl.username=ann\nsasl.password="
-	same(t, "kcat with SCRAM", kcat(t, address, "-F", file(t, signIn+"open-sesame\n"), "-C", "-t", "orders"), want)
-	if _, stderr, _ := finish(t, exec.Command("kcat", "-b", address, "-F", file(t, signIn+"guess\n"), "-C", "-t", "orders")); !strings.Contains(stderr, "wrong user name or password") {
+	address, server := serveWithTLS("--scram-users", tempFile(t, "ann=open-sesame\n"))
+	kcatProperties := func(password string) string {
+		return properties(
+			"security.protocol=SASL_SSL",
+			"ssl.ca.location="+ca,
+			"sasl.mechanisms=SCRAM-SHA-512",
+			"sasl.username=ann",
+			"sasl.password="+password)
+	}
+	equal(t, "kcat with SCRAM", kcat(t, address, "-F", kcatProperties("open-sesame"), "-C", "-t", "orders"), want)
+
+	_, stderr, _ := runClient(t, exec.Command("kcat", "-b", address, "-F", kcatProperties("guess"), "-C", "-t", "orders"))
+	if !strings.Contains(stderr, "wrong user name or password") {
 		t.Errorf("with a wrong password, kcat says:\n%s", stderr)
 	}
-	s.console(t, address, uncommitted, "--command-config", file(t, "security.protocol=SASL_SSL\nsasl.mechanism=SCRAM-SHA-256\n"+
-		"ssl.truststore.type=PEM\nssl.truststore.location="+ca+"\n"+
-		`sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required username="ann" password="open-sesame";`))
+
+	f.consoleConsumer(t, address, uncommittedRecords, "--command-config", properties(
+		"security.protocol=SASL_SSL",
+		"sasl.mechanism=SCRAM-SHA-256",
+		"ssl.truststore.type=PEM",
+		"ssl.truststore.location="+ca,
+		"sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required "+
+			`username="ann" password="open-sesame";`))
 	if log := server.Log(); strings.Contains(log, "sesame") || strings.Contains(log, "guess") {
 		t.Errorf("a password is in the log:\n%s", log)
 	}
 
-	address, _ = serving(t, append(serve, "--tls-client-ca", ca)...)
-	same(t, "kcat with a certificate", kcat(t, address, "-X", "security.protocol=SSL", "-X", "ssl.ca.location="+ca, "-C", "-t", "orders",
-		"-X", "ssl.certificate.location="+file(t, reader.PEM()), "-X", "ssl.key.location="+file(t, reader.KeyPEM())), want)
+	address, _ = serveWithTLS("--tls-client-ca", ca)
+	clientCertificate := authority.Issue("reader")
+	got := kcat(t, address, "-C", "-t", "orders",
+		"-X", "security.protocol=SSL",
+		"-X", "ssl.ca.location="+ca,
+		"-X", "ssl.certificate.location="+tempFile(t, clientCertificate.PEM()),
+		"-X", "ssl.key.location="+tempFile(t, clientCertificate.KeyPEM()))
+	equal(t, "kcat with a certificate", got, want)
 }
 
-func (s scene) live(t *testing.T) {
-	topic, dir := newSource(t, s.Cluster, "live", 1, nil), t.TempDir()
-	plain, slow := topic.producer(), topic.producer(kgo.TransactionalID("slow"))
-	topic.send(plain, kgo.StringRecord("first"))
-	topic.commit("watcher", 1)
-	address, mirror := serving(t, "mirror", "-d", dir, "-b", s.source, "-t", "live", "--serve", anyPort)
-	clitest.Await(t, "the group is saved", func() bool { return savedGroups(t, dir) == "watcher:live-0=1" })
-	everything := newClient(t, address, kgo.ConsumeTopics("live"))
-	poll(t, everything, 1)
-	topic.begin(slow, "open")
-	topic.send(plain, kgo.StringRecord("behind"))
-	same(t, "the newest record", string(poll(t, everything, 2)[1].Value), "behind")
+// An open transaction holds back the consumers of mirror --serve, and counts as aborted for those of serve.
+func (f fixture) testLiveCopy(t *testing.T) {
+	topic := newSourceTopic(t, f.broker.Cluster, "live", 1, nil)
+	plain := topic.producer()
+	transactional := topic.producer(kgo.TransactionalID("slow"))
+	topic.produce(plain, kgo.StringRecord("first"))
+	topic.commitOffsets("watcher", 1)
 
-	values := func(address string) string { return kcat(t, address, "-C", "-t", "live", "-f", "%o %s\n") }
-	same(t, "live, with a transaction open", values(address), "0 first\n")
-	atRest, server := serving(t, "serve", "-d", dir, "--listen", anyPort)
-	same(t, "at rest", values(atRest), "0 first\n2 behind\n")
-	if !strings.Contains(server.Log(), "counts as aborted") {
-		t.Errorf("the open transaction is not reported:\n%s", server.Log())
+	dir := t.TempDir()
+	liveAddress, mirror := startServer(t, "mirror", "-d", dir, "-b", f.sourceAddress, "-t", "live", "--serve", anyPort)
+	clitest.Await(t, "the group is saved", func() bool { return savedGroups(t, dir) == "watcher:live-0=1" })
+
+	uncommittedConsumer := newClient(t, liveAddress, kgo.ConsumeTopics("live"))
+	poll(t, uncommittedConsumer, 1)
+	topic.beginTransaction(transactional, "open")
+	topic.produce(plain, kgo.StringRecord("behind"))
+	equal(t, "the newest record", string(poll(t, uncommittedConsumer, 2)[1].Value), "behind")
+
+	committedValues := func(address string) string { return kcat(t, address, "-C", "-t", "live", "-f", "%o %s\n") }
+	equal(t, "live, with a transaction open", committedValues(liveAddress), "0 first\n")
+
+	fixedAddress, fixedServer := serveStore(t, dir)
+	equal(t, "fixed, with a transaction open", committedValues(fixedAddress), "0 first\n2 behind\n")
+	if !strings.Contains(fixedServer.Log(), "counts as aborted") {
+		t.Errorf("the open transaction is not reported:\n%s", fixedServer.Log())
 	}
-	topic.end(slow, kgo.TryCommit)
-	clitest.Await(t, "the commit shows", func() bool { return values(address) == "0 first\n1 open\n2 behind\n" })
+
+	topic.endTransaction(transactional, kgo.TryCommit)
+	clitest.Await(t, "the commit shows", func() bool {
+		return committedValues(liveAddress) == "0 first\n1 open\n2 behind\n"
+	})
 	if result := mirror.Signal(syscall.SIGTERM); result.Code != 0 {
 		t.Errorf("mirror exited with %d:\n%s", result.Code, result.Stderr)
 	}
 }
 
-func (s scene) groupsAtATime(t *testing.T) {
-	topic := newSource(t, s.Cluster, "audited", 1, nil)
-	topic.commit("auditor", 1)
-	dir := mirrorOnce(t, s.source, "-t", "audited")
-	first := clitest.JSON[struct{ At time.Time }](t, "groups", "-d", dir)[0].At
-	topic.commit("auditor", 2)
-	topic.commit("late\x1b[2J", 3)
-	clitest.Run(t, 0, "mirror", "--once", "-d", dir, "-b", s.source, "-t", "audited")
+func (f fixture) testGroupsAtATime(t *testing.T) {
+	topic := newSourceTopic(t, f.broker.Cluster, "audited", 1, nil)
+	topic.commitOffsets("auditor", 1)
+	dir := mirrorOnce(t, f.sourceAddress, "audited")
+	firstSavedAt := clitest.JSON[struct{ At time.Time }](t, "groups", "-d", dir)[0].At
 
-	same(t, "latest", savedGroups(t, dir, "-g", "auditor"), "auditor:audited-0=2")
-	same(t, "at the first run", savedGroups(t, dir, "--at", first.Format(time.RFC3339Nano)), "auditor:audited-0=1")
-	same(t, "before it", savedGroups(t, dir, "--at", fmt.Sprint(first.UnixMilli()-1)), "")
+	topic.commitOffsets("auditor", 2)
+	topic.commitOffsets("late\x1b[2J", 3) // Printed as it is, this name would clear a terminal.
+	clitest.Run(t, 0, "mirror", "--once", "-d", dir, "-b", f.sourceAddress, "-t", "audited")
+
+	equal(t, "latest", savedGroups(t, dir, "-g", "auditor"), "auditor:audited-0=2")
+	equal(t, "at the first run",
+		savedGroups(t, dir, "--at", firstSavedAt.Format(time.RFC3339Nano)), "auditor:audited-0=1")
+	equal(t, "before the first run", savedGroups(t, dir, "--at", fmt.Sprint(firstSavedAt.UnixMilli()-1)), "")
 	clitest.Run(t, 1, "groups", "-d", dir, "-g", "nobody")
-	if table := clitest.Run(t, 0, "groups", "-d", dir).Stdout; !strings.Contains(table, `late\x1b[2J`) {
+
+	table := clitest.Run(t, 0, "groups", "-d", dir).Stdout
+	if !strings.Contains(table, `late\x1b[2J`) {
 		t.Errorf("the name is not escaped in %q", table)
 	}
 }
 
-func (s scene) noPermission(t *testing.T) {
+func (f fixture) testNoPermissionForGroups(t *testing.T) {
 	dir := t.TempDir()
-	log := clitest.Run(t, 0, "mirror", "--once", "-d", dir, "-t", "orders", "-b", s.ListenerAddr(kafkatest.SASLPlaintext), "-F", s.ReaderProperties(kafkatest.SASLPlaintext)).Stderr
+	log := clitest.Run(t, 0, "mirror", "--once", "-d", dir, "-t", "orders",
+		"-b", f.broker.ListenerAddr(kafkatest.SASLPlaintext),
+		"-F", f.broker.ReaderProperties(kafkatest.SASLPlaintext)).Stderr
+
 	if strings.Count(log, "group offsets") != 1 || !strings.Contains(log, "missing_acl=Describe ") {
 		t.Errorf("want one warning about groups in:\n%s", log)
 	}
-	same(t, "saved groups", savedGroups(t, dir), "")
+	equal(t, "saved groups", savedGroups(t, dir), "")
 }

@@ -9,36 +9,46 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"replicate.example/replicate/internal/testing/clitest"
 	"replicate.example/replicate/internal/testing/kafkatest"
 )
 
-// Old releases take one group to a request and have no topic ids. The oldest has only old message formats.
+// An old broker gives the offsets of only one group in each request, and has no topic ids. The oldest here also has
+// only the old message formats.
 func TestOldReleases(t *testing.T) {
 	for _, version := range []string{"0.10.2.2", "2.8.2"} {
-		t.Run(version, func(t *testing.T) {
-			orders := newSource(t, kafkatest.Start(t, kafkatest.Options{Version: version}), "orders", 1, nil)
-			for _, codec := range []kgo.CompressionCodec{kgo.NoCompression(), kgo.GzipCompression(), kgo.SnappyCompression()} {
-				value := strings.Repeat("v", 100)
-				orders.send(orders.producer(kgo.DisableIdempotentWrite(), kgo.ProducerBatchCompression(codec)), kgo.StringRecord(value), kgo.StringRecord(value), kgo.StringRecord(value))
-			}
-			var groups []string
-			for i := range int64(6) {
-				orders.commit(fmt.Sprint("g", i), i)
-				groups = append(groups, fmt.Sprintf("g%d:orders-0=%[1]d", i))
-			}
-			dir := mirrorOnce(t, orders.address, "-t", "orders")
-			same(t, "saved groups", savedGroups(t, dir), strings.Join(groups, " "))
-
-			address, _ := serving(t, "serve", "-d", dir, "--listen", anyPort)
-			same(t, "a group's records", kcat(t, address, "-G", "g4", "orders"), kcat(t, orders.address, "-C", "-t", "orders", "-o", "4"))
-			raw := func(dir string) string {
-				return clitest.Run(t, 0, "dump", "-d", dir, "--raw", "-t", "orders", "-p", "0").Stdout
-			}
-			same(t, "a second mirror", raw(mirrorOnce(t, address, "-t", "orders")), raw(dir))
-
-			address, _ = serving(t, "serve", "-d", dir, "--listen", anyPort, "-o", "0:5")
-			same(t, "a selection", kcat(t, address, "-C", "-t", "orders"), kcat(t, orders.address, "-C", "-t", "orders", "-c", "5"))
-		})
+		t.Run(version, func(t *testing.T) { testOldRelease(t, version) })
 	}
+}
+
+func testOldRelease(t *testing.T, version string) {
+	cluster := kafkatest.Start(t, kafkatest.Options{Version: version})
+	orders := newSourceTopic(t, cluster, "orders", 1, nil)
+	value := strings.Repeat("v", 100)
+	for _, codec := range []kgo.CompressionCodec{kgo.NoCompression(), kgo.GzipCompression(), kgo.SnappyCompression()} {
+		producer := orders.producer(kgo.DisableIdempotentWrite(), kgo.ProducerBatchCompression(codec))
+		orders.produce(producer, kgo.StringRecord(value), kgo.StringRecord(value), kgo.StringRecord(value))
+	}
+
+	// The group gN has committed the offset N.
+	var wantGroups []string
+	for offset := range int64(6) {
+		group := fmt.Sprint("g", offset)
+		orders.commitOffsets(group, offset)
+		wantGroups = append(wantGroups, fmt.Sprintf("%s:orders-0=%d", group, offset))
+	}
+
+	dir := mirrorOnce(t, orders.address, "orders")
+	equal(t, "saved groups", savedGroups(t, dir), strings.Join(wantGroups, " "))
+
+	address, _ := serveStore(t, dir)
+	equal(t, "a group's records",
+		kcat(t, address, "-G", "g4", "orders"),
+		kcat(t, orders.address, "-C", "-t", "orders", "-o", "4"))
+	secondDir := mirrorOnce(t, address, "orders")
+	equal(t, "a second mirror", rawBatches(t, secondDir, 0), rawBatches(t, dir, 0))
+
+	selectionAddress, _ := serveStore(t, dir, "-o", "0:5")
+	equal(t, "a selection",
+		kcat(t, selectionAddress, "-C", "-t", "orders"),
+		kcat(t, orders.address, "-C", "-t", "orders", "-c", "5"))
 }

@@ -19,67 +19,109 @@ import (
 
 var mebibytes = flag.Int("serve.mebibytes", 1024, "how much BenchmarkAgainstABroker reads in each pass")
 
-// BenchmarkAgainstABroker has one consumer read the same topic from a broker and from serve, by turns.
-// The topic has 16 partitions of 1 KiB random records in 16 KiB batches.
-func BenchmarkAgainstABroker(b *testing.B) {
-	const partitions, recordSize, warmUps = 16, 1 << 10, 3
-	count := *mebibytes << 20 / recordSize
-	cluster := kafkatest.Start(b, kafkatest.Options{FullJIT: true})
-	bulk := newSource(b, cluster, "bulk", partitions, nil)
-	producer := bulk.producer(kgo.ProducerBatchMaxBytes(16<<10), kgo.ProducerBatchCompression(kgo.NoCompression()))
-	var promise kgo.FirstErrPromise
-	for i := range count {
-		value := make([]byte, recordSize)
-		_, _ = rand.Read(value)
-		producer.Produce(b.Context(), &kgo.Record{Partition: int32(i % partitions), Value: value}, promise.Promise())
-	}
-	must(b, promise.Err())
-	served, _ := serving(b, "serve", "-d", mirrorOnce(b, bulk.address, "-t", "bulk"), "--listen", anyPort)
+// The benchmark's topic holds random records, which are not compressed.
+const (
+	bulkTopic       = "bulk"
+	bulkPartitions  = 16
+	bulkRecordBytes = 1 << 10
+	bulkBatchBytes  = 16 << 10
 
-	franzGo := func(b *testing.B, address string) time.Duration {
-		started, client := time.Now(), newClient(b, address, kgo.ConsumeTopics("bulk"), kgo.FetchMaxWait(10*time.Millisecond))
-		defer client.Close()
-		for read := 0; read < count; {
-			fetches := client.PollFetches(b.Context())
-			must(b, fetches.Err())
-			read += fetches.NumRecords()
-		}
-		return time.Since(started)
+	warmUpPasses = 3
+)
+
+// BenchmarkAgainstABroker has one consumer read the same topic from a broker and from serve, by turns.
+func BenchmarkAgainstABroker(b *testing.B) {
+	cluster := kafkatest.Start(b, kafkatest.Options{FullJIT: true})
+	bulk := newSourceTopic(b, cluster, bulkTopic, bulkPartitions, nil)
+	bench := throughputBenchmark{
+		cluster:       cluster,
+		brokerAddress: bulk.address,
+		records:       (*mebibytes << 20) / bulkRecordBytes,
 	}
-	java := func(b *testing.B, address string) time.Duration {
-		command := cluster.Tool("org.apache.kafka.tools.ConsumerPerformance", "--bootstrap-server", address, "--topic", "bulk", "--num-records", fmt.Sprint(count), "--hide-header")
-		// The harness starts tools without the optimising compiler, which would make the consumer the limit.
-		command.Args = slices.DeleteFunc(command.Args, func(arg string) bool { return strings.HasPrefix(arg, "-XX:TieredStopAtLevel") })
-		report := output(b, command)
-		const recordsColumn, fetchTimeColumn = 4, 7 // The time leaves out joining the group.
-		columns := strings.Split(report, ", ")
-		if len(columns) <= fetchTimeColumn || columns[recordsColumn] != fmt.Sprint(count) {
-			b.Fatalf("the consumer reports %s", report)
-		}
-		milliseconds, err := strconv.Atoi(columns[fetchTimeColumn])
-		must(b, err)
-		return time.Duration(milliseconds) * time.Millisecond
+	bench.fill(b, bulk)
+	bench.servedAddress, _ = serveStore(b, mirrorOnce(b, bulk.address, bulkTopic))
+
+	for range warmUpPasses {
+		bench.consumeWithFranzGo(b, bench.brokerAddress)
+		bench.consumeWithFranzGo(b, bench.servedAddress)
 	}
-	for range warmUps {
-		franzGo(b, bulk.address)
-		franzGo(b, served)
+	b.Run("franz-go", func(b *testing.B) { bench.compare(b, bench.consumeWithFranzGo) })
+	b.Run("java", func(b *testing.B) { bench.compare(b, bench.consumeWithJava) })
+}
+
+type throughputBenchmark struct {
+	cluster       *kafkatest.Cluster
+	brokerAddress string
+	servedAddress string
+	records       int
+}
+
+func (t *throughputBenchmark) fill(b *testing.B, bulk sourceTopic) {
+	producer := bulk.producer(
+		kgo.ProducerBatchMaxBytes(bulkBatchBytes),
+		kgo.ProducerBatchCompression(kgo.NoCompression()))
+	var produced kgo.FirstErrPromise
+	for i := range t.records {
+		value := make([]byte, bulkRecordBytes)
+		_, _ = rand.Read(value)
+		producer.Produce(b.Context(), &kgo.Record{Partition: int32(i % bulkPartitions), Value: value}, produced.Promise())
 	}
-	compare := func(consume func(*testing.B, string) time.Duration) func(*testing.B) {
-		return func(b *testing.B) {
-			var broker, ours []time.Duration
-			for b.Loop() {
-				broker, ours = append(broker, consume(b, bulk.address)), append(ours, consume(b, served))
-			}
-			rate := func(passes []time.Duration) float64 {
-				slices.Sort(passes)
-				return float64(*mebibytes) / passes[len(passes)/2].Seconds()
-			}
-			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(rate(broker), "broker-MiB/s")
-			b.ReportMetric(rate(ours), "serve-MiB/s")
-			b.ReportMetric(rate(ours)/rate(broker), "ratio")
-		}
+	must(b, produced.Err())
+}
+
+// compare reports the median rate of each side. The function consume reads the whole topic, and returns the time taken.
+func (t *throughputBenchmark) compare(b *testing.B, consume func(b *testing.B, address string) time.Duration) {
+	var brokerPasses, servedPasses []time.Duration
+	for b.Loop() {
+		brokerPasses = append(brokerPasses, consume(b, t.brokerAddress))
+		servedPasses = append(servedPasses, consume(b, t.servedAddress))
 	}
-	b.Run("franz-go", compare(franzGo))
-	b.Run("java", compare(java))
+
+	brokerRate := medianMiBPerSecond(brokerPasses)
+	servedRate := medianMiBPerSecond(servedPasses)
+	b.ReportMetric(0, "ns/op") // This hides the time of a pair of passes, which means nothing.
+	b.ReportMetric(brokerRate, "broker-MiB/s")
+	b.ReportMetric(servedRate, "serve-MiB/s")
+	b.ReportMetric(servedRate/brokerRate, "ratio")
+}
+
+func medianMiBPerSecond(passes []time.Duration) float64 {
+	slices.Sort(passes)
+	return float64(*mebibytes) / passes[len(passes)/2].Seconds()
+}
+
+func (t *throughputBenchmark) consumeWithFranzGo(b *testing.B, address string) time.Duration {
+	started := time.Now()
+	consumer := newClient(b, address, kgo.ConsumeTopics(bulkTopic), kgo.FetchMaxWait(10*time.Millisecond))
+	defer consumer.Close()
+
+	consumed := 0
+	for consumed < t.records {
+		fetches := consumer.PollFetches(b.Context())
+		must(b, fetches.Err())
+		consumed += fetches.NumRecords()
+	}
+	return time.Since(started)
+}
+
+func (t *throughputBenchmark) consumeWithJava(b *testing.B, address string) time.Duration {
+	command := t.cluster.Tool("org.apache.kafka.tools.ConsumerPerformance",
+		"--bootstrap-server", address, "--topic", bulkTopic, "--num-records", fmt.Sprint(t.records), "--hide-header")
+	// kafkatest starts tools without the optimising compiler, which would make the consumer the limit.
+	command.Args = slices.DeleteFunc(command.Args, func(arg string) bool {
+		return strings.HasPrefix(arg, "-XX:TieredStopAtLevel")
+	})
+	report := clientOutput(b, command)
+
+	const (
+		recordsColumn     = 4
+		fetchMillisColumn = 7 // This time leaves out joining the group.
+	)
+	columns := strings.Split(report, ", ")
+	if len(columns) <= fetchMillisColumn || columns[recordsColumn] != fmt.Sprint(t.records) {
+		b.Fatalf("the consumer reports %s", report)
+	}
+	fetchMillis, err := strconv.Atoi(columns[fetchMillisColumn])
+	must(b, err)
+	return time.Duration(fetchMillis) * time.Millisecond
 }
