@@ -14,7 +14,8 @@ import (
 	"testing"
 )
 
-const firstReleaseCommit = "0d00127bc050462921b934a14a4113ec42789826"
+// FirstReleaseCommit is the commit that the first release was built from.
+const FirstReleaseCommit = "0d00127bc050462921b934a14a4113ec42789826"
 
 // errNoHistory means that the first release cannot be had here: git is not installed, or the checkout is a
 // shallow clone or an unpacked archive.
@@ -85,14 +86,14 @@ func BuildFirstRelease(dir string, environment ...string) (string, error) {
 // unpackFirstRelease returns a directory that holds the first release's source. The directory is always the
 // same, because its path is part of the keys of Go's build cache.
 func unpackFirstRelease() (string, error) {
-	if _, err := git("cat-file", "-e", firstReleaseCommit+"^{commit}"); err != nil {
+	if _, err := git("cat-file", "-e", FirstReleaseCommit+"^{commit}"); err != nil {
 		return "", fmt.Errorf("%w, which needs git and a full clone: %w", errNoHistory, err)
 	}
 	userCache, err := os.UserCacheDir()
 	if err != nil {
 		return "", err
 	}
-	cacheDir := filepath.Join(userCache, "replicate-test", "release-"+firstReleaseCommit)
+	cacheDir := filepath.Join(userCache, "replicate-test", "release-"+FirstReleaseCommit)
 	source := filepath.Join(cacheDir, "source")
 	if _, err := os.Stat(source); err == nil {
 		return source, nil
@@ -127,7 +128,7 @@ func firstReleaseFiles() (*zip.Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	archive, err := git("-C", strings.TrimSpace(string(root)), "archive", "--format=zip", "-0", firstReleaseCommit)
+	archive, err := git("-C", strings.TrimSpace(string(root)), "archive", "--format=zip", "-0", FirstReleaseCommit)
 	if err != nil {
 		return nil, err
 	}
