@@ -26,120 +26,169 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/oauth"
 )
 
-// An awsIdentity signs in to Amazon MSK with IAM.
+// Amazon MSK takes IAM credentials in two forms: its own mechanism AWS_MSK_IAM, and OAUTHBEARER. In both, the
+// client signs a request for the action kafka-cluster:Connect, and hands the signature to the broker.
+
+// awsClientName is the user agent, and the default name of an assumed role's session.
+const awsClientName = "replicate"
+
+// An awsIdentity is whom to sign in as.
 type awsIdentity struct {
 	credentials aws.CredentialsProvider
-	region      string // For brokers whose names hold none. May be empty.
+	region      string // For a broker whose name holds no region. It may be empty.
 }
 
-// Credentials are renewed this long before they expire, so that a new session outlasts the old one.
-func renewEarly(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = 5 * time.Minute }
-
-func readAWS(p *properties, l login, broker string) awsIdentity {
+// readAWSIdentity takes the JAAS options of Amazon's IAMLoginModule, and the rest from the AWS SDK's default chain.
+func readAWSIdentity(props *properties, jaas jaasEntry, firstBroker string) awsIdentity {
 	options := []func(*config.LoadOptions) error{
-		config.WithSharedConfigProfile(l.option("awsProfileName").text),
-		config.WithDefaultRegion(regionOf(broker)),
+		config.WithSharedConfigProfile(jaas.option("awsProfileName").text),
+		config.WithDefaultRegion(regionOfBroker(firstBroker)),
 		config.WithCredentialsCacheOptions(renewEarly),
 		config.WithLogger(logging.Nop{}),
 	}
-	if key := l.option("awsRoleAccessKeyId").text; key != "" {
-		options = append(options, config.WithCredentialsProvider(credentials.NewStaticCredentialsProvider(
-			key, l.option("awsRoleSecretAccessKey").text, l.option("awsRoleSessionToken").text)))
+	if accessKeyID := jaas.option("awsRoleAccessKeyId").text; accessKeyID != "" {
+		static := credentials.NewStaticCredentialsProvider(
+			accessKeyID, jaas.option("awsRoleSecretAccessKey").text, jaas.option("awsRoleSessionToken").text)
+		options = append(options, config.WithCredentialsProvider(static))
 	}
-	loaded, err := config.LoadDefaultConfig(context.Background(), options...)
+	sdkConfig, err := config.LoadDefaultConfig(context.Background(), options...)
 	if err != nil {
-		p.failf("cannot load the AWS configuration (%s): check awsProfileName, AWS_PROFILE and ~/.aws/config", oneLine(err))
+		props.failf("cannot load the AWS configuration (%s): check awsProfileName, AWS_PROFILE and ~/.aws/config",
+			oneLine(err))
 		return awsIdentity{}
 	}
-	identity := awsIdentity{credentials: loaded.Credentials, region: loaded.Region}
-	if role := l.option("awsRoleArn").text; role != "" {
-		loaded.Region = cmp.Or(l.option("awsStsRegion").text, loaded.Region)
-		assumed := stscreds.NewAssumeRoleProvider(sts.NewFromConfig(loaded), role, func(o *stscreds.AssumeRoleOptions) {
-			o.RoleSessionName = cmp.Or(l.option("awsRoleSessionName").text, "replicate")
-			if id := l.option("awsRoleExternalId").text; id != "" {
-				o.ExternalID = &id
-			}
-		})
-		identity.credentials = aws.NewCredentialsCache(assumed, renewEarly)
+
+	identity := awsIdentity{credentials: sdkConfig.Credentials, region: sdkConfig.Region}
+	if roleARN := jaas.option("awsRoleArn").text; roleARN != "" {
+		identity.credentials = assumeRole(sdkConfig, roleARN, jaas)
 	}
 	return identity
 }
 
+// assumeRole returns a provider that trades the credentials of sdkConfig for the role's, when it is first asked.
+func assumeRole(sdkConfig aws.Config, roleARN string, jaas jaasEntry) aws.CredentialsProvider {
+	sdkConfig.Region = cmp.Or(jaas.option("awsStsRegion").text, sdkConfig.Region)
+	describeSession := func(options *stscreds.AssumeRoleOptions) {
+		options.RoleSessionName = cmp.Or(jaas.option("awsRoleSessionName").text, awsClientName)
+		if externalID := jaas.option("awsRoleExternalId").text; externalID != "" {
+			options.ExternalID = &externalID
+		}
+	}
+	provider := stscreds.NewAssumeRoleProvider(sts.NewFromConfig(sdkConfig), roleARN, describeSession)
+	return aws.NewCredentialsCache(provider, renewEarly)
+}
+
+// renewEarly has credentials renewed well before they expire, so that a new SASL session outlasts the old one.
+func renewEarly(options *aws.CredentialsCacheOptions) {
+	options.ExpiryWindow = 5 * time.Minute
+}
+
+// retrieve returns credentials that are good now, or an explained error.
 func (a awsIdentity) retrieve(ctx context.Context) (aws.Credentials, error) {
 	ctx, cancel := context.WithTimeout(ctx, credentialTimeout)
 	defer cancel()
-	found, err := a.credentials.Retrieve(ctx)
-	if err == nil {
-		return found, nil
+
+	keys, err := a.credentials.Retrieve(ctx)
+	if err != nil {
+		return aws.Credentials{}, explainAWSCredentials(err)
 	}
-	if _, ok := errors.AsType[*processcreds.ProviderError](err); ok { // Its text quotes the process's output.
-		return found, transient(nil, "the AWS profile's credential_process gave no credentials: run it by hand to see why")
-	}
-	var reply interface{ HTTPStatusCode() int }
-	if errors.As(err, &reply) && reply.HTTPStatusCode() == http.StatusForbidden {
-		return found, permanent(nil, "AWS refused to issue credentials (%s): check awsRoleArn and the role's trust policy", oneLine(err))
-	}
-	return found, transient(nil, "found no AWS credentials (%s): set AWS_PROFILE or AWS_ACCESS_KEY_ID, or attach a role", oneLine(err))
+	return keys, nil
 }
 
-var regionInName = regexp.MustCompile(`\.([a-z]+(?:-[a-z]+)+-\d+)\.(?:amazonaws\.|api\.aws)`)
+func explainAWSCredentials(err error) error {
+	if _, ok := errors.AsType[*processcreds.ProviderError](err); ok {
+		// The error's text is left out, because it quotes the output of the process.
+		return transient(nil, "the AWS profile's credential_process gave no credentials: run it by hand to see why")
+	}
 
-func regionOf(addr string) string {
-	if match := regionInName.FindStringSubmatch(strings.ToLower(addr)); match != nil {
+	var response interface{ HTTPStatusCode() int }
+	if errors.As(err, &response) && response.HTTPStatusCode() == http.StatusForbidden {
+		return permanent(nil, "AWS refused to issue credentials (%s): check awsRoleArn and the role's trust policy",
+			oneLine(err))
+	}
+	return transient(nil, "found no AWS credentials (%s): set AWS_PROFILE or AWS_ACCESS_KEY_ID, or attach a role",
+		oneLine(err))
+}
+
+var regionInHostName = regexp.MustCompile(`\.([a-z]+(?:-[a-z]+)+-\d+)\.(?:amazonaws\.|api\.aws)`)
+
+// regionOfBroker returns the region in a name such as b-1.demo.kafka.eu-west-1.amazonaws.com, or "" if there is none.
+func regionOfBroker(addr string) string {
+	if match := regionInHostName.FindStringSubmatch(strings.ToLower(addr)); match != nil {
 		return match[1]
 	}
 	return ""
 }
 
-func errNoRegion(addr string) error {
+func explainNoRegion(addr string) error {
 	return permanent(nil, "cannot tell the AWS region from the broker's name %s: set AWS_REGION", addr)
 }
 
-func (a awsIdentity) mechanism() sasl.Mechanism {
-	return mskIAM{saslaws.ManagedStreamingIAM(func(ctx context.Context) (saslaws.Auth, error) {
-		found, err := a.retrieve(ctx)
-		return saslaws.Auth{
-			AccessKey: found.AccessKeyID, SecretKey: found.SecretAccessKey, SessionToken: found.SessionToken, UserAgent: "replicate",
-		}, err
-	})}
-}
-
-// mskIAM is the AWS_MSK_IAM mechanism.
+// mskIAM is the AWS_MSK_IAM mechanism: franz-go's, with its errors explained.
 type mskIAM struct{ sasl.Mechanism }
 
-func (m mskIAM) Authenticate(ctx context.Context, addr string) (sasl.Session, []byte, error) {
-	session, message, err := m.Mechanism.Authenticate(ctx, addr)
-	if _, explained := errors.AsType[*problem](err); err != nil && !explained && os.Getenv("AWS_REGION") == "" {
-		err = errNoRegion(addr) // Signing has no other way to fail.
+func newMSKIAM(identity awsIdentity) mskIAM {
+	currentKeys := func(ctx context.Context) (saslaws.Auth, error) {
+		keys, err := identity.retrieve(ctx)
+		if err != nil {
+			return saslaws.Auth{}, err
+		}
+		return saslaws.Auth{
+			AccessKey:    keys.AccessKeyID,
+			SecretKey:    keys.SecretAccessKey,
+			SessionToken: keys.SessionToken,
+			UserAgent:    awsClientName,
+		}, nil
 	}
-	return session, message, err
+	return mskIAM{Mechanism: saslaws.ManagedStreamingIAM(currentKeys)}
 }
 
-// mskBearer is MSK's form of OAUTHBEARER, whose token is a presigned URL.
-type mskBearer struct{ awsIdentity }
+func (m mskIAM) Authenticate(ctx context.Context, addr string) (sasl.Session, []byte, error) {
+	session, firstMessage, err := m.Mechanism.Authenticate(ctx, addr)
 
-func (mskBearer) Name() string { return "OAUTHBEARER" }
+	// Errors about the credentials are explained already. Signing has only one way to fail, which is that neither
+	// the broker's name nor AWS_REGION gives the region.
+	signingFailed := err != nil && !isExplained(err)
+	if signingFailed && os.Getenv("AWS_REGION") == "" {
+		err = explainNoRegion(addr)
+	}
+	return session, firstMessage, err
+}
 
-func (m mskBearer) Authenticate(ctx context.Context, addr string) (sasl.Session, []byte, error) {
-	region := cmp.Or(regionOf(addr), m.region)
+// mskOAuthBearer is MSK's form of OAUTHBEARER, whose token is a presigned URL.
+type mskOAuthBearer struct{ identity awsIdentity }
+
+func (mskOAuthBearer) Name() string { return mechanismOAuthBearer }
+
+func (m mskOAuthBearer) Authenticate(ctx context.Context, addr string) (sasl.Session, []byte, error) {
+	region := cmp.Or(regionOfBroker(addr), m.identity.region)
 	if region == "" {
-		return nil, nil, errNoRegion(addr)
+		return nil, nil, explainNoRegion(addr)
 	}
-	found, err := m.retrieve(ctx)
+	keys, err := m.identity.retrieve(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	// The request is only signed, never sent.
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet,
-		"https://kafka."+region+".amazonaws.com/?Action=kafka-cluster%3AConnect&X-Amz-Expires=900", nil)
+	token, err := signMSKToken(ctx, keys, region)
 	if err != nil {
 		return nil, nil, err
 	}
-	emptyBody := sha256.Sum256(nil)
-	signed, _, err := signer.NewSigner().PresignHTTP(ctx, found, request, hex.EncodeToString(emptyBody[:]), "kafka-cluster", region, time.Now())
-	if err != nil {
-		return nil, nil, err
-	}
-	token := base64.RawURLEncoding.EncodeToString([]byte(signed + "&User-Agent=replicate"))
 	return oauth.Auth{Token: token}.AsMechanism().Authenticate(ctx, addr)
+}
+
+// signMSKToken returns a token that is good for 15 minutes. The HTTP request is only signed, and never sent.
+func signMSKToken(ctx context.Context, keys aws.Credentials, region string) (string, error) {
+	connectURL := "https://kafka." + region + ".amazonaws.com/?Action=kafka-cluster%3AConnect&X-Amz-Expires=900"
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, connectURL, nil)
+	if err != nil {
+		return "", err
+	}
+
+	emptyBodyHash := sha256.Sum256(nil)
+	signedURL, _, err := signer.NewSigner().PresignHTTP(
+		ctx, keys, request, hex.EncodeToString(emptyBodyHash[:]), "kafka-cluster", region, time.Now())
+	if err != nil {
+		return "", err
+	}
+	return base64.RawURLEncoding.EncodeToString([]byte(signedURL + "&User-Agent=" + awsClientName)), nil
 }

@@ -6,7 +6,8 @@ import (
 	"time"
 )
 
-// Fetch holds the settings of Kafka's own follower. Zero means unset.
+// Fetch holds the settings that a broker has for its own followers, under the same keys. A field is zero if the
+// user did not set its key, and the follower then chooses.
 type Fetch struct {
 	MaxBytes         int32         // replica.fetch.max.bytes
 	ResponseMaxBytes int32         // replica.fetch.response.max.bytes
@@ -18,31 +19,38 @@ type Fetch struct {
 	Fetchers         int           // num.replica.fetchers
 }
 
-func readFetch(p *properties) Fetch {
-	count := func(key string) int32 {
-		v := p.get(key)
-		if !v.set() {
-			return 0
-		}
-		n, err := strconv.ParseInt(v.text, 10, 32)
-		if err != nil || n < 1 {
-			p.failf("%s is %s: give a whole number from 1 to %d, without a unit", v.name, v.quoted(), math.MaxInt32)
-		}
-		return int32(n)
+func readFetch(props *properties) Fetch {
+	fetch := Fetch{
+		MaxBytes:         readPositive(props, "replica.fetch.max.bytes"),
+		ResponseMaxBytes: readPositive(props, "replica.fetch.response.max.bytes"),
+		MinBytes:         readPositive(props, "replica.fetch.min.bytes"),
+		MaxWait:          readMillis(props, "replica.fetch.wait.max.ms"),
+		Backoff:          readMillis(props, "replica.fetch.backoff.ms"),
+		SocketTimeout:    readMillis(props, "replica.socket.timeout.ms"),
+		MetadataMaxAge:   readMillis(props, "metadata.max.age.ms"),
+		Fetchers:         int(readPositive(props, "num.replica.fetchers")),
 	}
-	millis := func(key string) time.Duration { return time.Duration(count(key)) * time.Millisecond }
-	f := Fetch{
-		MaxBytes:         count("replica.fetch.max.bytes"),
-		ResponseMaxBytes: count("replica.fetch.response.max.bytes"),
-		MinBytes:         count("replica.fetch.min.bytes"),
-		MaxWait:          millis("replica.fetch.wait.max.ms"),
-		Backoff:          millis("replica.fetch.backoff.ms"),
-		SocketTimeout:    millis("replica.socket.timeout.ms"),
-		MetadataMaxAge:   millis("metadata.max.age.ms"),
-		Fetchers:         int(count("num.replica.fetchers")),
+	if fetch.SocketTimeout != 0 && fetch.SocketTimeout < fetch.MaxWait {
+		props.failf("replica.socket.timeout.ms is below replica.fetch.wait.max.ms, " +
+			"so every idle fetch would time out: raise replica.socket.timeout.ms")
 	}
-	if f.SocketTimeout != 0 && f.SocketTimeout < f.MaxWait {
-		p.failf("replica.socket.timeout.ms is below replica.fetch.wait.max.ms, so every idle fetch would time out: raise it")
+	return fetch
+}
+
+// readPositive returns 0 if the key is not set.
+func readPositive(props *properties, key string) int32 {
+	prop := props.get(key)
+	if !prop.isSet() {
+		return 0
 	}
-	return f
+	number, err := strconv.ParseInt(prop.text, 10, 32)
+	if err != nil || number < 1 {
+		props.failf("%s is %s: give a whole number from 1 to %d, without a unit",
+			prop.label, quoteWord(prop.text), math.MaxInt32)
+	}
+	return int32(number)
+}
+
+func readMillis(props *properties, key string) time.Duration {
+	return time.Duration(readPositive(props, key)) * time.Millisecond
 }

@@ -18,96 +18,129 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// maxFileSize is far above any settings file or store, and stops a wrong path from filling memory.
-const maxFileSize = 16 << 20
+// maxFileBytes is far above the size of any properties file or keystore. It stops a wrong path from filling memory.
+const maxFileBytes = 16 << 20
 
+// readFile reads a file that the user has named. Its error shows the path only in redacted form.
 func readFile(path string) ([]byte, error) {
-	f, err := os.Open(path)
-	var data []byte
-	if err == nil {
-		defer func() { _ = f.Close() }()
-		data, err = io.ReadAll(io.LimitReader(f, maxFileSize+1))
-	}
+	data, err := readAtMost(path, maxFileBytes+1)
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathErr.Err
+		err = pathErr.Err // The text of a PathError has the whole path.
 	}
-	if err == nil && len(data) > maxFileSize {
+	if err == nil && len(data) > maxFileBytes {
 		err = errors.New("it is larger than 16 MiB")
 	}
 	if err != nil {
-		if len(path) > 200 && !strings.Contains(path, ".") { // Likely a key in base64, given in place of its path.
-			path = path[:8] + "..."
-		}
-		return nil, fmt.Errorf("cannot read %s: %w", shownText(path), err)
+		return nil, fmt.Errorf("cannot read %s: %w", redactPath(path), err)
 	}
 	return data, nil
 }
 
-// decodeText accepts UTF-8, UTF-16 with a byte order mark, and Java's Latin-1, with any line ending.
-func decodeText(data []byte) string {
-	fallback := textunicode.UTF8.NewDecoder()
-	if !utf8.Valid(data) {
-		fallback = charmap.ISO8859_1.NewDecoder()
+func readAtMost(path string, limitBytes int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
 	}
-	if decoded, _, err := transform.Bytes(textunicode.BOMOverride(fallback), data); err == nil {
+	defer func() { _ = file.Close() }()
+	return io.ReadAll(io.LimitReader(file, limitBytes))
+}
+
+// decodeText converts a file to UTF-8 whose lines end in "\n". It accepts UTF-8, UTF-16 with a byte order mark,
+// and Latin-1, which is Java's encoding for properties files.
+func decodeText(data []byte) string {
+	withoutByteOrderMark := textunicode.UTF8.NewDecoder()
+	if !utf8.Valid(data) {
+		withoutByteOrderMark = charmap.ISO8859_1.NewDecoder()
+	}
+	if decoded, _, err := transform.Bytes(textunicode.BOMOverride(withoutByteOrderMark), data); err == nil {
 		data = decoded
 	}
+
 	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
 	return strings.ReplaceAll(string(data), "\r", "\n")
 }
 
-// A pair is one property of a file.
-type pair struct {
+// A fileEntry is one key and its value in a properties file, with Java's escapes undone.
+type fileEntry struct {
 	key, text string
-	line      int
+	line      int // Where the entry starts, counting from 1.
 }
 
+// leadingKey matches the key at the start of a line. Java ends a key at a space, "=" or ":".
 var leadingKey = regexp.MustCompile(`^[^\s=:]*`)
 
-// parseFile returns the properties of a file in order. It joins continued
-// lines itself, to know line numbers and forgive spaces after the backslash.
-func parseFile(data []byte) ([]pair, error) {
+// parseFile returns the entries of a properties file in order.
+//
+// A library undoes Java's escapes, but is given one entry at a time. Continued lines are joined here, so that
+// messages can give line numbers, and so that stray spaces after the backslash are forgiven.
+func parseFile(data []byte) ([]fileEntry, error) {
 	text := decodeText(data)
 	if strings.ContainsRune(text, 0) {
 		return nil, errors.New("it is not a text file: give a properties file, saved as UTF-8")
 	}
-	var pairs []pair
+
+	var entries []fileEntry
 	lines := strings.Split(text, "\n")
-	for i := 0; i < len(lines); i++ {
-		line, number := trimSpace(lines[i]), i+1
-		if line == "" || strings.ContainsAny(line[:1], "#!=:") {
+	for next := 0; next < len(lines); {
+		lineNumber := next + 1
+		if hasNoKey(trimSpace(lines[next])) {
+			next++
 			continue
 		}
-		if takesBackslashesLiterally(canonicalKey(leadingKey.FindString(line))) {
-			line = strings.ReplaceAll(line, `\`, `\\`)
-		}
-		var joined strings.Builder
-		for continues(line) {
-			joined.WriteString(line[:len(line)-1])
-			line = ""
-			if i++; i < len(lines) {
-				line = trimSpace(lines[i])
-			}
-		}
-		joined.WriteString(line)
+		joined, linesUsed := joinContinuedLines(lines[next:])
+		next += linesUsed
 
 		loader := javaproperties.Loader{Encoding: javaproperties.UTF8, DisableExpansion: true}
-		parsed, err := loader.LoadBytes([]byte(joined.String()))
-		if err != nil { // Not wrapped, because it may quote the value.
-			return nil, fmt.Errorf(`line %d has a malformed \u escape: write each backslash twice, or use / in paths`, number)
+		parsed, err := loader.LoadBytes([]byte(joined))
+		if err != nil {
+			// The library's error is not wrapped, because it may quote the value.
+			return nil, fmt.Errorf(`line %d has a malformed \u escape: write each backslash twice, or use / in paths`,
+				lineNumber)
 		}
-		for key, text := range parsed.Map() {
-			pairs = append(pairs, pair{key: trimSpace(key), text: trimSpace(text), line: number})
+		for key, value := range parsed.Map() {
+			entries = append(entries, fileEntry{key: trimSpace(key), text: trimSpace(value), line: lineNumber})
 		}
 	}
-	return pairs, nil
+	return entries, nil
 }
 
-func continues(line string) bool {
-	return (len(line)-len(strings.TrimRight(line, `\`)))%2 == 1
+// hasNoKey reports whether a trimmed line is blank, is a comment, or has an empty key.
+func hasNoKey(line string) bool {
+	return line == "" || strings.ContainsAny(line[:1], "#!=:")
+}
+
+// joinContinuedLines returns the entry that starts at lines[0] as one line in Java's syntax, and how many lines
+// the entry takes up.
+func joinContinuedLines(lines []string) (joined string, linesUsed int) {
+	line := trimSpace(lines[0])
+	if takesBackslashesLiterally(canonicalKey(leadingKey.FindString(line))) {
+		return strings.ReplaceAll(line, `\`, `\\`), 1
+	}
+
+	var entry strings.Builder
+	linesUsed = 1
+	for isContinued(line) {
+		entry.WriteString(strings.TrimSuffix(line, `\`))
+		if linesUsed == len(lines) {
+			return entry.String(), linesUsed
+		}
+		line = trimSpace(lines[linesUsed])
+		linesUsed++
+	}
+	entry.WriteString(line)
+	return entry.String(), linesUsed
+}
+
+// isContinued reports whether a line ends in a backslash that is not itself escaped.
+func isContinued(line string) bool {
+	backslashes := len(line) - len(strings.TrimRight(line, `\`))
+	return backslashes%2 == 1
 }
 
 // trimSpace also drops the invisible characters that come along when text is copied from a web page.
-func trimSpace(s string) string {
-	return strings.TrimFunc(s, func(r rune) bool { return unicode.IsSpace(r) || r == '\u200b' || r == '\ufeff' })
+func trimSpace(text string) string {
+	const zeroWidthSpace, byteOrderMark = '\u200b', '\ufeff'
+	return strings.TrimFunc(text, func(r rune) bool {
+		return unicode.IsSpace(r) || r == zeroWidthSpace || r == byteOrderMark
+	})
 }

@@ -78,8 +78,8 @@ func FuzzStores(f *testing.F) {
 		f.Add(bytes.Join([][]byte{key, c.PEM()}, nil))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		identities, keyErr := parseKeyStore(data, "", "pw")
-		certificates, trustErr := parseTrustStore(data, "")
+		identities, keyErr := parseKeystore(data, "", "pw")
+		certificates, trustErr := parseTruststore(data, "")
 		if (keyErr == nil) == (len(identities) == 0) || (trustErr == nil) == (len(certificates) == 0) || strings.Contains(fmt.Sprint(keyErr, trustErr), "\n") {
 			t.Fatalf("%d identities (%v), %d certificates (%v)", len(identities), keyErr, len(certificates), trustErr)
 		}

@@ -18,41 +18,53 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/kerberos"
 )
 
-// gssapi is the Kerberos mechanism, which logs in with a keytab.
+// gssapi is the Kerberos mechanism, which logs in to the realm's key distribution center (KDC) with a keytab.
+//
+// All connections share one Kerberos client, and so its tickets. The keytab is read again for each
+// authentication, and a keytab that has changed gets a new client, so that keys can be rotated without a restart.
 type gssapi struct {
-	user, realm, service string
-	keytabPath           string
-	config               *config.Config
+	user, realm string
+	service     string // The first part of the brokers' principal, service/host@realm.
+	keytabPath  string
+	realmConfig *config.Config
 
-	mu     sync.Mutex // Also keeps many new connections from each logging in.
-	keytab []byte     // What client was made from.
-	client *client.Client
+	mu         sync.Mutex // Held during a login too, which keeps many new connections from each logging in.
+	client     *client.Client
+	keytabData []byte // What client was made from.
 }
 
-func readKerberos(p *properties, l login) sasl.Mechanism {
-	path := either(p.get("sasl.kerberos.keytab"), l.option("keyTab"))
-	principal := either(p.get("sasl.kerberos.principal"), l.option("principal"))
-	if !path.set() || !principal.set() {
-		p.failf("GSSAPI needs a keytab, and cannot use a ticket cache: set keyTab and principal in sasl.jaas.config, or sasl.kerberos.keytab and sasl.kerberos.principal")
+func readKerberos(props *properties, jaas jaasEntry) sasl.Mechanism {
+	keytabPath := preferred(props.get("sasl.kerberos.keytab"), jaas.option("keyTab"))
+	principal := preferred(props.get("sasl.kerberos.principal"), jaas.option("principal"))
+	if !keytabPath.isSet() || !principal.isSet() {
+		props.failf("GSSAPI needs a keytab, and cannot use a ticket cache: " +
+			"set keyTab and principal in sasl.jaas.config, or sasl.kerberos.keytab and sasl.kerberos.principal")
 		return nil
 	}
-	g := &gssapi{
-		service:    cmp.Or(either(p.get("sasl.kerberos.service.name"), l.option("serviceName")).text, "kafka"),
-		keytabPath: p.path(strings.TrimPrefix(path.text, "FILE:")),
-	}
-	var err error
-	if g.config, err = readKerberosConfig(); err != nil {
-		p.failf("%w: set KRB5_CONFIG to the realm's krb5.conf", err)
+	service := preferred(props.get("sasl.kerberos.service.name"), jaas.option("serviceName"))
+
+	realmConfig, err := readKerberosConfig()
+	if err != nil {
+		props.failf("%w: set KRB5_CONFIG to the realm's krb5.conf", err)
 		return nil
 	}
-	g.user, g.realm, _ = strings.Cut(principal.text, "@")
-	if g.realm = cmp.Or(g.realm, g.config.LibDefaults.DefaultRealm); g.realm == "" {
-		p.failf("%s has no realm, and krb5.conf has no default_realm: write it as name@REALM", principal.name)
+	user, realm, _ := strings.Cut(principal.text, "@")
+	realm = cmp.Or(realm, realmConfig.LibDefaults.DefaultRealm)
+	if realm == "" {
+		props.failf("%s has no realm, and krb5.conf has no default_realm: write it as name@REALM", principal.label)
 	}
-	if err := g.reload(); err != nil {
-		p.failf("%s: %w", path.name, err)
+
+	mechanism := &gssapi{
+		user:        user,
+		realm:       realm,
+		service:     cmp.Or(service.text, "kafka"),
+		keytabPath:  props.locate(strings.TrimPrefix(keytabPath.text, "FILE:")),
+		realmConfig: realmConfig,
 	}
-	return g
+	if err := mechanism.reloadKeytab(); err != nil {
+		props.failf("%s: %w", keytabPath.label, err)
+	}
+	return mechanism
 }
 
 func readKerberosConfig() (*config.Config, error) {
@@ -61,87 +73,113 @@ func readKerberosConfig() (*config.Config, error) {
 	if err != nil {
 		return nil, err
 	}
+
+	// The library reports a directive that it does not support, but still returns the rest of the file.
 	parsed, err := config.NewFromString(decodeText(data))
-	if _, harmless := errors.AsType[config.UnsupportedDirective](err); err != nil && !harmless {
+	_, onlySkippedDirective := errors.AsType[config.UnsupportedDirective](err)
+	if err != nil && !onlySkippedDirective {
 		return nil, fmt.Errorf("%s is malformed (%s)", path, oneLine(err))
 	}
 	return parsed, nil
 }
 
-// reload makes a new client if the keytab has changed.
-func (g *gssapi) reload() error {
+// reloadKeytab makes a new client if the keytab has changed. On failure the old client stays. Once the mechanism
+// is in use, the caller must hold mu.
+func (g *gssapi) reloadKeytab() error {
 	data, err := readFile(g.keytabPath)
 	if err != nil {
 		return fmt.Errorf("%w: check the path", err)
 	}
-	if g.client != nil && bytes.Equal(data, g.keytab) {
+	if g.client != nil && bytes.Equal(data, g.keytabData) {
 		return nil
 	}
-	table := keytab.New()
-	if table.Unmarshal(data) != nil { // Its error quotes the keys.
-		return fmt.Errorf("%s is not a keytab: export one with kadmin's ktadd", g.keytabPath)
+	keys, err := g.parseKeytab(data)
+	if err != nil {
+		return err
 	}
-	var held []string
-	for _, entry := range table.Entries {
-		held = append(held, entry.Principal.String())
-	}
-	if want := g.user + "@" + g.realm; !slices.Contains(held, want) {
-		slices.Sort(held)
-		return fmt.Errorf("%s has no key for %s: set the principal to one of %v", g.keytabPath, want, slices.Compact(held))
-	}
+
 	if g.client != nil {
 		g.client.Destroy()
 	}
 	// Active Directory does not take part in FAST negotiation.
-	g.keytab, g.client = data, client.NewWithKeytab(g.user, g.realm, table, g.config, client.DisablePAFXFAST(true))
+	g.client = client.NewWithKeytab(g.user, g.realm, keys, g.realmConfig, client.DisablePAFXFAST(true))
+	g.keytabData = data
 	return nil
 }
 
-func (*gssapi) Name() string { return "GSSAPI" }
+// parseKeytab requires a key for the user's principal.
+func (g *gssapi) parseKeytab(data []byte) (*keytab.Keytab, error) {
+	keys := keytab.New()
+	if err := keys.Unmarshal(data); err != nil {
+		// The library's error is left out, because it quotes the keys.
+		return nil, fmt.Errorf("%s is not a keytab: export one with kadmin's ktadd", g.keytabPath)
+	}
+
+	var principals []string
+	for _, entry := range keys.Entries {
+		principals = append(principals, entry.Principal.String())
+	}
+	if !slices.Contains(principals, g.principal()) {
+		slices.Sort(principals)
+		return nil, fmt.Errorf("%s has no key for %s: set the principal to one of %v",
+			g.keytabPath, g.principal(), slices.Compact(principals))
+	}
+	return keys, nil
+}
+
+func (g *gssapi) principal() string { return g.user + "@" + g.realm }
+
+func (*gssapi) Name() string { return mechanismGSSAPI }
 
 func (g *gssapi) Authenticate(ctx context.Context, addr string) (sasl.Session, []byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, credentialTimeout)
 	defer cancel()
-	type start struct {
-		session sasl.Session
-		message []byte
-		err     error
+
+	// The Kerberos library takes no context, so the login runs in a goroutine that can be left behind.
+	type outcome struct {
+		session      sasl.Session
+		firstMessage []byte
+		err          error
 	}
-	started := make(chan start, 1)
-	go func() { // The Kerberos library takes no context.
+	done := make(chan outcome, 1)
+	go func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		if ctx.Err() != nil {
-			return
+			return // The caller gave up while an earlier login held the lock.
 		}
-		_ = g.reload() // While the file is being replaced, the old keys serve.
-		session, message, err := kerberos.Auth{Client: g.client, Service: g.service}.AsMechanism().Authenticate(ctx, addr)
-		started <- start{session, message, g.explain(err, addr)}
+
+		_ = g.reloadKeytab() // While the file is being replaced, the old keys serve.
+		mechanism := kerberos.Auth{Client: g.client, Service: g.service}.AsMechanism()
+		session, firstMessage, err := mechanism.Authenticate(ctx, addr)
+		done <- outcome{session: session, firstMessage: firstMessage, err: g.explain(err, addr)}
 	}()
+
 	select {
-	case s := <-started:
-		return s.session, s.message, s.err
+	case login := <-done:
+		return login.session, login.firstMessage, login.err
 	case <-ctx.Done():
 		return nil, nil, transient(ctx.Err(), "the KDC of %s did not answer: check its address in krb5.conf", g.realm)
 	}
 }
 
-// explain goes by the text, because the library flattens its errors.
+// explain goes by an error's text, because the library flattens its errors into strings. It returns nil for nil.
 func (g *gssapi) explain(err error, addr string) error {
 	if err == nil {
 		return nil
 	}
-	has := func(word string) bool { return strings.Contains(err.Error(), word) }
+	mentions := func(phrase string) bool { return strings.Contains(err.Error(), phrase) }
 	switch {
-	case has("KDC_ERR_S_PRINCIPAL_UNKNOWN"):
-		return permanent(err, "the KDC does not know the service %s/%s: check sasl.kerberos.service.name, and use the host name in the broker's principal",
-			g.service, hostOf(addr))
-	case has("KDC_ERR_C_PRINCIPAL_UNKNOWN"), has("KDC_ERR_CLIENT_REVOKED"):
-		return permanent(err, "the KDC does not know %s@%s, or has locked it: check the principal", g.user, g.realm)
-	case has("KDC_ERR_PREAUTH_FAILED"), has("Decrypting_Error"), has("matching key not found"):
-		return permanent(err, "the KDC refused the key of %s@%s: %s is out of date, so export it again", g.user, g.realm, g.keytabPath)
-	case has("Networking_Error"):
+	case mentions("KDC_ERR_S_PRINCIPAL_UNKNOWN"):
+		return permanent(err, "the KDC does not know the service %s/%s: "+
+			"check sasl.kerberos.service.name, and use the host name in the broker's principal", g.service, hostOf(addr))
+	case mentions("KDC_ERR_C_PRINCIPAL_UNKNOWN"), mentions("KDC_ERR_CLIENT_REVOKED"):
+		return permanent(err, "the KDC does not know %s, or has locked it: check the principal", g.principal())
+	case mentions("KDC_ERR_PREAUTH_FAILED"), mentions("Decrypting_Error"), mentions("matching key not found"):
+		return permanent(err, "the KDC refused the key of %s: %s is out of date, so export it again",
+			g.principal(), g.keytabPath)
+	case mentions("Networking_Error"):
 		return transient(err, "cannot reach the KDC of %s: check its address in krb5.conf", g.realm)
 	}
-	return transient(err, "Kerberos login as %s@%s failed (%s): check krb5.conf and the clock", g.user, g.realm, oneLine(err))
+	return transient(err, "Kerberos login as %s failed (%s): check krb5.conf and the clock", g.principal(), oneLine(err))
 }

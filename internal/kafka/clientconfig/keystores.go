@@ -8,143 +8,169 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/pavlo-v-chernykh/keystore-go/v4"
 	"golang.org/x/text/encoding/charmap"
 	"software.sslmate.com/src/go-pkcs12"
 )
 
-// Stores are told apart by their first bytes.
+// In Java's words, a truststore holds the authorities to trust, and a keystore holds the client's own key and
+// certificate. Either may be PEM, PKCS12 or JKS, and the formats are told apart by their content.
 var (
-	jksMagic    = []byte{0xfe, 0xed, 0xfe, 0xed}
-	derSequence = []byte{0x30}
-
-	errUnknownStore = errors.New("it is not PEM, PKCS12 or JKS: check that it is the right file, or convert it with keytool -importkeystore")
-	errNoKey        = errors.New("it has no private key: give a keystore, or both a key and its certificate")
+	jksMagic = []byte{0xfe, 0xed, 0xfe, 0xed}
+	// derSequenceTag begins a PKCS12 file, and also a bare certificate in DER.
+	derSequenceTag = []byte{0x30}
 )
 
-func parseTrustStore(data []byte, password string) (certificates []*x509.Certificate, err error) {
+var errUnknownFormat = errors.New("it is not PEM, PKCS12 or JKS: " +
+	"check that it is the right file, or convert it with keytool -importkeystore")
+
+// parseTruststore returns at least one certificate, or an error.
+func parseTruststore(data []byte, password string) ([]*x509.Certificate, error) {
+	var certificates []*x509.Certificate
+	var err error
 	switch {
 	case bytes.HasPrefix(data, jksMagic):
 		certificates, err = parseJKSCertificates(data, password)
 	case isPEM(data):
 		certificates, err = parsePEMCertificates(decodeText(data))
-	case bytes.HasPrefix(data, derSequence):
-		if certificates, err = x509.ParseCertificates(data); err != nil {
-			certificates, err = parsePKCS12Certificates(data, password)
-		}
+	case bytes.HasPrefix(data, derSequenceTag):
+		certificates, err = parseDERCertificates(data, password)
 	default:
-		err = errUnknownStore
+		err = errUnknownFormat
 	}
-	if err == nil && len(certificates) == 0 {
-		err = errors.New("it has no certificate: give the authority that signed the brokers' certificates")
+	if err != nil {
+		return nil, err
 	}
-	return certificates, err
+	if len(certificates) == 0 {
+		return nil, errors.New("it has no certificate: give the authority that signed the brokers' certificates")
+	}
+	return certificates, nil
 }
 
-func parseKeyStore(data []byte, storePassword, keyPassword string) ([]tls.Certificate, error) {
+// parseKeystore returns at least one identity, or an error. Where a format needs a password that the user has not
+// given, the other password stands in.
+func parseKeystore(data []byte, keystorePassword, keyPassword string) ([]tls.Certificate, error) {
+	var identity tls.Certificate
+	var err error
 	switch {
 	case bytes.HasPrefix(data, jksMagic):
-		return parseJKSIdentities(data, storePassword, cmp.Or(keyPassword, storePassword))
+		return parseJKSIdentities(data, keystorePassword, cmp.Or(keyPassword, keystorePassword))
 	case isPEM(data):
-		return parsePEMIdentity(decodeText(data), cmp.Or(keyPassword, storePassword))
-	case bytes.HasPrefix(data, derSequence):
-		key, leaf, rest, err := pkcs12.DecodeChain(data, cmp.Or(storePassword, keyPassword))
-		if err != nil {
-			return nil, explainPKCS12(err, "ssl.keystore.password")
-		}
-		return newIdentity(key, append(rest, leaf))
+		identity, err = parsePEMIdentity(decodeText(data), cmp.Or(keyPassword, keystorePassword))
+	case bytes.HasPrefix(data, derSequenceTag):
+		identity, err = parsePKCS12Identity(data, cmp.Or(keystorePassword, keyPassword))
+	default:
+		err = errUnknownFormat
 	}
-	return nil, errUnknownStore
+	if err != nil {
+		return nil, err
+	}
+	return []tls.Certificate{identity}, nil
 }
 
-func parsePKCS12Certificates(data []byte, password string) ([]*x509.Certificate, error) {
-	certificates, err := pkcs12.DecodeTrustStore(data, password)
-	if err == nil {
+// parseDERCertificates reads bare certificates, or a PKCS12 file.
+func parseDERCertificates(data []byte, password string) ([]*x509.Certificate, error) {
+	if certificates, err := x509.ParseCertificates(data); err == nil {
 		return certificates, nil
 	}
+	certificates, truststoreErr := pkcs12.DecodeTrustStore(data, password)
+	if truststoreErr == nil {
+		return certificates, nil
+	}
+
 	// One file often serves as both keystore and truststore.
-	if _, leaf, rest, err := pkcs12.DecodeChain(data, password); err == nil {
-		return append(rest, leaf), nil
+	if _, leaf, authorities, err := pkcs12.DecodeChain(data, password); err == nil {
+		return append(authorities, leaf), nil
 	}
-	return nil, explainPKCS12(err, "ssl.truststore.password")
+	return nil, explainPKCS12(truststoreErr, "ssl.truststore.password")
 }
 
-func explainPKCS12(err error, passwordKey string) error {
+func parsePKCS12Identity(data []byte, password string) (tls.Certificate, error) {
+	key, leaf, authorities, err := pkcs12.DecodeChain(data, password)
+	if err != nil {
+		return tls.Certificate{}, explainPKCS12(err, "ssl.keystore.password")
+	}
+	return newIdentity(key, append(authorities, leaf))
+}
+
+// explainPKCS12 words the library's error. passwordProperty is the key under which the user gives the password.
+func explainPKCS12(err error, passwordProperty string) error {
 	if errors.Is(err, pkcs12.ErrIncorrectPassword) {
-		return fmt.Errorf("its password is wrong or missing: check %s", passwordKey)
+		return fmt.Errorf("its password is wrong or missing: check %s", passwordProperty)
 	}
-	return fmt.Errorf("it cannot be read as PKCS12 (%s): check that it is the right file, or export it as PEM", oneLine(err))
+	return fmt.Errorf("it cannot be read as PKCS12 (%s): check that it is the right file, or export it as PEM",
+		oneLine(err))
 }
 
-// jksPassword converts to Latin-1, because the library widens each byte to a Java char.
+// jksPassword converts a password to Latin-1, because the library widens each byte to a Java char.
 func jksPassword(password string) []byte {
-	if narrow, err := charmap.ISO8859_1.NewEncoder().String(password); err == nil {
-		return []byte(narrow)
+	if latin1, err := charmap.ISO8859_1.NewEncoder().String(password); err == nil {
+		return []byte(latin1)
 	}
 	return []byte(password)
 }
 
-func loadJKS(data []byte, password, passwordKey string) (keystore.KeyStore, error) {
-	store, reader := keystore.New(keystore.WithOrderedAliases(), keystore.WithCaseExactAliases()), bytes.NewReader(data)
-	err := store.Load(reader, jksPassword(password))
-	switch {
-	case err == nil:
-	case err.Error() != "got invalid digest":
-		return store, errors.New("it is a damaged JKS file: copy it again, as binary")
-	case password != "": // Without one, Java skips the digest too.
-		return store, fmt.Errorf("its password is wrong: check %s", passwordKey)
+// loadJKS reads a JKS file's entries. The file's password only keys the digest at its end, and Java skips that
+// digest when there is no password, so a truststore can be read without one.
+func loadJKS(data []byte, password, passwordProperty string) (keystore.KeyStore, error) {
+	jks := keystore.New(keystore.WithOrderedAliases(), keystore.WithCaseExactAliases())
+	err := jks.Load(bytes.NewReader(data), jksPassword(password))
+	if err == nil {
+		return jks, nil
 	}
-	return store, nil
+
+	onlyDigestDiffers := err.Error() == "got invalid digest" // The library's errors have no types.
+	if !onlyDigestDiffers {
+		return jks, errors.New("it is a damaged JKS file: copy it again, as binary")
+	}
+	if password != "" {
+		return jks, fmt.Errorf("its password is wrong: check %s", passwordProperty)
+	}
+	return jks, nil
 }
 
+// parseJKSCertificates returns the trusted certificates, and the certificate of each private key.
 func parseJKSCertificates(data []byte, password string) ([]*x509.Certificate, error) {
-	store, err := loadJKS(data, password, "ssl.truststore.password")
+	jks, err := loadJKS(data, password, "ssl.truststore.password")
 	if err != nil {
 		return nil, err
 	}
+
 	var certificates []*x509.Certificate
-	for _, alias := range store.Aliases() {
-		var der []byte
-		if entry, err := store.GetTrustedCertificateEntry(alias); err == nil {
-			der = entry.Certificate.Content
-		} else if chain, err := store.GetPrivateKeyEntryCertificateChain(alias); err == nil && len(chain) > 0 {
-			der = chain[0].Content
-		}
-		// A copy of Java's cacerts holds a few old roots that Go refuses; the rest still serve.
-		if certificate, err := x509.ParseCertificate(der); err == nil {
+	for _, alias := range jks.Aliases() {
+		// A copy of Java's cacerts holds a few old roots that Go refuses, and the other roots still serve.
+		if certificate, err := x509.ParseCertificate(jksCertificateDER(jks, alias)); err == nil {
 			certificates = append(certificates, certificate)
 		}
 	}
 	return certificates, nil
 }
 
-// parseJKSIdentities returns every key, and leaves the choice to the handshake.
-func parseJKSIdentities(data []byte, storePassword, keyPassword string) (identities []tls.Certificate, err error) {
-	store, err := loadJKS(data, storePassword, "ssl.keystore.password")
+// jksCertificateDER returns nil for an entry that has no certificate.
+func jksCertificateDER(jks keystore.KeyStore, alias string) []byte {
+	if entry, err := jks.GetTrustedCertificateEntry(alias); err == nil {
+		return entry.Certificate.Content
+	}
+	if chain, err := jks.GetPrivateKeyEntryCertificateChain(alias); err == nil && len(chain) > 0 {
+		return chain[0].Content
+	}
+	return nil
+}
+
+// parseJKSIdentities returns an identity for every private key, and leaves the choice to the TLS handshake.
+func parseJKSIdentities(data []byte, keystorePassword, keyPassword string) ([]tls.Certificate, error) {
+	jks, err := loadJKS(data, keystorePassword, "ssl.keystore.password")
 	if err != nil {
 		return nil, err
 	}
-	for _, alias := range store.Aliases() {
-		if !store.IsPrivateKeyEntry(alias) {
+
+	var identities []tls.Certificate
+	for _, alias := range jks.Aliases() {
+		if !jks.IsPrivateKeyEntry(alias) {
 			continue
 		}
-		var chain []*x509.Certificate
-		key, err := decryptSafely(func() (crypto.PrivateKey, error) {
-			entry, err := store.GetPrivateKeyEntry(alias, jksPassword(keyPassword))
-			if err != nil {
-				return nil, errKeyPassword
-			}
-			for _, link := range entry.CertificateChain {
-				certificate, err := x509.ParseCertificate(link.Content)
-				if err != nil {
-					return nil, errBadCertificate(err)
-				}
-				chain = append(chain, certificate)
-			}
-			return parsePlainKey(entry.PrivateKey)
-		})
+		key, chain, err := decryptJKSEntry(jks, alias, keyPassword)
 		if err != nil {
 			return nil, err
 		}
@@ -152,7 +178,7 @@ func parseJKSIdentities(data []byte, storePassword, keyPassword string) (identit
 		if err != nil {
 			return nil, err
 		}
-		identities = append(identities, identity...)
+		identities = append(identities, identity)
 	}
 	if len(identities) == 0 {
 		return nil, errNoKey
@@ -160,22 +186,22 @@ func parseJKSIdentities(data []byte, storePassword, keyPassword string) (identit
 	return identities, nil
 }
 
-// newIdentity pairs a key with its certificate, wherever that stands in the chain.
-func newIdentity(key crypto.PrivateKey, chain []*x509.Certificate) ([]tls.Certificate, error) {
-	signer, ok := key.(crypto.Signer)
-	if !ok {
-		return nil, errBadKey
+func decryptJKSEntry(
+	jks keystore.KeyStore, alias, keyPassword string,
+) (key crypto.PrivateKey, chain []*x509.Certificate, err error) {
+	defer recoverFromDamagedKey(&err)
+
+	entry, err := jks.GetPrivateKeyEntry(alias, jksPassword(keyPassword))
+	if err != nil {
+		return nil, nil, errKeyPassword
 	}
-	public, ok := signer.Public().(interface{ Equal(crypto.PublicKey) bool })
-	leaf := slices.IndexFunc(chain, func(c *x509.Certificate) bool { return ok && public.Equal(c.PublicKey) })
-	if leaf < 0 {
-		return nil, errors.New("the key has no matching certificate: give the one issued for it, in ssl.certificate.location or ssl.keystore.certificate.chain")
-	}
-	identity := tls.Certificate{PrivateKey: key, Leaf: chain[leaf], Certificate: [][]byte{chain[leaf].Raw}}
-	for _, certificate := range chain {
-		if !certificate.Equal(identity.Leaf) {
-			identity.Certificate = append(identity.Certificate, certificate.Raw)
+	for _, encoded := range entry.CertificateChain {
+		certificate, err := x509.ParseCertificate(encoded.Content)
+		if err != nil {
+			return nil, nil, explainMalformedCertificate(err)
 		}
+		chain = append(chain, certificate)
 	}
-	return []tls.Certificate{identity}, nil
+	key, err = parseUnencryptedKey(entry.PrivateKey)
+	return key, chain, err
 }

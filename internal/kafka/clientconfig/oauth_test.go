@@ -97,7 +97,7 @@ func TestTokenRefresh(t *testing.T) {
 		} {
 			time.Sleep(step.wait * time.Second)
 			down = step.down
-			if got, err := cache.token(t.Context()); got != step.want || (err != nil) != (step.want == "") {
+			if got, err := cache.current(t.Context()); got != step.want || (err != nil) != (step.want == "") {
 				t.Fatalf("at %+v got %q and %v", step, got, err)
 			}
 		}
@@ -116,7 +116,7 @@ func TestTokenExpiry(t *testing.T) {
 		{oauth2.Token{AccessToken: unsignedJWT(late)}, late},
 		{oauth2.Token{AccessToken: "not.a.jwt"}, now.Add(time.Minute)},
 	} {
-		if got := expiry(&c.token, now); !got.Equal(c.want) {
+		if got := tokenExpiry(&c.token, now); !got.Equal(c.want) {
 			t.Errorf("%+v expires at %v, want %v", c.token, got, c.want)
 		}
 	}

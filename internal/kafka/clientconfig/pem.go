@@ -15,41 +15,54 @@ import (
 	"github.com/youmark/pkcs8"
 )
 
-var (
-	errKeyPassword = errors.New("the key's password is wrong or missing: check ssl.key.password")
-	errBadKey      = errors.New("the key is damaged, or not RSA, ECDSA or Ed25519: export it again")
+const pemBegin = "-----BEGIN "
 
-	pemBlock  = regexp.MustCompile(`(?s)-----BEGIN ([A-Z0-9 ]+)-----(.*?)-----END [A-Z0-9 ]+-----`)
-	pemHeader = regexp.MustCompile(`(Proc-Type|DEK-Info): *(4,ENCRYPTED|DES[A-Z0-9-]+,[[:xdigit:]]{16}|AES[A-Z0-9-]+,[[:xdigit:]]{32})`)
+var (
+	// pemBlockPattern captures a block's type and its content.
+	pemBlockPattern = regexp.MustCompile(`(?s)-----BEGIN ([A-Z0-9 ]+)-----(.*?)-----END [A-Z0-9 ]+-----`)
+
+	// pemHeaderPattern captures the name and the value of a header of OpenSSL's traditional encryption. The
+	// pattern spells out each value's length, because there may be no line break between a header and the base64.
+	pemHeaderPattern = regexp.MustCompile(
+		`(Proc-Type|DEK-Info): *(4,ENCRYPTED|DES[A-Z0-9-]+,[[:xdigit:]]{16}|AES[A-Z0-9-]+,[[:xdigit:]]{32})`)
 )
 
-func errBadCertificate(err error) error {
-	return fmt.Errorf("a certificate is malformed (%s): export it again", oneLine(err))
-}
+func isPEM(data []byte) bool { return strings.Contains(decodeText(data), pemBegin) }
 
-func isPEM(data []byte) bool { return strings.Contains(decodeText(data), "-----BEGIN ") }
-
-// parsePEM does not need line breaks, unlike encoding/pem: continued lines of
-// a properties file lose them, and a flag or a variable spells them as \n.
+// parsePEM returns the blocks of a text. Unlike encoding/pem it needs no line breaks: the continued lines of a
+// properties file lose theirs, and an override or an environment variable spells them as \n.
 func parsePEM(text string) ([]*pem.Block, error) {
 	text = strings.NewReplacer(`\n`, "\n", `\r`, "\n").Replace(text)
+
 	var blocks []*pem.Block
-	for _, match := range pemBlock.FindAllStringSubmatch(text, -1) {
-		block := &pem.Block{Type: match[1], Headers: map[string]string{}}
-		for _, header := range pemHeader.FindAllStringSubmatch(match[2], -1) {
-			block.Headers[header[1]] = header[2]
-		}
-		body := strings.Join(strings.Fields(pemHeader.ReplaceAllString(match[2], "")), "")
-		var err error
-		if block.Bytes, err = base64.StdEncoding.DecodeString(body); err != nil {
+	for _, match := range pemBlockPattern.FindAllStringSubmatch(text, -1) {
+		block, ok := decodePEMBlock(match[1], match[2])
+		if !ok {
 			return nil, fmt.Errorf("PEM block %d is damaged: copy it again", len(blocks)+1)
 		}
 		blocks = append(blocks, block)
 	}
-	if len(blocks) != strings.Count(text, "-----BEGIN ") {
-		return nil, errors.New("a PEM block has no END line: copy all of it, and in a properties file end each line but the last with a backslash")
+	if len(blocks) != strings.Count(text, pemBegin) {
+		return nil, errors.New("a PEM block has no END line: " +
+			"copy all of it, and in a properties file end each line but the last with a backslash")
 	}
 	return blocks, nil
+}
+
+// decodePEMBlock decodes what stands between a BEGIN line and its END line.
+func decodePEMBlock(blockType, content string) (block *pem.Block, ok bool) {
+	headers := map[string]string{}
+	for _, match := range pemHeaderPattern.FindAllStringSubmatch(content, -1) {
+		headers[match[1]] = match[2]
+	}
+
+	withoutHeaders := pemHeaderPattern.ReplaceAllString(content, "")
+	withoutSpaces := strings.Join(strings.Fields(withoutHeaders), "")
+	der, err := base64.StdEncoding.DecodeString(withoutSpaces)
+	if err != nil {
+		return nil, false
+	}
+	return &pem.Block{Type: blockType, Headers: headers, Bytes: der}, true
 }
 
 func parsePEMCertificates(text string) ([]*x509.Certificate, error) {
@@ -57,97 +70,97 @@ func parsePEMCertificates(text string) ([]*x509.Certificate, error) {
 	if err != nil {
 		return nil, err
 	}
+	return certificatesIn(blocks)
+}
+
+// certificatesIn fails on a malformed certificate only if there is no good one. A system's bundle may hold an old
+// root that Go refuses, and the other roots still serve.
+func certificatesIn(blocks []*pem.Block) ([]*x509.Certificate, error) {
 	var certificates []*x509.Certificate
-	var malformed error
+	var firstErr error
 	for _, block := range blocks {
 		if block.Type != "CERTIFICATE" {
 			continue
 		}
-		// A system bundle may hold an old root that Go refuses; the rest still serve.
-		if certificate, err := x509.ParseCertificate(block.Bytes); err == nil {
-			certificates = append(certificates, certificate)
-		} else {
-			malformed = cmp.Or(malformed, errBadCertificate(err))
+		certificate, err := x509.ParseCertificate(block.Bytes)
+		if err != nil {
+			firstErr = cmp.Or(firstErr, explainMalformedCertificate(err))
+			continue
 		}
+		certificates = append(certificates, certificate)
 	}
 	if len(certificates) == 0 {
-		return nil, malformed
+		return nil, firstErr
 	}
 	return certificates, nil
 }
 
-// parsePEMIdentity reads a key and its certificate chain, in any order.
-func parsePEMIdentity(text, password string) ([]tls.Certificate, error) {
+// parsePEMIdentity reads the first private key and its certificate chain, which may come in any order.
+func parsePEMIdentity(text, password string) (tls.Certificate, error) {
 	blocks, err := parsePEM(text)
 	if err != nil {
-		return nil, err
+		return tls.Certificate{}, err
 	}
-	chain, err := parsePEMCertificates(text)
+	chain, err := certificatesIn(blocks)
 	if err != nil {
-		return nil, err
+		return tls.Certificate{}, err
 	}
+
 	for _, block := range blocks {
-		if strings.HasSuffix(block.Type, "PRIVATE KEY") {
-			key, err := decryptSafely(func() (crypto.PrivateKey, error) { return parsePEMKey(block, password) })
-			if err != nil {
-				return nil, err
-			}
-			return newIdentity(key, chain)
+		if !strings.HasSuffix(block.Type, "PRIVATE KEY") {
+			continue
 		}
+		key, err := parsePEMKey(block, password)
+		if err != nil {
+			return tls.Certificate{}, err
+		}
+		return newIdentity(key, chain)
 	}
-	return nil, errNoKey
+	return tls.Certificate{}, errNoKey
 }
 
-func parsePEMKey(block *pem.Block, password string) (crypto.PrivateKey, error) {
-	var der []byte
-	var err error
+// parsePEMKey reads a private key that is unencrypted, or is encrypted in one of the three ways that PEM files use.
+func parsePEMKey(block *pem.Block, password string) (key crypto.PrivateKey, err error) {
+	defer recoverFromDamagedKey(&err)
+
+	hasTraditionalEncryption := block.Headers["DEK-Info"] != ""
 	switch {
-	case block.Headers["DEK-Info"] != "":
-		der, err = x509.DecryptPEMBlock(block, []byte(password)) //nolint:staticcheck // Weak, yet "openssl rsa -aes256" long wrote it.
+	case hasTraditionalEncryption:
+		//nolint:staticcheck // The scheme is weak, but "openssl rsa -aes256" long wrote it.
+		return parseDecryptedKey(x509.DecryptPEMBlock(block, []byte(password)))
 	case block.Type != "ENCRYPTED PRIVATE KEY":
-		return parsePlainKey(block.Bytes)
+		return parseUnencryptedKey(block.Bytes)
 	case password == "":
 		return nil, errKeyPassword
 	case isTripleDESKey(block.Bytes):
-		der, err = decryptTripleDESKey(block.Bytes, password)
+		return parseDecryptedKey(decryptTripleDESKey(block.Bytes, password))
 	default:
-		key, _, err := pkcs8.ParsePrivateKey(block.Bytes, []byte(password))
-		if err == nil {
-			return key, nil
-		}
-		if strings.Contains(err.Error(), "supported") {
-			return nil, errors.New("the key's encryption is not supported: convert it with openssl pkcs8 -topk8 -v2 aes-256-cbc")
-		}
+		return parsePBES2Key(block.Bytes, password)
+	}
+}
+
+// parseDecryptedKey takes the result of a decryption. It blames any failure on the password, because a wrong
+// password may also decrypt without an error, to bytes that are no key.
+func parseDecryptedKey(der []byte, decryptErr error) (crypto.PrivateKey, error) {
+	if decryptErr != nil {
 		return nil, errKeyPassword
 	}
-	if err == nil {
-		if key, err := parsePlainKey(der); err == nil {
-			return key, nil
-		}
+	key, err := parseUnencryptedKey(der)
+	if err != nil {
+		return nil, errKeyPassword
 	}
-	return nil, errKeyPassword
+	return key, nil
 }
 
-func parsePlainKey(der []byte) (crypto.PrivateKey, error) {
-	if key, err := x509.ParsePKCS8PrivateKey(der); err == nil {
+func parsePBES2Key(der []byte, password string) (crypto.PrivateKey, error) {
+	key, _, err := pkcs8.ParsePrivateKey(der, []byte(password))
+	switch {
+	case err == nil:
 		return key, nil
+	case strings.Contains(err.Error(), "supported"): // The library's errors have no types.
+		return nil, errors.New("the key's encryption is not supported: " +
+			"convert it with openssl pkcs8 -topk8 -v2 aes-256-cbc")
+	default:
+		return nil, errKeyPassword
 	}
-	if key, err := x509.ParsePKCS1PrivateKey(der); err == nil {
-		return key, nil
-	}
-	if key, err := x509.ParseECPrivateKey(der); err == nil {
-		return key, nil
-	}
-	return nil, errBadKey
-}
-
-// decryptSafely turns a panic into an error. The libraries hand lengths from
-// the file to ciphers unchecked, and a bad renewal must not end a mirror.
-func decryptSafely(decrypt func() (crypto.PrivateKey, error)) (key crypto.PrivateKey, err error) {
-	defer func() {
-		if recover() != nil {
-			key, err = nil, errBadKey
-		}
-	}()
-	return decrypt()
 }

@@ -5,216 +5,223 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 )
 
-// A value is one setting. The zero value is a setting that nobody gave.
-type value struct {
-	name     string // The key and where it was given, for messages.
-	text     string // With provider references resolved, as of Load.
-	template string // As written.
-	fromFlag bool
-	from     providers
-}
-
-func (v value) set() bool { return v.name != "" }
-
-// current resolves the references again, so that a rotated secret takes
-// effect. While its file is being replaced, the secret from Load stands in.
-func (v value) current() string {
-	if text, err := v.from.expand(v.template); err == nil {
-		return text
-	}
-	return v.text
-}
-
-// quoted shows a value that should be one plain word. It stops at the first
-// space or "=", because a lost line break can put the next line's secret there.
-func (v value) quoted() string {
-	if i := strings.IndexAny(v.text, " \t\n="); i >= 0 {
-		return fmt.Sprintf("%.40q", v.text[:i+1]+"...")
-	}
-	return fmt.Sprintf("%.40q", v.text)
-}
-
-// either returns the first value that is not empty, preferring those from -X.
-// It settles what to use when both dialects spell one setting.
-func either(values ...value) value {
-	for _, flagsOnly := range []bool{true, false} {
-		for _, v := range values {
-			if v.text != "" && (v.fromFlag || !flagsOnly) {
-				return v
-			}
-		}
-	}
-	return value{}
-}
-
-// properties are the merged file and -X flags, while they are being read.
-// The first failure sticks, so that readers need not check after every key.
+// properties is the file merged with the overrides, for as long as Load is reading them.
+//
+// The functions named readX each take the keys of one subject from here. They do not return errors: they call
+// fail or failf and carry on, and only the first failure is kept. So a reader need not check after every key, and
+// what it returns after a failure is never used.
+//
+// Every call of get marks its key as read. The keys that are left over at the end are those that have no effect,
+// and warnOfUnreadKeys reports the ones that matter.
 type properties struct {
-	values    map[string]value // By canonical key; text is unset until get.
-	used      map[string]bool
+	byKey     map[string]property // By canonical key. The text of these is empty: get fills it in.
+	wasRead   map[string]bool
 	providers providers
-	dir       string // Of the file.
-	warnings  []string
-	err       error
+	fileDir   string // The directory of the properties file, or empty if there is no file.
+	labels    Labels
+
+	warnings []string
+	err      error // The first failure.
 }
+
+// A FileError says that Sources.File could not be read. A mistake inside the file is not a FileError.
+type FileError struct {
+	Err error // Names the path and the reason.
+}
+
+func (e *FileError) Error() string { return e.Err.Error() }
+func (e *FileError) Unwrap() error { return e.Err }
 
 func readProperties(sources Sources) (*properties, error) {
-	p := &properties{values: map[string]value{}, used: map[string]bool{}}
+	props := &properties{
+		byKey:   map[string]property{},
+		wasRead: map[string]bool{},
+		labels:  sources.Labels.withDefaults(),
+	}
 	if sources.File != "" {
-		if err := p.addFile(sources.File); err != nil {
+		if err := props.addFile(sources.File); err != nil {
 			return nil, err
 		}
 	}
-	for i, flag := range sources.Properties {
-		key, text, found := strings.Cut(flag, "=")
-		key = canonicalKey(key)
-		if !found || key == "" || key != leadingKey.FindString(key) {
-			// By position, because the text may be half of a password.
-			return nil, fmt.Errorf("-X number %d is not key=value: write it like -X security.protocol=SSL", i+1)
+	for i, override := range sources.Properties {
+		if err := props.addOverride(i+1, override); err != nil {
+			return nil, err
 		}
-		if !isClientKey(key) {
-			return nil, fmt.Errorf("-X %s is not a Kafka client setting%s", shownKey(key), keyHint(key))
-		}
-		p.values[key] = value{name: "-X " + key, template: trimSpace(text), fromFlag: true}
 	}
-	p.providers = declaredProviders(p)
-	return p, nil
+	props.providers = readProviders(props)
+	return props, nil
 }
 
+// addFile ignores most unknown keys, because one file often serves other programs too, such as a schema
+// registry's client. It refuses an unknown key only if that looks like a misspelling of a key that matters.
 func (p *properties) addFile(path string) error {
 	data, err := readFile(path)
 	if err != nil {
-		return fmt.Errorf("%w: check the path given to -F", err)
+		return &FileError{Err: err}
 	}
-	pairs, err := parseFile(data)
+	entries, err := parseFile(data)
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	p.dir = filepath.Dir(path)
-	for _, pair := range pairs {
-		key := canonicalKey(pair.key)
-		name := fmt.Sprintf("%s (%s line %d)", shownKey(key), path, pair.line)
+	p.fileDir = filepath.Dir(path)
+
+	for _, entry := range entries {
+		key := canonicalKey(entry.key)
+		label := fmt.Sprintf("%s (%s line %d)", redactKey(key), path, entry.line)
 		switch {
 		case isClientKey(key):
-			p.values[key] = value{name: name, template: pair.text}
+			p.byKey[key] = property{label: label, template: entry.text}
 		case isMisspelt(key):
-			return fmt.Errorf("%s is not a Kafka setting%s", name, keyHint(key))
+			return fmt.Errorf("%s is not a Kafka setting%s", label, unknownKeyHint(key))
 		}
 	}
-	if len(pairs) > 0 && len(p.values) == 0 {
-		p.warnf("%s holds no Kafka client setting: it should have lines like security.protocol=SSL", path)
+	if len(entries) > 0 && len(p.byKey) == 0 {
+		p.warnf("%s holds no Kafka client setting, so it has no effect: "+
+			"it should have lines like security.protocol=SSL", path)
 	}
 	return nil
 }
 
-// get returns a setting by its canonical key. References are resolved only
-// here, so an unset variable in a key that we ignore does no harm.
-func (p *properties) get(key string) value {
-	p.used[key] = true
-	v := p.values[key]
-	// Such a value would be shown in errors, or sent to a server as a name.
-	if !secretKey.MatchString(key+"=") && secretKey.MatchString(v.template) {
-		p.failf("%s runs on into another setting: give each a line of its own, or its own -X", v.name)
-		return value{}
+// addOverride takes one key=value pair, whose position counts from 1. It refuses every unknown key, because an
+// override is meant for this program alone.
+func (p *properties) addOverride(position int, override string) error {
+	writtenKey, text, hasEquals := strings.Cut(override, "=")
+	key := canonicalKey(writtenKey)
+	keyIsOneWord := key != "" && key == leadingKey.FindString(key)
+	if !hasEquals || !keyIsOneWord {
+		// The message gives the position and not the text, which may be half of a password.
+		return fmt.Errorf("%[1]s number %[2]d is not key=value: write it like %[1]s security.protocol=SSL",
+			p.labels.Property, position)
 	}
-	return p.resolve(v)
+	if !isClientKey(key) {
+		return fmt.Errorf("%s %s is not a Kafka client setting%s", p.labels.Property, redactKey(key), unknownKeyHint(key))
+	}
+	p.byKey[key] = property{label: p.labels.Property + " " + key, template: trimSpace(text), isOverride: true}
+	return nil
 }
 
-var (
-	secretKey = regexp.MustCompile(`(?i)\.(password|secret|jaas\.config)\s*=`)
-	separator = regexp.MustCompile(`(?i)=|\.(password|secret)[:\s]`)
-)
-
-// shownText cuts a path or an address where another setting may have run into it.
-func shownText(text string) string {
-	if at := separator.FindStringIndex(text); at != nil {
-		return text[:at[1]] + "..."
+// get returns the property of a canonical key, and marks the key as read. References are resolved only here, so
+// an unset variable in a key that nothing reads does no harm.
+func (p *properties) get(key string) property {
+	p.wasRead[key] = true
+	prop := p.byKey[key]
+	if runsOnIntoSecret(key, prop.template) {
+		p.failf("%s runs on into another setting: give each a line of its own, or its own %s",
+			prop.label, p.labels.Property)
+		return property{}
 	}
-	return text
+
+	text, err := p.providers.expand(prop.template)
+	if err != nil {
+		p.failf("%s: %w", prop.label, err)
+	}
+	if p.providers.leavesPlaceholder(prop.template) {
+		p.warnf("%s has a ${...} that names no provider, and is used as written: for a variable, write ${env:NAME}",
+			prop.label)
+	}
+	prop.text = text
+	prop.providers = p.providers
+	return prop
 }
 
-func (p *properties) resolve(v value) value {
-	var err error
-	v.from = p.providers
-	if v.text, err = v.from.expand(v.template); err != nil {
-		p.failf("%s: %w", v.name, err)
-	}
-	if v.from.leavesPlaceholder(v.template) {
-		p.warnf("%s has a ${...} that names no provider, and is used as written: for a variable, write ${env:NAME}", v.name)
-	}
-	return v
-}
-
-// either returns the setting given by one of several keys for it.
-func (p *properties) either(keys ...string) value {
-	values := make([]value, len(keys))
+// getPreferred returns the [preferred] property among several keys that spell one setting.
+func (p *properties) getPreferred(keys ...string) property {
+	candidates := make([]property, len(keys))
 	for i, key := range keys {
-		values[i] = p.get(key)
+		candidates[i] = p.get(key)
 	}
-	return either(values...)
+	return preferred(candidates...)
 }
 
-func (p *properties) flag(v value, otherwise bool) bool {
-	switch strings.ToLower(v.text) {
+// accept checks keys whose values are not needed, and keeps them from being reported as having no effect.
+func (p *properties) accept(keys ...string) {
+	for _, key := range keys {
+		p.get(key)
+	}
+}
+
+// parseBool returns a property's value as a boolean, or the default if the property is unset or empty.
+func (p *properties) parseBool(prop property, byDefault bool) bool {
+	switch strings.ToLower(prop.text) {
 	case "":
-		return otherwise
+		return byDefault
 	case "true", "1":
 		return true
 	case "false", "0":
 		return false
 	}
-	p.failf("%s is %s: use true or false", v.name, v.quoted())
-	return otherwise
+	p.failf("%s is %s: use true or false", prop.label, quoteWord(prop.text))
+	return byDefault
 }
 
-// path looks for a relative path in the working directory, as other clients
-// do, and then beside the properties file, where providers put their downloads.
-func (p *properties) path(name string) string {
-	if _, err := os.Stat(name); err == nil || filepath.IsAbs(name) || name == "" || p.dir == "" {
-		return name
+// locate looks for a relative path in the working directory, as other clients do. Failing that it looks beside
+// the properties file, which is where a hosted service's download has its certificates. If the file is in
+// neither place, the path is returned as given, so that the error names what the user wrote.
+func (p *properties) locate(path string) string {
+	mayBeBesideFile := path != "" && !filepath.IsAbs(path) && p.fileDir != ""
+	if !mayBeBesideFile || exists(path) {
+		return path
 	}
-	beside := filepath.Join(p.dir, name)
-	if _, err := os.Stat(beside); err == nil {
-		return beside
+	if besideFile := filepath.Join(p.fileDir, path); exists(besideFile) {
+		return besideFile
 	}
-	return name
+	return path
 }
 
-func (p *properties) failf(format string, args ...any) {
-	p.fail(fmt.Errorf(format, args...))
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
+// fail keeps the first error that it is given. It ignores nil.
 func (p *properties) fail(err error) {
 	if p.err == nil {
 		p.err = err
 	}
 }
 
+func (p *properties) failf(format string, args ...any) {
+	p.fail(fmt.Errorf(format, args...))
+}
+
+// warnf adds a warning, unless the same one is there already.
 func (p *properties) warnf(format string, args ...any) {
-	if warning := fmt.Sprintf(format, args...); !slices.Contains(p.warnings, warning) {
+	warning := fmt.Sprintf(format, args...)
+	if !slices.Contains(p.warnings, warning) {
 		p.warnings = append(p.warnings, warning)
 	}
 }
 
-// warnOfUnused speaks up where the user could be counting on a key that nothing read.
-func (p *properties) warnOfUnused(chosen protocol) {
-	for _, key := range slices.Sorted(maps.Keys(p.values)) {
-		v := p.values[key]
+// warnOfUnreadKeys warns where the user could be counting on a key that nothing has read. That is every such
+// override, but only a few keys of the file, which also has settings for producers and consumers.
+func (p *properties) warnOfUnreadKeys(protocol securityProtocol) {
+	for _, key := range slices.Sorted(maps.Keys(p.byKey)) {
+		// Sources.Bootstrap replaces bootstrap.servers on purpose, and readProviders does not go through get.
+		unreadOnPurpose := key == "bootstrap.servers" || strings.HasPrefix(key, "config.providers")
+		if p.wasRead[key] || unreadOnPurpose {
+			continue
+		}
+
+		prop := p.byKey[key]
+		needsTLS := strings.HasPrefix(key, "ssl.") && !protocol.tls
+		needsSASL := strings.HasPrefix(key, "sasl.") && !protocol.sasl
 		switch {
-		case p.used[key] || key == "bootstrap.servers" || strings.HasPrefix(key, "config.providers"):
-		case strings.HasPrefix(key, "ssl.") && !chosen.tls, strings.HasPrefix(key, "sasl.") && !chosen.sasl:
-			if v.fromFlag || slices.Contains(credentialKeys, key) {
-				p.warnf("%s has no effect, because security.protocol is %s", v.name, chosen)
+		case needsTLS || needsSASL:
+			if prop.isOverride || slices.Contains(credentialKeys, key) {
+				p.warnf("%s has no effect, because security.protocol is %s", prop.label, protocol)
 			}
-		case noEffect[key] != "":
-			p.warnf("%s has no effect: %s", v.name, noEffect[key])
-		case v.fromFlag:
-			p.warnf("%s has no effect", v.name)
+		case whyNoEffect[key] != "":
+			reason := whyNoEffect[key]
+			if alternative := p.labels.Alternatives[key]; alternative != "" {
+				reason += "; " + alternative
+			}
+			p.warnf("%s has no effect: %s", prop.label, reason)
+		case prop.isOverride:
+			p.warnf("%s has no effect", prop.label)
 		}
 	}
 }

@@ -11,75 +11,112 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 )
 
-// credentialTimeout bounds a wait on a token endpoint, AWS or a KDC.
+// credentialTimeout bounds a wait on a token endpoint, on AWS or on a Kerberos KDC.
 const credentialTimeout = 7 * time.Second
 
-const mechanismNames = "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER, AWS_MSK_IAM or GSSAPI"
+// These are the values of sasl.mechanism.
+const (
+	mechanismPlain       = "PLAIN"
+	mechanismSCRAMSHA256 = "SCRAM-SHA-256"
+	mechanismSCRAMSHA512 = "SCRAM-SHA-512"
+	mechanismOAuthBearer = "OAUTHBEARER"
+	mechanismMSKIAM      = "AWS_MSK_IAM"
+	mechanismGSSAPI      = "GSSAPI"
 
-var mechanismOfModule = map[string]string{
-	"plainloginmodule":       "PLAIN",
-	"oauthbearerloginmodule": "OAUTHBEARER",
-	"iamloginmodule":         "AWS_MSK_IAM",
-	"krb5loginmodule":        "GSSAPI",
+	supportedMechanisms = "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER, AWS_MSK_IAM or GSSAPI"
+)
+
+// mechanismOfLoginModule lacks ScramLoginModule, whose name does not say which hash to use.
+var mechanismOfLoginModule = map[string]string{
+	"plainloginmodule":       mechanismPlain,
+	"oauthbearerloginmodule": mechanismOAuthBearer,
+	"iamloginmodule":         mechanismMSKIAM,
+	"krb5loginmodule":        mechanismGSSAPI,
 }
 
-// readSASL returns the mechanism, and what to check if a broker refuses it.
-func readSASL(p *properties, broker string) (mechanism sasl.Mechanism, check string) {
-	l := readLogin(p)
-	stated := p.get("sasl.mechanism")
+// readSASL returns the mechanism, and what the user should check if a broker refuses the mechanism's credentials.
+// The name of firstBroker may tell the AWS region.
+func readSASL(props *properties, firstBroker string) (mechanism sasl.Mechanism, checkOnRefusal string) {
+	jaas := readJAAS(props)
+	stated := props.get("sasl.mechanism")
 	name := strings.ToUpper(stated.text)
 	if name == "" {
-		name = mechanismOfModule[l.module]
+		name = impliedMechanism(props, jaas)
 	}
-	if name == "" && p.values["sasl.kerberos.keytab"].set() {
-		name = "GSSAPI"
+	hasMSKHandler := readHasMSKCallbackHandler(props)
+	if props.err != nil {
+		return nil, ""
 	}
-	handlers := p.get("sasl.login.callback.handler.class").text + " " + p.get("sasl.client.callback.handler.class").text
-	const checkIAM = "that the AWS identity may do kafka-cluster:Connect on this cluster"
-	switch {
-	case p.err != nil:
-	case name == "PLAIN", name == "SCRAM-SHA-256", name == "SCRAM-SHA-512":
-		return readPassword(p, l, name), "the user name and password"
-	case name == "AWS_MSK_IAM":
-		return readAWS(p, l, broker).mechanism(), checkIAM
-	case name == "OAUTHBEARER" && strings.Contains(strings.ToLower(handlers), "iamoauthbearer"):
-		return mskBearer{readAWS(p, l, broker)}, checkIAM
-	case name == "OAUTHBEARER":
-		return readOAuth(p, l), "the token's issuer, audience and scope, and the extensions"
-	case name == "GSSAPI":
-		return readKerberos(p, l), "sasl.kerberos.service.name, and that the clocks agree"
-	case name == "":
-		p.failf("security.protocol asks for SASL, but sasl.mechanism is not set: set it to %s", mechanismNames)
+
+	const checkIAMPolicy = "that the AWS identity may do kafka-cluster:Connect on this cluster"
+	switch name {
+	case mechanismPlain, mechanismSCRAMSHA256, mechanismSCRAMSHA512:
+		return readPasswordMechanism(props, jaas, name), "the user name and password"
+	case mechanismMSKIAM:
+		return newMSKIAM(readAWSIdentity(props, jaas, firstBroker)), checkIAMPolicy
+	case mechanismOAuthBearer:
+		if hasMSKHandler {
+			return mskOAuthBearer{identity: readAWSIdentity(props, jaas, firstBroker)}, checkIAMPolicy
+		}
+		return readOAuth(props, jaas), "the token's issuer, audience and scope, and the extensions"
+	case mechanismGSSAPI:
+		return readKerberos(props, jaas), "sasl.kerberos.service.name, and that the clocks agree"
+	case "":
+		props.failf("security.protocol asks for SASL, but sasl.mechanism is not set: set it to %s", supportedMechanisms)
 	default:
-		p.failf("%s is %s: use %s", stated.name, stated.quoted(), mechanismNames)
+		props.failf("%s is %s: use %s", stated.label, quoteWord(stated.text), supportedMechanisms)
 	}
 	return nil, ""
 }
 
-var inQuotes = regexp.MustCompile(`^(".*"|'.*')$`)
-
-func readPassword(p *properties, l login, name string) sasl.Mechanism {
-	user := either(p.get("sasl.username"), l.option("username"))
-	password := either(p.get("sasl.password"), l.option("password"))
-	if !user.set() || !password.set() {
-		p.failf("%s needs a user name and a password: set sasl.username and sasl.password, or username and password in sasl.jaas.config", name)
+// impliedMechanism returns the mechanism that the other settings call for, or "" if they do not tell.
+func impliedMechanism(props *properties, jaas jaasEntry) string {
+	if name, ok := mechanismOfLoginModule[jaas.loginModule]; ok {
+		return name
 	}
-	for _, v := range []value{user, password} {
-		if inQuotes.MatchString(v.template) {
-			p.warnf("%s is in quotes, which are sent as part of it: remove them, unless that is meant", v.name)
+	if props.byKey["sasl.kerberos.keytab"].isSet() {
+		return mechanismGSSAPI
+	}
+	return ""
+}
+
+// readHasMSKCallbackHandler reports whether the settings name Amazon's IAMOAuthBearerLoginCallbackHandler. The
+// class cannot run here, but its name is the only sign that OAUTHBEARER's tokens are to be signed with IAM.
+func readHasMSKCallbackHandler(props *properties) bool {
+	loginHandler := props.get("sasl.login.callback.handler.class").text
+	clientHandler := props.get("sasl.client.callback.handler.class").text
+	return strings.Contains(strings.ToLower(loginHandler+" "+clientHandler), "iamoauthbearer")
+}
+
+var enclosedInQuotes = regexp.MustCompile(`^(".*"|'.*')$`)
+
+// readPasswordMechanism returns PLAIN or one of the SCRAM mechanisms. Each authentication resolves the user name
+// and the password again, so that they can be rotated.
+func readPasswordMechanism(props *properties, jaas jaasEntry, name string) sasl.Mechanism {
+	user := preferred(props.get("sasl.username"), jaas.option("username"))
+	password := preferred(props.get("sasl.password"), jaas.option("password"))
+	if !user.isSet() || !password.isSet() {
+		props.failf("%s needs a user name and a password: "+
+			"set sasl.username and sasl.password, or username and password in sasl.jaas.config", name)
+	}
+	for _, prop := range []property{user, password} {
+		if enclosedInQuotes.MatchString(prop.template) {
+			props.warnf("%s is in quotes, which are sent as part of it: remove them, unless that is meant", prop.label)
 		}
 	}
-	if name == "PLAIN" {
+
+	if name == mechanismPlain {
 		return plain.Plain(func(context.Context) (plain.Auth, error) {
 			return plain.Auth{User: user.current(), Pass: password.current()}, nil
 		})
 	}
-	isToken := p.flag(l.option("tokenauth"), false) // A delegation token (KIP-48).
-	auth := func(context.Context) (scram.Auth, error) {
-		return scram.Auth{User: user.current(), Pass: password.current(), IsToken: isToken}, nil
+
+	isDelegationToken := props.parseBool(jaas.option("tokenauth"), false) // KIP-48.
+	credentials := func(context.Context) (scram.Auth, error) {
+		return scram.Auth{User: user.current(), Pass: password.current(), IsToken: isDelegationToken}, nil
 	}
-	if name == "SCRAM-SHA-256" {
-		return scram.Sha256(auth)
+	if name == mechanismSCRAMSHA256 {
+		return scram.Sha256(credentials)
 	}
-	return scram.Sha512(auth)
+	return scram.Sha512(credentials)
 }

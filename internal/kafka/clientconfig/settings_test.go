@@ -1,6 +1,7 @@
 package clientconfig
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -12,6 +13,9 @@ import (
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 )
+
+// testLabels stand for the flags of a program that calls Load.
+var testLabels = Labels{Property: "-X", Bootstrap: "-b"}
 
 func TestLaterSourcesWin(t *testing.T) {
 	file := writeTemp(t, "bootstrap.servers=file:1\nclient.id=first\nclient.id=file\nnum.replica.fetchers=2")
@@ -90,7 +94,7 @@ func TestBadKeysAndValues(t *testing.T) {
 	} {
 		_, err := loadLines(t, "a:1", "# A comment.", line)
 		wantPermanent(t, err, want, "line 2")
-		_, err = Load(Sources{Bootstrap: []string{"a:1"}, Properties: []string{line}})
+		_, err = Load(Sources{Bootstrap: []string{"a:1"}, Properties: []string{line}, Labels: testLabels})
 		wantPermanent(t, err, want, "-X ")
 	}
 	for flag, want := range map[string]string{
@@ -99,7 +103,7 @@ func TestBadKeysAndValues(t *testing.T) {
 		secret:                           "-X number 1 is not key=value",
 		"sasl.password " + secret + "==": "-X number 1 is not key=value",
 	} {
-		_, err := Load(Sources{Bootstrap: []string{"a:1"}, Properties: []string{flag}})
+		_, err := Load(Sources{Bootstrap: []string{"a:1"}, Properties: []string{flag}, Labels: testLabels})
 		wantPermanent(t, err, want)
 	}
 }
@@ -125,14 +129,22 @@ func TestSettingsThatRunTogetherShowNoSecret(t *testing.T) {
 
 func TestBadFiles(t *testing.T) {
 	for path, want := range map[string]string{
-		filepath.Join(t.TempDir(), "missing"):            "check the path given to -F",
-		t.TempDir():                                      "check the path given to -F",
-		writeTemp(t, "\xfe\xed\xfe\xed\x00"):             "not a text file",
-		writeTemp(t, "a=b\nssl.key.password=\\u"+secret): `line 2 has a malformed \u escape`,
+		writeTemp(t, "\xfe\xed\xfe\xed\x00"):                                       "not a text file",
+		writeTemp(t, "a=b\nssl.key.password=\\u"+secret):                           `line 2 has a malformed \u escape`,
 		writeTemp(t, "replica.socket.timeout.ms=5\nreplica.fetch.wait.max.ms=500"): "every idle fetch would time out",
 	} {
 		_, err := Load(Sources{File: path, Bootstrap: []string{"a:1"}})
 		wantPermanent(t, err, want)
+	}
+}
+
+func TestUnreadableFileIsAFileError(t *testing.T) {
+	for _, path := range []string{filepath.Join(t.TempDir(), "missing"), t.TempDir()} {
+		_, err := Load(Sources{File: path, Bootstrap: []string{"a:1"}})
+		wantPermanent(t, err, "cannot read "+path)
+		if !errors.As(err, new(*FileError)) {
+			t.Errorf("%v is not a FileError", err)
+		}
 	}
 }
 
@@ -145,7 +157,7 @@ func TestWarnings(t *testing.T) {
 		"isolation.level=read_committed": "has no effect: a mirror copies every batch",
 		"group.id=g":                     "has no effect: a mirror joins no group",
 		"client.rack=r":                  "has no effect: a mirror always fetches from the leader",
-		"auto.offset.reset=latest":       "has no effect: a new log starts at --offset",
+		"auto.offset.reset=latest":       "has no effect: a mirror records a gap",
 		"sasl.username=me":               "because security.protocol is PLAINTEXT",
 		"ssl.ca.location=ca.pem":         "because security.protocol is PLAINTEXT",
 		"client.id=${NAME}":              "write ${env:NAME}",
@@ -158,7 +170,11 @@ func TestWarnings(t *testing.T) {
 			t.Errorf("%s gave %q, want %q", line, got, want)
 		}
 	}
-	s, err := Load(Sources{Bootstrap: []string{"PLAINTEXT://a:1"}, Properties: []string{"acks=1", "security.protocol=SSL"}})
+	s, err := Load(Sources{
+		Bootstrap:  []string{"PLAINTEXT://a:1"},
+		Properties: []string{"acks=1", "security.protocol=SSL"},
+		Labels:     testLabels,
+	})
 	must(t, err)
 	want := []string{"the prefix of PLAINTEXT://a:1 is ignored, because security.protocol is SSL", "-X acks has no effect"}
 	if !slices.Equal(s.Warnings, want) {

@@ -5,229 +5,144 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
-	"fmt"
 	"net"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 )
 
-// A source is where certificates or a key come from: a file, a directory of
-// PEM files, or the setting's own text. The zero value holds nothing.
-type source struct {
-	value
-	path string // Empty when the text is inline.
-}
-
-func newSource(p *properties, location, inline value) source {
-	chosen := either(inline, location)
-	if chosen.name != location.name || !chosen.set() || strings.Contains(chosen.text, "-----BEGIN") {
-		return source{value: chosen}
-	}
-	return source{value: chosen, path: p.path(chosen.text)}
-}
-
-func (s source) read() (string, error) {
-	if s.path == "" {
-		return s.current(), nil
-	}
-	entries, err := os.ReadDir(s.path)
-	if err != nil {
-		data, err := readFile(s.path)
-		if err != nil {
-			return "", fmt.Errorf("%s: %w: check the path", s.name, err)
-		}
-		return string(data), nil
-	}
-	var all strings.Builder
-	for _, entry := range entries {
-		if data, err := readFile(filepath.Join(s.path, entry.Name())); err == nil && isPEM(data) {
-			all.WriteString(decodeText(data) + "\n")
-		}
-	}
-	return all.String(), nil
-}
-
-// tlsSettings reads its sources again for each connection, so that renewed
-// certificates take effect without a restart.
+// tlsSettings say how to secure a connection to a broker.
 type tlsSettings struct {
-	authorities, keystore, key, chain         source
-	trustPassword, storePassword, keyPassword value
-	skipHostName, skipChain                   bool
-	minVersion, maxVersion                    uint16
+	certificates *certificateLoader
 
-	mu        sync.Mutex
-	inputs    tlsInputs // What material was parsed from.
-	material  *tlsMaterial
-	reloadErr error // Why material is older than the sources.
+	skipHostNameCheck      bool // The broker's certificate must be trusted, but may be for any host.
+	skipVerification       bool // Any certificate will do.
+	minVersion, maxVersion uint16
 }
 
-type tlsInputs struct {
-	authorities, keystore, key, chain         string
-	trustPassword, storePassword, keyPassword string
+func readTLS(props *properties) *tlsSettings {
+	settings := &tlsSettings{certificates: readCertificateSources(props)}
+	settings.skipVerification = !props.parseBool(props.get("enable.ssl.certificate.verification"), true)
+	if settings.skipVerification {
+		props.warnf("enable.ssl.certificate.verification is false, so anyone on the network can pose as a broker: " +
+			"remove it, and give the brokers' authority in ssl.ca.location")
+	}
+
+	// A file's content decides its type, as it does in Java under the default type, JKS.
+	props.accept("ssl.keystore.type", "ssl.truststore.type")
+
+	settings.skipHostNameCheck = readSkipHostNameCheck(props)
+	settings.minVersion, settings.maxVersion = readTLSVersions(props)
+	props.fail(settings.certificates.reload())
+	return settings
 }
 
-type tlsMaterial struct {
-	roots      *x509.CertPool // Nil means the system's.
-	identities []tls.Certificate
-}
+func readCertificateSources(props *properties) *certificateLoader {
+	authoritiesPath := props.getPreferred("ssl.truststore.location", "ssl.ca.location")
+	if authoritiesPath.text == "probe" { // This is librdkafka's word for the system's authorities.
+		authoritiesPath = property{}
+	}
+	loader := &certificateLoader{
+		authorities: newCertificateSource(props,
+			authoritiesPath,
+			props.getPreferred("ssl.truststore.certificates", "ssl.ca.pem")),
+		keystore: newCertificateSource(props,
+			props.get("ssl.keystore.location"),
+			property{}),
+		key: newCertificateSource(props,
+			props.get("ssl.key.location"),
+			props.getPreferred("ssl.keystore.key", "ssl.key.pem")),
+		chain: newCertificateSource(props,
+			props.get("ssl.certificate.location"),
+			props.getPreferred("ssl.keystore.certificate.chain", "ssl.certificate.pem")),
 
-func readTLS(p *properties) *tlsSettings {
-	authorities := p.either("ssl.truststore.location", "ssl.ca.location")
-	if authorities.text == "probe" { // librdkafka's word for the system's authorities.
-		authorities = value{}
+		truststorePassword: props.get("ssl.truststore.password"),
+		keystorePassword:   props.get("ssl.keystore.password"),
+		keyPassword:        props.get("ssl.key.password"),
 	}
-	t := &tlsSettings{
-		authorities:   newSource(p, authorities, p.either("ssl.truststore.certificates", "ssl.ca.pem")),
-		keystore:      newSource(p, p.get("ssl.keystore.location"), value{}),
-		key:           newSource(p, p.get("ssl.key.location"), p.either("ssl.keystore.key", "ssl.key.pem")),
-		chain:         newSource(p, p.get("ssl.certificate.location"), p.either("ssl.keystore.certificate.chain", "ssl.certificate.pem")),
-		trustPassword: p.get("ssl.truststore.password"),
-		storePassword: p.get("ssl.keystore.password"),
-		keyPassword:   p.get("ssl.key.password"),
-		skipChain:     !p.flag(p.get("enable.ssl.certificate.verification"), true),
-	}
-	// The content decides the type, as it does in Java under the default of JKS.
-	p.either("ssl.keystore.type", "ssl.truststore.type")
-	if t.keystore.set() && either(t.key.value, t.keystore.value).name == t.keystore.name {
-		t.key, t.chain = source{}, source{}
-	} else if t.key.set() {
-		t.keystore = source{}
-	}
-	if t.skipChain {
-		p.warnf("enable.ssl.certificate.verification is false, so anyone on the network can pose as a broker")
-	}
-	switch algorithm := p.get("ssl.endpoint.identification.algorithm"); strings.ToLower(algorithm.text) {
-	case "https":
-	case "", "none", `""`:
-		t.skipHostName = algorithm.set()
-	default:
-		p.failf("%s is %s: use https, or leave it empty to skip the host name check", algorithm.name, algorithm.quoted())
-	}
-	t.minVersion, t.maxVersion = readTLSVersions(p)
-	p.fail(t.reload())
-	return t
-}
 
-func readTLSVersions(p *properties) (lowest, highest uint16) {
-	enabled := p.get("ssl.enabled.protocols")
-	list := strings.ToLower(enabled.text)
-	lowest, highest = tls.VersionTLS12, tls.VersionTLS13
-	switch has12, has13 := strings.Contains(list, "tlsv1.2"), strings.Contains(list, "tlsv1.3"); {
-	case list == "" || has12 && has13:
-	case has12:
-		highest = tls.VersionTLS12
-	case has13:
-		lowest = tls.VersionTLS13
-	default:
-		p.failf("%s is %s: include TLSv1.2 or TLSv1.3", enabled.name, enabled.quoted())
-	}
-	return lowest, highest
-}
-
-// reload parses the sources if they have changed. On failure the old material
-// stays, because a renewal may have written the key and not yet the certificate.
-func (t *tlsSettings) reload() (err error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	defer func() { t.reloadErr = err }()
-	read := func(s source) (text string) {
-		if err == nil {
-			text, err = s.read()
-		}
-		return text
-	}
-	in := tlsInputs{
-		authorities: read(t.authorities), keystore: read(t.keystore), key: read(t.key), chain: read(t.chain),
-		trustPassword: t.trustPassword.current(), storePassword: t.storePassword.current(), keyPassword: t.keyPassword.current(),
-	}
-	if err != nil || t.material != nil && in == t.inputs {
-		return err
-	}
-	material, err := t.parse(in)
-	if err == nil {
-		t.inputs, t.material = in, material
-	}
-	return err
-}
-
-func (t *tlsSettings) parse(in tlsInputs) (*tlsMaterial, error) {
-	m := &tlsMaterial{}
-	if t.authorities.set() {
-		certificates, err := parseTrustStore([]byte(in.authorities), in.trustPassword)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", t.authorities.name, err)
-		}
-		m.roots = x509.NewCertPool()
-		for _, certificate := range certificates {
-			m.roots.AddCert(certificate)
-		}
-	}
-	var err error
+	// The client certificate comes either from a keystore or from a key and its chain. If the user gave both,
+	// the key wins, unless only the keystore is an override.
+	keystoreWins := loader.keystore.isSet() &&
+		preferred(loader.key.property, loader.keystore.property).is(loader.keystore.property)
 	switch {
-	case t.keystore.set():
-		if m.identities, err = parseKeyStore([]byte(in.keystore), in.storePassword, in.keyPassword); err != nil {
-			return nil, fmt.Errorf("%s: %w", t.keystore.name, err)
-		}
-	case t.key.set() || t.chain.set():
-		// Either file may hold both halves.
-		both := decodeText([]byte(in.key)) + "\n" + decodeText([]byte(in.chain))
-		if m.identities, err = parsePEMIdentity(both, in.keyPassword); err != nil {
-			return nil, fmt.Errorf("%s: %w", either(t.key.value, t.chain.value).name, err)
-		}
+	case keystoreWins:
+		loader.key = certificateSource{}
+		loader.chain = certificateSource{}
+	case loader.key.isSet():
+		loader.keystore = certificateSource{}
 	}
-	return m, nil
+	return loader
 }
 
-func (t *tlsSettings) current() *tlsMaterial {
-	_ = t.reload() // Kept in reloadErr, and shown if the old material stops working.
-	material, _ := t.loaded()
-	return material
+// readSkipHostNameCheck accepts both ways to turn the check off: Java's empty value, and librdkafka's "none".
+func readSkipHostNameCheck(props *properties) bool {
+	algorithm := props.get("ssl.endpoint.identification.algorithm")
+	if !algorithm.isSet() {
+		return false
+	}
+	switch strings.ToLower(algorithm.text) {
+	case "https":
+		return false
+	case "", `""`, "none":
+		return true
+	}
+	props.failf("%s is %s: use https, or leave it empty to skip the host name check",
+		algorithm.label, quoteWord(algorithm.text))
+	return false
 }
 
-func (t *tlsSettings) loaded() (material *tlsMaterial, reloadErr error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.material, t.reloadErr
+// readTLSVersions ignores any version before 1.2 in the list.
+func readTLSVersions(props *properties) (minVersion, maxVersion uint16) {
+	enabled := props.get("ssl.enabled.protocols")
+	list := strings.ToLower(enabled.text)
+	has12 := strings.Contains(list, "tlsv1.2")
+	has13 := strings.Contains(list, "tlsv1.3")
+	switch {
+	case has12 && !has13:
+		return tls.VersionTLS12, tls.VersionTLS12
+	case has13 && !has12:
+		return tls.VersionTLS13, tls.VersionTLS13
+	case !has12 && !has13 && list != "":
+		props.failf("%s is %s: include TLSv1.2 or TLSv1.3", enabled.label, quoteWord(enabled.text))
+	}
+	return tls.VersionTLS12, tls.VersionTLS13
 }
 
+// config returns the configuration for one new connection, with the certificates as their files have them now.
 func (t *tlsSettings) config(addr string) *tls.Config {
-	material, host := t.current(), hostOf(addr)
+	certificates := t.certificates.current()
+	host := hostOf(addr)
 	return &tls.Config{
 		ServerName:   host,
-		Certificates: material.identities,
+		Certificates: certificates.identities,
 		MinVersion:   t.minVersion,
 		MaxVersion:   t.maxVersion,
-		// Go's own check cannot leave out the host name alone, so verify replaces it.
+
+		// Go's own verification cannot leave out the host name alone, so verifyBroker takes its place.
 		InsecureSkipVerify: true,
 		VerifyConnection: func(state tls.ConnectionState) error {
-			return t.verify(state.PeerCertificates, material.roots, host)
+			return t.verifyBroker(state.PeerCertificates, certificates.roots, host)
 		},
 	}
 }
 
-func (t *tlsSettings) verify(chain []*x509.Certificate, roots *x509.CertPool, host string) error {
-	if t.skipChain {
+// verifyBroker checks the chain that a broker has presented, which starts with the broker's own certificate.
+func (t *tlsSettings) verifyBroker(chain []*x509.Certificate, roots *x509.CertPool, host string) error {
+	if t.skipVerification {
 		return nil
 	}
 	if len(chain) == 0 {
 		return errors.New("the broker sent no certificate")
 	}
-	leaf, intermediates := *chain[0], x509.NewCertPool()
+
+	leaf := *chain[0] // A copy, which verifyHostName may change.
+	intermediates := x509.NewCertPool()
 	for _, certificate := range chain[1:] {
 		intermediates.AddCert(certificate)
 	}
-	paths, err := leaf.Verify(x509.VerifyOptions{Roots: roots, Intermediates: intermediates})
-	if err == nil && !t.skipHostName {
-		// Java and OpenSSL fall back on the common name, and brokers' certificates
-		// often rely on that. Go has checked name constraints only against the
-		// alternative names, so an authority that has any gets no fallback.
-		if len(leaf.DNSNames) == 0 && !slices.ContainsFunc(slices.Concat(paths...), constrainsNames) {
-			leaf.DNSNames = []string{leaf.Subject.CommonName}
-		}
-		err = leaf.VerifyHostname(host)
+	pathsToRoots, err := leaf.Verify(x509.VerifyOptions{Roots: roots, Intermediates: intermediates})
+	if err == nil && !t.skipHostNameCheck {
+		err = verifyHostName(&leaf, pathsToRoots, host)
 	}
 	if err != nil {
 		return &tls.CertificateVerificationError{UnverifiedCertificates: chain, Err: err}
@@ -235,20 +150,25 @@ func (t *tlsSettings) verify(chain []*x509.Certificate, roots *x509.CertPool, ho
 	return nil
 }
 
-func constrainsNames(authority *x509.Certificate) bool {
-	return len(authority.PermittedDNSDomains)+len(authority.ExcludedDNSDomains) > 0
-}
-
-func hostOf(addr string) string {
-	host, _, err := net.SplitHostPort(addr)
-	if err != nil {
-		return addr
+// verifyHostName falls back on the common name if the certificate lists no DNS name. Go does not do so, but Java
+// and OpenSSL do, and brokers' certificates often rely on that.
+//
+// Go has checked the authorities' name constraints only against the listed names. The common name could evade
+// such a constraint, so a certificate below a constrained authority gets no fallback.
+func verifyHostName(leaf *x509.Certificate, pathsToRoots [][]*x509.Certificate, host string) error {
+	isConstrained := slices.ContainsFunc(slices.Concat(pathsToRoots...), hasNameConstraints)
+	if len(leaf.DNSNames) == 0 && !isConstrained {
+		leaf.DNSNames = []string{leaf.Subject.CommonName}
 	}
-	return host
+	return leaf.VerifyHostname(host)
 }
 
-// handshake takes over conn, and closes it on failure.
-func handshake(ctx context.Context, conn net.Conn, config *tls.Config) (net.Conn, error) {
+func hasNameConstraints(authority *x509.Certificate) bool {
+	return len(authority.PermittedDNSDomains) > 0 || len(authority.ExcludedDNSDomains) > 0
+}
+
+// handshakeTLS takes over conn, and closes it on failure.
+func handshakeTLS(ctx context.Context, conn net.Conn, config *tls.Config) (net.Conn, error) {
 	secured := tls.Client(conn, config)
 	if err := secured.HandshakeContext(ctx); err != nil {
 		_ = conn.Close()
