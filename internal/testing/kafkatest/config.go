@@ -9,76 +9,97 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // kafkaConfig returns the properties of a broker or a KRaft controller.
 func (c *Cluster) kafkaConfig(n *node) map[string]string {
-	id := strconv.Itoa(int(n.id))
-	replicas := strconv.Itoa(min(c.options.Brokers, 3))
-	session := strconv.FormatInt(c.options.SessionTimeout.Milliseconds(), 10)
+	internalTopicReplicas := strconv.Itoa(min(c.options.Brokers, 3))
 	config := map[string]string{
 		"listeners":                 "PLAINTEXT://" + n.addr,
-		"log.dirs":                  n.path("data"),
+		"log.dirs":                  n.dataDir(),
 		"auto.create.topics.enable": "false",
 		"delete.topic.enable":       "true",
 
-		// The defaults suit production, and would make each test wait or swell.
+		// The defaults of these suit production, and would cost each test time or memory.
 		"group.initial.rebalance.delay.ms":         "0",
 		"log.cleaner.dedupe.buffer.size":           strconv.Itoa(8 << 20),
 		"offsets.topic.num.partitions":             "3",
-		"offsets.topic.replication.factor":         replicas,
+		"offsets.topic.replication.factor":         internalTopicReplicas,
 		"transaction.state.log.min.isr":            "1",
 		"transaction.state.log.num.partitions":     "3",
-		"transaction.state.log.replication.factor": replicas,
+		"transaction.state.log.replication.factor": internalTopicReplicas,
 	}
 	if c.usesZooKeeper() {
-		config["broker.id"] = id
-		config["zookeeper.connect"] = c.quorumAddr
-		config["zookeeper.connection.timeout.ms"] = "60000"
-		config["zookeeper.session.timeout.ms"] = session
+		c.addZooKeeperClientConfig(config, n)
 	} else {
-		config["node.id"] = id
-		config["controller.listener.names"] = "CONTROLLER"
-		config["controller.quorum.voters"] = fmt.Sprintf("%d@%s", c.nodes[0].id, c.quorumAddr)
-		config["broker.session.timeout.ms"] = session
-		config["broker.heartbeat.interval.ms"] = strconv.FormatInt(min(500, c.options.SessionTimeout.Milliseconds()/4), 10)
-		switch {
-		case n.id == quorumID:
-			config["process.roles"] = "controller"
-			config["listeners"] = "CONTROLLER://" + c.quorumAddr
-			return config
-		case n == c.nodes[0]:
-			config["process.roles"] = "broker,controller"
-			config["listeners"] += ",CONTROLLER://" + c.quorumAddr
-		default:
-			config["process.roles"] = "broker"
-		}
+		c.addKRaftConfig(config, n)
 	}
-	fill := strings.NewReplacer("{id}", id, "{addr}", n.addr, "{listeners}", config["listeners"])
+	if n.id == separateQuorumID {
+		return config // Options.Properties are for brokers only.
+	}
+
+	placeholders := strings.NewReplacer(
+		"{id}", strconv.Itoa(int(n.id)),
+		"{addr}", n.addr,
+		"{listeners}", config["listeners"])
 	for key, value := range c.options.Properties {
-		config[key] = fill.Replace(value)
+		config[key] = placeholders.Replace(value)
 	}
 	return config
 }
 
+func (c *Cluster) addZooKeeperClientConfig(config map[string]string, n *node) {
+	config["broker.id"] = strconv.Itoa(int(n.id))
+	config["zookeeper.connect"] = c.quorumAddr
+	config["zookeeper.connection.timeout.ms"] = "60000"
+	config["zookeeper.session.timeout.ms"] = formatMillis(c.options.SessionTimeout)
+}
+
+func (c *Cluster) addKRaftConfig(config map[string]string, n *node) {
+	heartbeatInterval := min(500*time.Millisecond, c.options.SessionTimeout/4)
+	config["node.id"] = strconv.Itoa(int(n.id))
+	config["controller.listener.names"] = "CONTROLLER"
+	config["controller.quorum.voters"] = fmt.Sprintf("%d@%s", c.quorum().id, c.quorumAddr)
+	config["broker.session.timeout.ms"] = formatMillis(c.options.SessionTimeout)
+	config["broker.heartbeat.interval.ms"] = formatMillis(heartbeatInterval)
+
+	switch {
+	case n.id == separateQuorumID:
+		config["process.roles"] = "controller"
+		config["listeners"] = "CONTROLLER://" + c.quorumAddr
+	case n == c.quorum():
+		config["process.roles"] = "broker,controller"
+		config["listeners"] += ",CONTROLLER://" + c.quorumAddr
+	default:
+		config["process.roles"] = "broker"
+	}
+}
+
+func formatMillis(duration time.Duration) string {
+	return strconv.FormatInt(duration.Milliseconds(), 10)
+}
+
+// zooKeeperConfig returns the properties of ZooKeeper itself.
 func zooKeeperConfig(n *node) map[string]string {
 	host, port, _ := strings.Cut(n.addr, ":")
 	return map[string]string{
-		"dataDir":                n.path("data"),
+		"dataDir":                n.dataDir(),
 		"clientPortAddress":      host,
 		"clientPort":             port,
 		"tickTime":               "500",
 		"maxSessionTimeout":      "120000",
 		"forceSync":              "no",
 		"admin.enableServer":     "false",
-		"4lw.commands.whitelist": "dump",
+		"4lw.commands.whitelist": "dump", // checkUnregistered sends that command.
 	}
 }
 
+// writeProperties writes a Java properties file. It escapes only backslashes, so a value must be one line.
 func writeProperties(path string, properties map[string]string) error {
-	var b strings.Builder
+	var text strings.Builder
 	for _, key := range slices.Sorted(maps.Keys(properties)) {
-		fmt.Fprintf(&b, "%s=%s\n", key, strings.ReplaceAll(properties[key], `\`, `\\`))
+		fmt.Fprintf(&text, "%s=%s\n", key, strings.ReplaceAll(properties[key], `\`, `\\`))
 	}
-	return os.WriteFile(path, []byte(b.String()), 0o600)
+	return os.WriteFile(path, []byte(text.String()), 0o600)
 }

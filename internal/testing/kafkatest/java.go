@@ -27,19 +27,21 @@ var toolClasses = map[string]string{
 	"topics":              "org.apache.kafka.tools.TopicCommand",
 }
 
-// Tool returns a command, not yet started, for one of Kafka's tools from this
-// cluster's release. The name is a script's without "kafka-" and ".sh", such
-// as "dump-log", or a Java class, which releases before 4.0 may need.
+// Tool returns a command, not yet started, for one of Kafka's tools from this cluster's release. The name is that
+// of the tool's script without "kafka-" and ".sh", such as "dump-log". It may also be a Java class, which a release
+// before 4.0 may need, because some classes have moved since.
 func (c *Cluster) Tool(name string, args ...string) *exec.Cmd {
-	if class, ok := toolClasses[name]; ok {
-		name = class
+	class, isScriptName := toolClasses[name]
+	if !isScriptName {
+		class = name
 	}
-	cmd := c.java([]string{"-Dorg.slf4j.simpleLogger.defaultLogLevel=error"}, name, args...)
-	tether(cmd)
+	cmd := c.javaCommand([]string{"-Dorg.slf4j.simpleLogger.defaultLogLevel=error"}, class, args...)
+	killOnParentDeath(cmd)
 	return cmd
 }
 
-func (c *Cluster) server(class, configPath string) *exec.Cmd {
+// serverCommand returns a command, not yet started, for a broker, a controller or ZooKeeper.
+func (c *Cluster) serverCommand(class, configPath string) *exec.Cmd {
 	flags := []string{
 		"-Xms256m", "-Xmx1g", "-Dorg.slf4j.simpleLogger.showDateTime=true",
 		// Old releases unmap their indexes by reflection.
@@ -47,13 +49,18 @@ func (c *Cluster) server(class, configPath string) *exec.Cmd {
 		"--add-opens=java.base/java.nio=ALL-UNNAMED",
 		"--add-opens=java.base/sun.nio.ch=ALL-UNNAMED",
 	}
-	return c.java(append(flags, c.serverFlags...), class, configPath)
+	return c.javaCommand(append(flags, c.serverFlags...), class, configPath)
 }
 
-func (c *Cluster) java(flags []string, class string, args ...string) *exec.Cmd {
-	common := []string{"-XX:+UseSerialGC", "-XX:-UsePerfData", "-cp", filepath.Join(c.libs, "*")}
+// quickStartFlags make a JVM start sooner, and run slower once it is warm.
+var quickStartFlags = []string{
+	"-XX:TieredStopAtLevel=1", "-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote",
+}
+
+func (c *Cluster) javaCommand(flags []string, class string, args ...string) *exec.Cmd {
+	commonFlags := []string{"-XX:+UseSerialGC", "-XX:-UsePerfData", "-cp", filepath.Join(c.jarDir, "*")}
 	if !c.options.FullJIT {
-		common = append(common, "-XX:TieredStopAtLevel=1", "-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote")
+		commonFlags = append(commonFlags, quickStartFlags...)
 	}
-	return exec.Command("java", slices.Concat(common, flags, []string{class}, args)...)
+	return exec.Command("java", slices.Concat(commonFlags, flags, []string{class}, args)...)
 }

@@ -4,5 +4,5 @@ package kafkatest
 
 import "os/exec"
 
-// tether does nothing, because only Linux has a parent-death signal.
-func tether(*exec.Cmd) {}
+// killOnParentDeath does nothing, because only Linux has a parent-death signal.
+func killOnParentDeath(*exec.Cmd) {}

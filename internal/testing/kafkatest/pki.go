@@ -17,8 +17,8 @@ import (
 	"software.sslmate.com/src/go-pkcs12"
 )
 
-// A Certificate is a throwaway certificate and its key, in each format that
-// clients read. It needs no Java. Its methods fail the test that made it.
+// A Certificate is a throwaway certificate and its key, which the methods return in each format that clients
+// read. It needs no Java. If a method goes wrong, it fails the test that made the certificate.
 type Certificate struct {
 	X509 *x509.Certificate
 	Key  *ecdsa.PrivateKey
@@ -29,8 +29,11 @@ type Certificate struct {
 // NewAuthority returns a self-signed authority.
 func NewAuthority(tb testing.TB, name string) *Certificate {
 	tb.Helper()
-	return (&Certificate{tb: tb}).Sign(&x509.Certificate{
-		Subject: pkix.Name{CommonName: name}, IsCA: true, KeyUsage: x509.KeyUsageCertSign,
+	noIssuer := &Certificate{tb: tb}
+	return noIssuer.Sign(&x509.Certificate{
+		Subject:  pkix.Name{CommonName: name},
+		IsCA:     true,
+		KeyUsage: x509.KeyUsageCertSign,
 	})
 }
 
@@ -48,24 +51,27 @@ func (c *Certificate) Issue(name string, hosts ...string) *Certificate {
 	return c.Sign(template)
 }
 
-// Sign issues template to a new key. Unless it says otherwise, it is valid for a day.
+// Sign returns a certificate made from the template, for a new key. The certificate is valid from a day ago until
+// the template's NotAfter, or else until a day from now.
 func (c *Certificate) Sign(template *x509.Certificate) *Certificate {
 	c.tb.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	c.check(err)
+	require(c.tb, err)
+
 	template.BasicConstraintsValid = true
 	template.NotBefore = time.Now().Add(-24 * time.Hour)
 	if template.NotAfter.IsZero() {
 		template.NotAfter = time.Now().Add(24 * time.Hour)
 	}
-	issuer, issuerKey := c.X509, c.Key
-	if issuer == nil {
-		issuer, issuerKey = template, key
+
+	issuer := c
+	if c.X509 == nil {
+		issuer = &Certificate{X509: template, Key: key} // The certificate signs itself.
 	}
-	der, err := x509.CreateCertificate(rand.Reader, template, issuer, key.Public(), issuerKey)
-	c.check(err)
+	der, err := x509.CreateCertificate(rand.Reader, template, issuer.X509, key.Public(), issuer.Key)
+	require(c.tb, err)
 	certificate, err := x509.ParseCertificate(der)
-	c.check(err)
+	require(c.tb, err)
 	return &Certificate{X509: certificate, Key: key, tb: c.tb}
 }
 
@@ -87,51 +93,48 @@ func (c *Certificate) KeyPEM() []byte {
 // PKCS12 returns a keystore that holds the key and the certificate.
 func (c *Certificate) PKCS12(password string) []byte {
 	data, err := pkcs12.Modern2023.Encode(c.Key, c.X509, nil, password)
-	c.check(err)
+	require(c.tb, err)
 	return data
 }
 
 // TrustPKCS12 returns a truststore that holds the certificate.
 func (c *Certificate) TrustPKCS12(password string) []byte {
 	data, err := pkcs12.Modern2023.EncodeTrustStore([]*x509.Certificate{c.X509}, password)
-	c.check(err)
+	require(c.tb, err)
 	return data
 }
 
 // JKS returns a keystore that holds the key and the certificate.
 func (c *Certificate) JKS(storePassword, keyPassword string) []byte {
-	store := keystore.New()
-	entry := keystore.PrivateKeyEntry{PrivateKey: c.keyDER(), CertificateChain: []keystore.Certificate{c.jksCertificate()}}
-	c.check(store.SetPrivateKeyEntry("key", entry, []byte(keyPassword)))
-	return c.encodeJKS(store, storePassword)
+	jks := keystore.New()
+	entry := keystore.PrivateKeyEntry{
+		PrivateKey:       c.keyDER(),
+		CertificateChain: []keystore.Certificate{c.jksCertificate()},
+	}
+	require(c.tb, jks.SetPrivateKeyEntry("key", entry, []byte(keyPassword)))
+	return c.encodeJKS(jks, storePassword)
 }
 
 // TrustJKS returns a truststore that holds the certificate.
 func (c *Certificate) TrustJKS(password string) []byte {
-	store := keystore.New()
-	c.check(store.SetTrustedCertificateEntry("ca", keystore.TrustedCertificateEntry{Certificate: c.jksCertificate()}))
-	return c.encodeJKS(store, password)
+	jks := keystore.New()
+	entry := keystore.TrustedCertificateEntry{Certificate: c.jksCertificate()}
+	require(c.tb, jks.SetTrustedCertificateEntry("ca", entry))
+	return c.encodeJKS(jks, password)
 }
 
 func (c *Certificate) jksCertificate() keystore.Certificate {
 	return keystore.Certificate{Type: "X.509", Content: c.X509.Raw}
 }
 
-func (c *Certificate) encodeJKS(store keystore.KeyStore, password string) []byte {
-	var b bytes.Buffer
-	c.check(store.Store(&b, []byte(password)))
-	return b.Bytes()
+func (c *Certificate) encodeJKS(jks keystore.KeyStore, password string) []byte {
+	var encoded bytes.Buffer
+	require(c.tb, jks.Store(&encoded, []byte(password)))
+	return encoded.Bytes()
 }
 
 func (c *Certificate) keyDER() []byte {
 	der, err := x509.MarshalPKCS8PrivateKey(c.Key)
-	c.check(err)
+	require(c.tb, err)
 	return der
-}
-
-func (c *Certificate) check(err error) {
-	c.tb.Helper()
-	if err != nil {
-		c.tb.Fatal(err)
-	}
 }

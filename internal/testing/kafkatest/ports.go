@@ -9,33 +9,45 @@ import (
 	"strconv"
 )
 
-// Linux hands out ports from 32768 and macOS from 49152. Below that, no
-// outgoing connection can take a port while its broker is down.
+// For outgoing connections, Linux hands out ports from 32768 and macOS from 49152. A port below those cannot be
+// taken by such a connection while its broker is down.
 const firstPort, lastPort = 10000, 32000
 
-// A port is a loopback TCP port set aside for one listener.
-type port struct {
-	number int
-	// Holding the UDP port of the same number keeps other test processes away,
-	// leaves the TCP port free, and ends with this process.
-	claim net.PacketConn
+// A reservedPort is a loopback TCP port that is kept for one listener.
+//
+// The reservation is the UDP port of the same number. Holding that leaves the TCP port free for the server, keeps
+// away other test processes, which reserve in the same way, and ends with this process.
+type reservedPort struct {
+	number      int
+	reservation net.PacketConn
 }
 
-func reservePort() (port, error) {
-	for range 1000 {
-		p := port{number: firstPort + rand.IntN(lastPort-firstPort)}
-		var err error
-		if p.claim, err = net.ListenPacket("udp", p.addr()); err != nil {
+func reservePort() (reservedPort, error) {
+	const attempts = 1000
+	for range attempts {
+		port := reservedPort{number: firstPort + rand.IntN(lastPort-firstPort)}
+		reservation, err := net.ListenPacket("udp", port.addr())
+		if err != nil {
 			continue
 		}
-		if trial, err := net.Listen("tcp", p.addr()); err == nil && trial.Close() == nil {
-			return p, nil
+		port.reservation = reservation
+
+		if canListen(port.addr()) {
+			return port, nil
 		}
-		p.release()
+		port.release()
 	}
-	return port{}, errors.New("found no free loopback port")
+	return reservedPort{}, errors.New("found no free loopback port")
 }
 
-func (p port) addr() string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(p.number)) }
+func canListen(addr string) bool {
+	listener, err := net.Listen("tcp", addr)
+	if err != nil {
+		return false
+	}
+	return listener.Close() == nil
+}
 
-func (p port) release() { _ = p.claim.Close() }
+func (p reservedPort) addr() string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(p.number)) }
+
+func (p reservedPort) release() { _ = p.reservation.Close() }

@@ -15,11 +15,12 @@ import (
 	"time"
 )
 
+// The test runs itself a second time as the parent, which spawns a server and then kills itself.
 func TestServerDiesWithItsParent(t *testing.T) {
-	const logVariable = "KAFKATEST_DOOMED_LOG"
+	const logVariable = "KAFKATEST_SERVER_LOG"
 	if log := os.Getenv(logVariable); log != "" {
 		server := exec.Command("sleep", "60")
-		server.ExtraFiles = []*os.File{os.NewFile(3, "lifeline")}
+		server.ExtraFiles = []*os.File{os.NewFile(3, "pipe")}
 		if _, err := spawn(server, log); err != nil {
 			t.Fatal(err)
 		}
@@ -27,50 +28,43 @@ func TestServerDiesWithItsParent(t *testing.T) {
 	}
 
 	// The pipe stays open for as long as the server lives.
-	r, w, err := os.Pipe()
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer r.Close()
+	readEnd, writeEnd, err := os.Pipe()
+	require(t, err)
+	defer readEnd.Close()
 	parent := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
 	parent.Env = append(os.Environ(), logVariable+"="+filepath.Join(t.TempDir(), "log"))
-	parent.ExtraFiles = []*os.File{w}
+	parent.ExtraFiles = []*os.File{writeEnd}
 	if out, err := parent.CombinedOutput(); err == nil || !strings.Contains(err.Error(), "killed") {
 		t.Fatalf("the parent ended with %v: %s", err, out)
 	}
-	w.Close()
-	if err := r.SetReadDeadline(time.Now().Add(20 * time.Second)); err != nil {
+
+	writeEnd.Close()
+	if err := readEnd.SetReadDeadline(time.Now().Add(20 * time.Second)); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := r.Read(make([]byte, 1)); errors.Is(err, os.ErrDeadlineExceeded) {
+	if _, err := readEnd.Read(make([]byte, 1)); errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Fatal("the server outlived its parent")
 	}
 }
 
 func TestEarlyExitShowsTheLog(t *testing.T) {
-	p, err := spawn(exec.Command("sh", "-c", "echo bad config"), filepath.Join(t.TempDir(), "log"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	err = p.awaitReady(t.Context(), func(context.Context) error { return errors.New("not yet") })
+	server, err := spawn(exec.Command("sh", "-c", "echo bad config"), filepath.Join(t.TempDir(), "log"))
+	require(t, err)
+	err = server.awaitReady(t.Context(), func(context.Context) error { return errors.New("not yet") })
 	if err == nil || !strings.Contains(err.Error(), "exited") || !strings.Contains(err.Error(), "bad config") {
 		t.Fatalf("got %v", err)
 	}
 }
 
 func TestReservedPortIsFreeForTCPOnly(t *testing.T) {
-	p, err := reservePort()
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer p.release()
-	if rival, err := net.ListenPacket("udp", p.addr()); err == nil {
+	port, err := reservePort()
+	require(t, err)
+	defer port.release()
+	if rival, err := net.ListenPacket("udp", port.addr()); err == nil {
 		rival.Close()
-		t.Error("the port could be claimed twice")
+		t.Error("the port could be reserved twice")
 	}
-	listener, err := net.Listen("tcp", p.addr())
-	if err != nil {
-		t.Fatal(err)
-	}
+	listener, err := net.Listen("tcp", port.addr())
+	require(t, err)
 	listener.Close()
 }

@@ -8,10 +8,13 @@ import (
 
 // Producer returns a client that writes to a topic, uncompressed, and to the partition that each record names.
 func (c *Cluster) Producer(topic string, options ...kgo.Opt) (*kgo.Client, error) {
-	return c.Client(append([]kgo.Opt{
-		kgo.DefaultProduceTopic(topic), kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.DisableClientMetrics(),
-	}, options...)...)
+	defaults := []kgo.Opt{
+		kgo.DefaultProduceTopic(topic),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerBatchCompression(kgo.NoCompression()),
+		kgo.DisableClientMetrics(),
+	}
+	return c.Client(append(defaults, options...)...)
 }
 
 // Noise returns a value that does not compress.
