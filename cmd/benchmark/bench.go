@@ -15,75 +15,92 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// bench is one invocation: what to measure, where, and what has been found.
+// bench is one invocation of the benchmark: what to measure, on which cluster, and what has been found.
 type bench struct {
 	options
-	*cluster
-	scratch string
-	figures figures
+	cluster    *cluster
+	scratchDir string // Holds the store and the peers' output, and is removed at the end.
+	figures    figures
 }
 
-// measure goes on past a measure that fails, so that one failure does not cost the whole table.
+// measure runs the wanted measures. It goes on past one that fails, so that a failure does not cost the whole table.
 func (b *bench) measure(ctx context.Context) error {
-	var errs []error
-	try := func(name string, wanted bool, measure func(context.Context) error) {
-		if !wanted || ctx.Err() != nil {
+	var failures []error
+	runMeasure := func(name string, measure func(context.Context) error) {
+		if ctx.Err() != nil {
 			return
 		}
 		started := time.Now()
 		if err := measure(ctx); err != nil {
 			log.Printf("%s failed: %v", name, err)
-			errs = append(errs, fmt.Errorf("%s: %w", name, err))
+			failures = append(failures, fmt.Errorf("%s: %w", name, err))
 		}
 		log.Printf("%s took %s", name, time.Since(started).Round(time.Second))
 	}
-	for _, w := range b.workloads {
-		try(w.name, b.wants("mirror", "follower", "plain", "kcat", "read", "archive") || b.wants("delay") && w.name == bulk.name,
-			func(ctx context.Context) error { return b.takeTurns(ctx, w) })
+	runIfWanted := func(name string, measure func(context.Context) error) {
+		if b.wants(name) {
+			runMeasure(name, measure)
+		}
 	}
-	try("memory", b.wants("memory"), b.measureMemory)
-	try("compression", b.wants("compression"), b.measureCompression)
-	try("latency", b.wants("latency"), b.measureLatency)
-	try("follow", b.wants("follow"), b.measureFollowing)
-	try("idle", b.wants("idle"), b.measureIdle)
-	// These come last, because the one empties the page cache and the other burdens the broker.
-	try("large", b.wants("large"), b.measureLarge)
-	try("many", b.wants("many"), b.measureMany)
-	return errors.Join(append(errs, ctx.Err())...)
+
+	for _, w := range b.workloads {
+		if b.wants("mirror", "follower", "plain", "kcat", "read", "archive") || b.wantsDelay(w) {
+			runMeasure(w.name, func(ctx context.Context) error { return b.takeTurns(ctx, w) })
+		}
+	}
+	runIfWanted("memory", b.measureMemory)
+	runIfWanted("compression", b.measureCompression)
+	runIfWanted("latency", b.measureLatency)
+	runIfWanted("follow", b.measureFollowing)
+	runIfWanted("idle", b.measureIdle)
+
+	// These two come last, because large empties the page cache, and many's partitions burden the broker.
+	runIfWanted("large", b.measureLarge)
+	runIfWanted("many", b.measureMany)
+	return errors.Join(append(failures, ctx.Err())...)
 }
 
-// stayUp loads the main workloads. A later run loads whatever else it needs, which then stays too.
+// stayUp loads the chosen workloads, and keeps the cluster up until the context ends. A later run loads whatever
+// else it needs, which then stays too.
 func (b *bench) stayUp(ctx context.Context) error {
-	if !b.owned {
-		return fmt.Errorf("a cluster is already up at %s; leave out -stay to use it", b.Leader)
+	if !b.cluster.startedHere {
+		return fmt.Errorf("a cluster is already up at %s; leave out -stay to use it", b.cluster.Leader)
 	}
-	var names []string
+	var topicNames []string
 	for _, w := range b.workloads {
-		t, err := b.load(ctx, w, b.scale)
-		if err == nil && b.wants("follower") {
-			err = b.warmFollower(ctx, t)
-		}
+		topic, err := b.loadAndWarm(ctx, w)
 		if err != nil {
 			return err
 		}
-		names = append(names, t.topic)
+		topicNames = append(topicNames, topic.topicName)
 	}
-	withdraw, err := b.publish(b.dir)
+
+	withdraw, err := b.cluster.publish(b.dir)
 	if err != nil {
 		return err
 	}
 	defer withdraw()
-	fmt.Printf("bootstrap %s\ndelayed %s\ntopics %s\npid %d\n", b.Leader, b.Delayed, strings.Join(names, ","), os.Getpid())
+	fmt.Printf("bootstrap %s\ndelayed %s\ntopics %s\npid %d\n",
+		b.cluster.Leader, b.cluster.Delayed, strings.Join(topicNames, ","), os.Getpid())
 	<-ctx.Done()
 	return nil
 }
 
-func (b *bench) storeDir() string   { return filepath.Join(b.scratch, "store") }
-func (b *bench) outputPath() string { return filepath.Join(b.scratch, "output") }
+// loadAndWarm loads a workload, and warms the follower broker on it if that broker is to be timed.
+func (b *bench) loadAndWarm(ctx context.Context, w workload) (loadedTopic, error) {
+	topic, err := b.cluster.load(ctx, w, b.scale)
+	if err != nil || !b.wants("follower") {
+		return topic, err
+	}
+	return topic, b.warmFollower(ctx, topic)
+}
 
-// timed times work up to the point at which all that it wrote is on the disk, and no earlier write.
-func (b *bench) timed(work func() error) (time.Duration, error) {
-	dir, err := os.Open(b.scratch)
+func (b *bench) storeDir() string { return filepath.Join(b.scratchDir, "store") }
+
+// timeUntilSynced times work up to the point at which all that the work wrote is on the disk. Earlier writes are
+// synced before the clock starts.
+func (b *bench) timeUntilSynced(work func() error) (time.Duration, error) {
+	dir, err := os.Open(b.scratchDir)
 	if err != nil {
 		return 0, err
 	}
@@ -91,6 +108,7 @@ func (b *bench) timed(work func() error) (time.Duration, error) {
 	if err := unix.Syncfs(int(dir.Fd())); err != nil {
 		return 0, err
 	}
+
 	started := time.Now()
 	if err := work(); err != nil {
 		return 0, err
@@ -99,22 +117,24 @@ func (b *bench) timed(work func() error) (time.Duration, error) {
 	return time.Since(started), err
 }
 
-// timedToFile times work that writes a new file, which is then removed.
-func (b *bench) timedToFile(work func(*os.File) error) (time.Duration, error) {
-	file, err := os.Create(b.outputPath())
+// timeWritingFile is like timeUntilSynced, for work that writes a new file. The file is removed afterwards.
+func (b *bench) timeWritingFile(work func(*os.File) error) (time.Duration, error) {
+	file, err := os.Create(filepath.Join(b.scratchDir, "output"))
 	if err != nil {
 		return 0, err
 	}
 	defer os.Remove(file.Name())
 	defer file.Close()
-	return b.timed(func() error { return work(file) })
+	return b.timeUntilSynced(func() error { return work(file) })
 }
 
-const patience = 5 * time.Minute
+// waitLimit bounds every wait and request. It is long enough for a broker that is creating thousands of logs.
+const waitLimit = 5 * time.Minute
 
-// await polls until check returns nil. When it gives up, it returns the last reason.
-func await(ctx context.Context, interval time.Duration, check func() error) error {
-	for deadline := time.Now().Add(patience); ; {
+// poll repeats check until that returns nil. After waitLimit it gives up, and returns check's last error.
+func poll(ctx context.Context, interval time.Duration, check func() error) error {
+	deadline := time.Now().Add(waitLimit)
+	for {
 		err := check()
 		if err == nil || time.Now().After(deadline) {
 			return err
@@ -125,9 +145,9 @@ func await(ctx context.Context, interval time.Duration, check func() error) erro
 	}
 }
 
-func sleep(ctx context.Context, d time.Duration) error {
+func sleep(ctx context.Context, duration time.Duration) error {
 	select {
-	case <-time.After(d):
+	case <-time.After(duration):
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()

@@ -16,31 +16,39 @@ import (
 )
 
 func TestWorkloadsAreAsDescribed(t *testing.T) {
+	withinATenth := func(got, want int) bool { return 10*max(got-want, want-got) <= want }
 	for _, c := range []struct {
 		workload
-		value, inLog int // Bytes a record, to within a tenth.
-	}{{bulk, 1024, 1037}, {events, 180, 60}, {wide, 180, 175}} {
-		var values, size, records int
-		for n, unstamped := range c.pool()[:100] {
-			one, err := batch.Next(stamp(nil, unstamped, timestampOf(n)))
-			if err != nil || one.Check() != nil {
-				t.Fatalf("%s: batch %d is not valid", c.name, n)
+		wantValueBytes, wantLogBytes int // For each record.
+	}{
+		{workload: bulk, wantValueBytes: 1024, wantLogBytes: 1037},
+		{workload: events, wantValueBytes: 180, wantLogBytes: 60},
+		{workload: wide, wantValueBytes: 180, wantLogBytes: 175},
+	} {
+		var valueBytes, logBytes, records int
+		for number, pooled := range c.batchPool()[:100] {
+			stamped, err := batch.Next(withTimestamp(nil, pooled, timestampOf(number)))
+			if err != nil || stamped.Check() != nil {
+				t.Fatalf("%s: batch %d is not valid", c.name, number)
 			}
-			decoded, err := one.Records()
-			if err != nil || len(decoded) != c.perBatch {
-				t.Fatalf("%s: batch %d has %d records: %v", c.name, n, len(decoded), err)
+			decoded, err := stamped.Records()
+			if err != nil || len(decoded) != c.recordsPerBatch {
+				t.Fatalf("%s: batch %d has %d records: %v", c.name, number, len(decoded), err)
 			}
-			for _, r := range decoded {
-				if batch.Timestamp(r) != timestampOf(n) || c.json && !json.Valid(r.Value) {
-					t.Fatalf("%s: batch %d holds %q at %v", c.name, n, r.Value, r.Timestamp)
+			for _, record := range decoded {
+				isBadJSON := c.json && !json.Valid(record.Value)
+				if batch.Timestamp(record) != timestampOf(number) || isBadJSON {
+					t.Fatalf("%s: batch %d holds %q at %v", c.name, number, record.Value, record.Timestamp)
 				}
-				values += len(r.Value)
+				valueBytes += len(record.Value)
 			}
-			size, records = size+len(one), records+len(decoded)
+			logBytes += len(stamped)
+			records += len(decoded)
 		}
-		near := func(got, want int) bool { return 10*max(got-want, want-got) <= want }
-		if !near(values/records, c.value) || !near(size/records, c.inLog) {
-			t.Errorf("%s: values of %d bytes take %d in the log, want %d and %d", c.name, values/records, size/records, c.value, c.inLog)
+
+		if !withinATenth(valueBytes/records, c.wantValueBytes) || !withinATenth(logBytes/records, c.wantLogBytes) {
+			t.Errorf("%s: values of %d bytes take %d in the log, want %d and %d",
+				c.name, valueBytes/records, logBytes/records, c.wantValueBytes, c.wantLogBytes)
 		}
 	}
 }
@@ -54,24 +62,27 @@ func TestProxyDelaysEachWayAndLosesNothing(t *testing.T) {
 		t.Cleanup(func() { _ = listener.Close() })
 		return listener
 	}
-	echo, front := listen(), listen()
+	echoServer := listen()
 	go func() {
-		if conn, err := echo.Accept(); err == nil {
+		if conn, err := echoServer.Accept(); err == nil {
 			defer conn.Close()
 			_, _ = io.Copy(conn, conn)
 		}
 	}()
-	go proxy(front, echo.Addr().String(), roundTrip/2)
-	conn, err := net.Dial("tcp", front.Addr().String())
+	proxyListener := listen()
+	go proxy(proxyListener, echoServer.Addr().String(), delayedRoundTrip/2)
+	conn, err := net.Dial("tcp", proxyListener.Addr().String())
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer conn.Close()
-	sent := bytes.Repeat([]byte("0123456"), chunkSize)
+
+	sent := bytes.Repeat([]byte("0123456"), chunkBytes)
 	started := time.Now()
 	go func() { _, _ = conn.Write(sent) }()
+
 	got := make([]byte, len(sent))
-	if _, err := conn.Read(got[:1]); err != nil || time.Since(started) < roundTrip {
+	if _, err := conn.Read(got[:1]); err != nil || time.Since(started) < delayedRoundTrip {
 		t.Fatalf("the first byte came back after %s: %v", time.Since(started), err)
 	}
 	if _, err := io.ReadFull(conn, got[1:]); err != nil || !bytes.Equal(got, sent) {
@@ -80,9 +91,11 @@ func TestProxyDelaysEachWayAndLosesNothing(t *testing.T) {
 }
 
 func TestDelaysRunToTheFirstCommitThatHoldsTheBatch(t *testing.T) {
-	at := time.UnixMilli
-	durable := timeline{partitions: [][]milestone{{{0, at(0)}, {15, at(90)}, {45, at(500)}, {45, at(900)}}}}
-	got := durable.delays([][]milestone{{{15, at(100)}, {30, at(250)}, {45, at(375)}}})
+	seen := func(logEnd, atMillis int64) observation {
+		return observation{logEnd: logEnd, at: time.UnixMilli(atMillis)}
+	}
+	durable := timeline{partitions: [][]observation{{seen(0, 0), seen(15, 90), seen(45, 500), seen(45, 900)}}}
+	got := durable.delaysMillis([][]observation{{seen(15, 100), seen(30, 250), seen(45, 375)}})
 	if want := []float64{0, 250, 125}; !slices.Equal(got, want) {
 		t.Fatalf("got %v, want %v", got, want)
 	}
@@ -91,30 +104,69 @@ func TestDelaysRunToTheFirstCommitThatHoldsTheBatch(t *testing.T) {
 	}
 }
 
-func TestReportJudgesMediansAndOnlyWhatWasMeasured(t *testing.T) {
-	b := bench{figures: figures{
-		{"bulk", mirrorSpeed}: {900, 300, 400}, {"bulk", followerSpeed}: {300, 500}, {"bulk", plainSpeed}: {800},
-		{"live", tailLatency}: {50}, {"events", mirrorSpeed}: {1},
-	}}
+// reportedTargets returns the report from the first row of its table of targets on.
+func reportedTargets(b *bench) string {
 	var out strings.Builder
 	b.report(&out, time.Minute)
-	_, judged, _ := strings.Cut(out.String(), "| Result |\n|---|---|---|---|---|\n")
+	_, rows, _ := strings.Cut(out.String(), "| Result |\n|---|---|---|---|---|\n")
+	return rows
+}
+
+func TestReportJudgesMediansAndOnlyWhatWasMeasured(t *testing.T) {
+	got := reportedTargets(&bench{figures: figures{
+		{workload: "bulk", quantity: mirrorSpeed}:   {900, 300, 400},
+		{workload: "bulk", quantity: followerSpeed}: {300, 500},
+		{workload: "bulk", quantity: plainSpeed}:    {800},
+		{workload: "live", quantity: p99Latency}:    {50},
+		{workload: "events", quantity: mirrorSpeed}: {1},
+	}})
 	want := "| mirror / follower broker | bulk | 1.00 | at least 1 | met |\n" +
 		"| mirror / plain file | bulk | 0.500 | at least 0.8 | **missed** |\n" +
 		"| acknowledged to durable, p99 | live | 50.0 ms | under 50 ms | **missed** |\n\n"
-	if !strings.HasPrefix(judged, want) || !strings.HasSuffix(judged, "more targets were not measured.\n") {
-		t.Errorf("got:\n%s\nwant:\n%s", judged, want)
+	if !strings.HasPrefix(got, want) || !strings.HasSuffix(got, "more targets were not measured.\n") {
+		t.Errorf("got:\n%s\nwant:\n%s", got, want)
+	}
+}
+
+func TestBaselineTakesTurnsWithTheMirrorAndIsComparedWithIt(t *testing.T) {
+	b := &bench{
+		options: options{measures: []string{"mirror"}, baseline: "older"},
+		figures: figures{
+			{workload: "bulk", quantity: mirrorSpeed}:   {470, 480, 490},
+			{workload: "bulk", quantity: baselineSpeed}: {500, 400, 600},
+		},
+	}
+	topic := loadedTopic{workload: bulk, logEnds: []int64{1}}
+	for round, want := range [][]quantity{{baselineSpeed, mirrorSpeed}, {mirrorSpeed, baselineSpeed}} {
+		var got []quantity
+		for _, contender := range b.contenders(topic, round) {
+			got = append(got, contender.speed)
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("round %d runs %v, want %v", round, got, want)
+		}
+	}
+
+	const want = "| mirror / baseline | bulk | 0.960 | at least 0.95 | met |\n"
+	if got := reportedTargets(b); !strings.HasPrefix(got, want) {
+		t.Errorf("got:\n%s\nwant:\n%s", got, want)
 	}
 }
 
 func TestMistypedOptionsAreRefused(t *testing.T) {
-	for _, args := range []string{"-only mirorr", "-skip x", "-only kcat -skip kcat", "-workloads bluk", "-rounds 0", "-scale -1", "-scale NaN", "bulk"} {
+	for _, args := range []string{
+		"-only mirorr", "-skip x", "-only kcat -skip kcat", "-workloads bluk",
+		"-rounds 0", "-scale -1", "-scale NaN", "bulk",
+	} {
 		if _, err := parseOptions(strings.Fields(args)); err == nil {
 			t.Errorf("%s was accepted", args)
 		}
 	}
-	o, err := parseOptions(strings.Fields("-only plain,mirror,kcat -skip kcat -- --memory 1GiB"))
-	if err != nil || !slices.Equal(o.measures, []string{"mirror", "plain"}) || !slices.Equal(o.mirrorFlags, []string{"--memory", "1GiB"}) {
-		t.Errorf("got %+v, %v", o, err)
+
+	opts, err := parseOptions(strings.Fields("-only plain,mirror,kcat -skip kcat -- --memory 1GiB"))
+	hasMeasures := slices.Equal(opts.measures, []string{"mirror", "plain"})
+	hasMirrorFlags := slices.Equal(opts.mirrorFlags, []string{"--memory", "1GiB"})
+	if err != nil || !hasMeasures || !hasMirrorFlags {
+		t.Errorf("got %+v, %v", opts, err)
 	}
 }

@@ -12,33 +12,36 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// cacheSource reads the leader's log into the page cache. Some kernels evict what has lain idle, and the
-// first contender of a round would then do the reading for the others.
-func (c *cluster) cacheSource(t loaded) error {
-	return c.eachSegment(t, func(f *os.File) error {
-		_, err := io.Copy(io.Discard, f)
+// cacheSource reads the leader's segments of a topic into the page cache. Some kernels evict pages that have lain
+// idle, and the first contender of a round would then do the reading for the others.
+func (c *cluster) cacheSource(topic loadedTopic) error {
+	return c.forEachSegment(topic, func(segment *os.File) error {
+		_, err := io.Copy(io.Discard, segment)
 		return err
 	})
 }
 
-// evictSource makes the leader read its log from the disk, as it must one that is too large to cache.
-func (c *cluster) evictSource(t loaded) error {
-	return c.eachSegment(t, func(f *os.File) error {
-		return errors.Join(f.Sync(), unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED))
+// evictSource drops the leader's segments of a topic from the page cache. The leader must then read from the disk,
+// as it must for a topic that is too large to cache.
+func (c *cluster) evictSource(topic loadedTopic) error {
+	return c.forEachSegment(topic, func(segment *os.File) error {
+		syncErr := segment.Sync() // The kernel drops only clean pages.
+		return errors.Join(syncErr, unix.Fadvise(int(segment.Fd()), 0, 0, unix.FADV_DONTNEED))
 	})
 }
 
-func (c *cluster) eachSegment(t loaded, do func(*os.File) error) error {
-	names, _ := filepath.Glob(filepath.Join(c.LeaderData, t.topic+"-[0-9]*", "*.log"))
-	if len(names) == 0 {
-		return fmt.Errorf("%s has no segments of %s", c.LeaderData, t.topic)
+func (c *cluster) forEachSegment(topic loadedTopic, visit func(segment *os.File) error) error {
+	paths, _ := filepath.Glob(filepath.Join(c.LeaderData, topic.partitionDirPattern(), "*.log"))
+	if len(paths) == 0 {
+		return fmt.Errorf("%s has no segments of %s", c.LeaderData, topic.topicName)
 	}
-	for _, name := range names {
-		f, err := os.Open(name)
+	for _, path := range paths {
+		segment, err := os.Open(path)
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(do(f), f.Close()); err != nil {
+		visitErr := visit(segment)
+		if err := errors.Join(visitErr, segment.Close()); err != nil {
 			return err
 		}
 	}

@@ -10,76 +10,89 @@ import (
 	"time"
 )
 
-// quantity is something that is measured on a workload.
+// A quantity is something that is measured on a workload. A ratio has no unit.
 type quantity struct{ name, unit string }
 
-func (q quantity) with(flag string) quantity { return quantity{q.name + " with " + flag, q.unit} }
+// with returns the same quantity as it is measured under a setting.
+func (q quantity) with(setting string) quantity {
+	return quantity{name: q.name + " with " + setting, unit: q.unit}
+}
 
 // Every speed counts the bytes in the leader's log.
 var (
-	logSize        = quantity{"size in the leader's log", "MiB"}
-	mirrorSpeed    = quantity{"mirror", "MiB/s"}
-	baselineSpeed  = quantity{"baseline", "MiB/s"}
-	baselineMemory = quantity{"peak memory of baseline", "MiB"}
-	baselineCPU    = quantity{"CPU time of baseline", "s"}
-	followerSpeed  = quantity{"follower broker", "MiB/s"}
-	plainSpeed     = quantity{"plain file", "MiB/s"}
-	kcatSpeed      = quantity{"kcat", "MiB/s"}
-	delayedSpeed   = quantity{"mirror with 50 ms round trips", "MiB/s"}
-	uncachedSpeed  = quantity{"mirror from an uncached source", "MiB/s"}
-	archivedSpeed  = quantity{"mirror with a file:// archive", "MiB/s"}
-	rawSpeed       = quantity{"dump --raw", "MiB/s"}
-	verifySpeed    = quantity{"verify", "MiB/s"}
-	dumpSpeed      = quantity{"dump", "MiB/s"}
-	producedSpeed  = quantity{"produced while following", "MiB/s"}
-	mirrorMemory   = quantity{"peak memory", "MiB"}
-	mirrorCPU      = quantity{"CPU time of mirror", "s"}
-	catchUpWrites  = quantity{"bytes written per byte, catching up", ""}
-	followWrites   = quantity{"bytes written per byte, following", ""}
-	storeSize      = quantity{"bytes on disk per byte", ""}
-	medianLatency  = quantity{"acknowledged to durable, p50", "ms"}
-	tailLatency    = quantity{"acknowledged to durable, p99", "ms"}
-	idleCPU        = quantity{"idle CPU", "% of a core"}
-	idleWrites     = quantity{"idle writes", "MiB a minute"}
-	offsetsTime    = quantity{"offsets", "s"}
-	restartTime    = quantity{"restart", "s"}
-	offsetSeekTime = quantity{"seek by offset", "s"}
-	timeSeekTime   = quantity{"seek by time", "s"}
+	logSize        = quantity{name: "size in the leader's log", unit: "MiB"}
+	mirrorSpeed    = quantity{name: "mirror", unit: "MiB/s"}
+	baselineSpeed  = quantity{name: "baseline", unit: "MiB/s"}
+	baselineMemory = quantity{name: "peak memory of baseline", unit: "MiB"}
+	baselineCPU    = quantity{name: "CPU time of baseline", unit: "s"}
+	followerSpeed  = quantity{name: "follower broker", unit: "MiB/s"}
+	plainSpeed     = quantity{name: "plain file", unit: "MiB/s"}
+	kcatSpeed      = quantity{name: "kcat", unit: "MiB/s"}
+	delayedSpeed   = quantity{name: "mirror with 50 ms round trips", unit: "MiB/s"}
+	uncachedSpeed  = quantity{name: "mirror from an uncached source", unit: "MiB/s"}
+	archivedSpeed  = quantity{name: "mirror with a file:// archive", unit: "MiB/s"}
+	rawSpeed       = quantity{name: "dump --raw", unit: "MiB/s"}
+	verifySpeed    = quantity{name: "verify", unit: "MiB/s"}
+	dumpSpeed      = quantity{name: "dump", unit: "MiB/s"}
+	producedSpeed  = quantity{name: "produced while following", unit: "MiB/s"}
+	mirrorMemory   = quantity{name: "peak memory", unit: "MiB"}
+	mirrorCPU      = quantity{name: "CPU time of mirror", unit: "s"}
+	catchUpWrites  = quantity{name: "bytes written per byte, catching up"}
+	followWrites   = quantity{name: "bytes written per byte, following"}
+	storeSize      = quantity{name: "bytes on disk per byte"}
+	medianLatency  = quantity{name: "acknowledged to durable, p50", unit: "ms"}
+	p99Latency     = quantity{name: "acknowledged to durable, p99", unit: "ms"}
+	idleCPU        = quantity{name: "idle CPU", unit: "% of a core"}
+	idleWrites     = quantity{name: "idle writes", unit: "MiB a minute"}
+	offsetsTime    = quantity{name: "offsets", unit: "s"}
+	restartTime    = quantity{name: "restart", unit: "s"}
+	offsetSeekTime = quantity{name: "seek by offset", unit: "s"}
+	timeSeekTime   = quantity{name: "seek by time", unit: "s"}
 )
 
+// A figure is one quantity on one workload.
 type figure struct {
 	workload string
 	quantity
 }
 
-// figures holds every run's value.
+// figures holds each figure's value in every run.
 type figures map[figure][]float64
 
+// add records a value, and logs it so that a long benchmark shows its progress.
 func (f figures) add(workload string, q quantity, value float64) {
-	log.Printf("%s: %s: %s", workload, q.name, format(value, q.unit))
-	f[figure{workload, q}] = append(f[figure{workload, q}], value)
+	log.Printf("%s: %s: %s", workload, q.name, formatValue(value, q.unit))
+	key := figure{workload: workload, quantity: q}
+	f[key] = append(f[key], value)
 }
 
 func (f figures) median(workload string, q quantity) (value float64, measured bool) {
-	runs := slices.Sorted(slices.Values(f[figure{workload, q}]))
+	runs := slices.Sorted(slices.Values(f[figure{workload: workload, quantity: q}]))
 	if len(runs) == 0 {
 		return 0, false
 	}
-	return (runs[len(runs)/2] + runs[(len(runs)-1)/2]) / 2, true
+	// With an odd number of runs, these two are the same run.
+	lowerMiddle, upperMiddle := runs[(len(runs)-1)/2], runs[len(runs)/2]
+	return (lowerMiddle + upperMiddle) / 2, true
 }
 
 // percentile goes by nearest rank.
 func percentile(values []float64, percent int) float64 {
-	return slices.Sorted(slices.Values(values))[(len(values)*percent+99)/100-1]
+	rank := (len(values)*percent + 99) / 100 // Rounded up, and counting from 1.
+	return slices.Sorted(slices.Values(values))[rank-1]
 }
 
 func mebibytes(bytes int64) float64 { return float64(bytes) / (1 << 20) }
 
-func speed(bytes int64, took time.Duration) float64 { return mebibytes(bytes) / took.Seconds() }
+func mebibytesPerSecond(bytes int64, took time.Duration) float64 {
+	return mebibytes(bytes) / took.Seconds()
+}
 
-// format keeps three digits, and no more than three decimals.
-func format(value float64, unit string) string {
-	decimals := min(3, max(0, 2-math.Floor(math.Log10(value))))
+// formatValue keeps three significant digits, and no more than three decimals.
+func formatValue(value float64, unit string) string {
+	const significantDigits, maxDecimals = 3, 3
+	wholeDigits := math.Floor(math.Log10(value)) + 1
+	decimals := min(maxDecimals, max(0, significantDigits-wholeDigits))
 	return withUnit(strconv.FormatFloat(value, 'f', int(decimals), 64), unit)
 }
 

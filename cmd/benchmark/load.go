@@ -19,173 +19,176 @@ import (
 	"replicate.example/replicate/internal/ui/units"
 )
 
-// loaded is a workload as the leader holds it.
-type loaded struct {
+// A loadedTopic is a workload as the leader holds it.
+type loadedTopic struct {
 	workload
-	topic string
-	id    [16]byte
-	ends  []int64 // By partition. Every partition starts at 0.
-	bytes int64
+	topicName string // The workload's name, followed by the scale unless that is 1.
+	topicID   [16]byte
+	logEnds   []int64 // By partition. Every partition starts at offset 0.
+	bytes     int64   // The size of all the leader's segments.
 }
 
-func (t loaded) offsets() (sum int64) {
-	for _, end := range t.ends {
-		sum += end
+func (t loadedTopic) recordCount() int64 {
+	var count int64
+	for _, logEnd := range t.logEnds {
+		count += logEnd
 	}
-	return sum
+	return count
 }
 
-// load produces whatever the workload's topic still lacks, so a cluster that stays up loads it once.
-func (c *cluster) load(ctx context.Context, w workload, scale float64) (t loaded, err error) {
-	t = loaded{workload: w, topic: w.name}
-	if scale != 1 {
-		t.topic = fmt.Sprintf("%s-x%g", w.name, scale)
+// partitionDirPattern matches the directories of the topic's partitions in a broker's log directory.
+func (t loadedTopic) partitionDirPattern() string { return t.topicName + "-[0-9]*" }
+
+func (t loadedTopic) allPartitions() kadm.TopicsSet {
+	var set kadm.TopicsSet
+	for partition := range int32(t.partitions) {
+		set.Add(t.topicName, partition)
 	}
+	return set
+}
+
+// load produces whatever the workload's topic still lacks, so a cluster that stays up loads each workload once.
+func (c *cluster) load(ctx context.Context, w workload, scale float64) (loadedTopic, error) {
 	started := time.Now()
-	if err := c.create(ctx, t.topic, w.partitions); err != nil {
-		return t, fmt.Errorf("create %s: %w", t.topic, err)
+	topic := loadedTopic{workload: w, topicName: w.name}
+	if scale != 1 {
+		topic.topicName = fmt.Sprintf("%s-x%g", w.name, scale)
 	}
-	if err := await(ctx, 200*time.Millisecond, func() error { return c.describe(ctx, &t) }); err != nil {
-		return t, err
+	if err := c.createTopic(ctx, topic.topicName, w.partitions); err != nil {
+		return loadedTopic{}, fmt.Errorf("create %s: %w", topic.topicName, err)
 	}
-	batches := max(int(float64(w.records)*scale)/w.partitions/w.perBatch, min(w.records, 1))
-	if slices.Min(t.ends) >= int64(batches*w.perBatch) {
-		return t, nil
+	if err := poll(ctx, 200*time.Millisecond, func() error { return c.describe(ctx, &topic) }); err != nil {
+		return loadedTopic{}, err
 	}
+
+	batchesPerPartition := int(float64(w.records)*scale) / w.partitions / w.recordsPerBatch
+	if w.records > 0 {
+		batchesPerPartition = max(batchesPerPartition, 1)
+	}
+	wantLogEnd := int64(batchesPerPartition * w.recordsPerBatch)
+	if slices.Min(topic.logEnds) >= wantLogEnd {
+		return topic, nil
+	}
+
+	if err := c.fill(ctx, topic, wantLogEnd); err != nil {
+		return loadedTopic{}, fmt.Errorf("load %s: %w", topic.topicName, err)
+	}
+	if err := c.describe(ctx, &topic); err != nil {
+		return loadedTopic{}, err
+	}
+	log.Printf("loaded %s: %d records, %s, in %s",
+		topic.topicName, topic.recordCount(), units.Size(topic.bytes), time.Since(started).Round(time.Second))
+	return topic, nil
+}
+
+// fill brings every partition up to a log end. Each producer takes a range of the partitions.
+func (c *cluster) fill(ctx context.Context, topic loadedTopic, wantLogEnd int64) error {
 	const producers = 2
-	pool := w.pool()
-	group, producing := errgroup.WithContext(ctx)
+	pool := topic.batchPool()
+	group, ctx := errgroup.WithContext(ctx)
 	for i := range producers {
 		group.Go(func() error {
-			p, err := c.newProducer(t, pool)
+			producer, err := c.newProducer(topic, pool)
 			if err != nil {
 				return err
 			}
-			defer p.client.Close()
-			return p.fill(producing, i*w.partitions/producers, (i+1)*w.partitions/producers, batches)
+			defer producer.client.Close()
+			firstPartition := i * topic.partitions / producers
+			endPartition := (i + 1) * topic.partitions / producers
+			return producer.fill(ctx, firstPartition, endPartition, wantLogEnd)
 		})
 	}
-	if err := group.Wait(); err != nil {
-		return t, fmt.Errorf("load %s: %w", t.topic, err)
-	}
-	if err := c.describe(ctx, &t); err != nil {
-		return t, err
-	}
-	log.Printf("loaded %s: %d records, %s, in %s", t.topic, t.offsets(), units.Size(t.bytes), time.Since(started).Round(time.Second))
-	return t, nil
+	return group.Wait()
 }
 
-// create grows the topic in steps, because the controller refuses to make 10,000 partitions at once.
-func (c *cluster) create(ctx context.Context, topic string, partitions int) error {
-	const step = 2000
-	first := kmsg.NewCreateTopicsRequestTopic()
-	first.Topic, first.NumPartitions, first.ReplicationFactor = topic, -1, -1
-	for p := range int32(min(partitions, step)) {
-		first.ReplicaAssignment = append(first.ReplicaAssignment, kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: p, Replicas: []int32{leaderID}})
-	}
-	client, err := c.client()
+// createTopic makes a topic whose partitions are all on the leader, unless the topic exists. It grows the topic in
+// steps, because the controller refuses to make 10,000 partitions at once.
+func (c *cluster) createTopic(ctx context.Context, name string, partitions int) error {
+	const partitionsPerStep = 2000
+	client, err := c.newClient()
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	timeout := int32(patience.Milliseconds())
-	created, err := (&kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{first}, TimeoutMillis: timeout}).RequestWith(ctx, client)
-	if err != nil {
+
+	if err := requestTopic(ctx, client, name, min(partitions, partitionsPerStep)); err != nil {
 		return err
 	}
-	if err := kerr.ErrorForCode(created.Topics[0].ErrorCode); err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
-		return err
-	}
-	for have := step; have < partitions; have += step {
-		added := slices.Repeat([]kmsg.CreatePartitionsRequestTopicAssignment{{Replicas: []int32{leaderID}}}, min(step, partitions-have))
-		more := kmsg.CreatePartitionsRequestTopic{Topic: topic, Count: int32(have + len(added)), Assignment: added}
-		grown, err := (&kmsg.CreatePartitionsRequest{Topics: []kmsg.CreatePartitionsRequestTopic{more}, TimeoutMillis: timeout}).RequestWith(ctx, client)
-		if err != nil {
-			return err
-		}
-		// A topic that already has that many answers INVALID_PARTITIONS.
-		if err := kerr.ErrorForCode(grown.Topics[0].ErrorCode); err != nil && !errors.Is(err, kerr.InvalidPartitions) {
+	for have := partitionsPerStep; have < partitions; have += partitionsPerStep {
+		if err := requestPartitions(ctx, client, name, have, min(have+partitionsPerStep, partitions)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// describe asks the leader for the topic's id, ends and size. It fails until every partition is served.
-func (c *cluster) describe(ctx context.Context, t *loaded) error {
-	topics, err := c.admin.ListTopics(ctx, t.topic)
+func requestTopic(ctx context.Context, client *kgo.Client, name string, partitions int) error {
+	topic := kmsg.NewCreateTopicsRequestTopic()
+	topic.Topic = name
+	topic.NumPartitions = -1 // With an explicit assignment, both counts must be -1.
+	topic.ReplicationFactor = -1
+	for partition := range int32(partitions) {
+		assignment := kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: partition, Replicas: []int32{leaderID}}
+		topic.ReplicaAssignment = append(topic.ReplicaAssignment, assignment)
+	}
+
+	request := &kmsg.CreateTopicsRequest{
+		Topics:        []kmsg.CreateTopicsRequestTopic{topic},
+		TimeoutMillis: int32(waitLimit.Milliseconds()),
+	}
+	response, err := request.RequestWith(ctx, client)
 	if err != nil {
 		return err
 	}
-	ends, err := c.admin.ListEndOffsets(ctx, t.topic)
-	if err = errors.Join(err, ends.Error()); err != nil {
-		return fmt.Errorf("list the offsets of %s: %w", t.topic, err)
+	err = kerr.ErrorForCode(response.Topics[0].ErrorCode)
+	if errors.Is(err, kerr.TopicAlreadyExists) {
+		return nil
 	}
-	if len(ends[t.topic]) != t.partitions {
-		return fmt.Errorf("%s has %d partitions, want %d", t.topic, len(ends[t.topic]), t.partitions)
+	return err
+}
+
+// requestPartitions grows a topic from one number of partitions to another.
+func requestPartitions(ctx context.Context, client *kgo.Client, name string, have, want int) error {
+	onLeader := []kmsg.CreatePartitionsRequestTopicAssignment{{Replicas: []int32{leaderID}}}
+	request := &kmsg.CreatePartitionsRequest{
+		Topics: []kmsg.CreatePartitionsRequestTopic{
+			{Topic: name, Count: int32(want), Assignment: slices.Repeat(onLeader, want-have)},
+		},
+		TimeoutMillis: int32(waitLimit.Milliseconds()),
 	}
-	dirs, err := c.admin.DescribeBrokerLogDirs(ctx, leaderID, topics.TopicsSet())
+	response, err := request.RequestWith(ctx, client)
 	if err != nil {
 		return err
 	}
-	t.id, t.bytes, t.ends = topics[t.topic].ID, dirs.Size(), make([]int64, t.partitions)
-	ends.Each(func(end kadm.ListedOffset) { t.ends[end.Partition] = end.Offset })
+	err = kerr.ErrorForCode(response.Topics[0].ErrorCode)
+	if errors.Is(err, kerr.InvalidPartitions) {
+		return nil // The topic already has that many.
+	}
+	return err
+}
+
+// describe fills in the topic's id, log ends and size. It fails until the leader serves every partition.
+func (c *cluster) describe(ctx context.Context, topic *loadedTopic) error {
+	name := topic.topicName
+	details, err := c.admin.ListTopics(ctx, name)
+	if err != nil {
+		return err
+	}
+	logEnds, err := c.admin.ListEndOffsets(ctx, name)
+	if err := errors.Join(err, logEnds.Error()); err != nil {
+		return fmt.Errorf("list the offsets of %s: %w", name, err)
+	}
+	if len(logEnds[name]) != topic.partitions {
+		return fmt.Errorf("%s has %d partitions, want %d", name, len(logEnds[name]), topic.partitions)
+	}
+	logDirs, err := c.admin.DescribeBrokerLogDirs(ctx, leaderID, details.TopicsSet())
+	if err != nil {
+		return err
+	}
+
+	topic.topicID = details[name].ID
+	topic.bytes = logDirs.Size()
+	topic.logEnds = make([]int64, topic.partitions)
+	logEnds.Each(func(listed kadm.ListedOffset) { topic.logEnds[listed.Partition] = listed.Offset })
 	return nil
-}
-
-// producer sends ready-made batches, which costs far less than building them from records.
-type producer struct {
-	loaded
-	client  *kgo.Client
-	pool    [][]byte
-	buffers [][]byte
-}
-
-func (c *cluster) newProducer(t loaded, pool [][]byte) (*producer, error) {
-	client, err := c.client()
-	t.ends = slices.Clone(t.ends)
-	return &producer{loaded: t, client: client, pool: pool, buffers: make([][]byte, t.partitions)}, err
-}
-
-// fill brings a range of partitions up to a number of batches each.
-func (p *producer) fill(ctx context.Context, from, to, batches int) error {
-	for {
-		var short []int
-		for partition := from; partition < to; partition++ {
-			if p.ends[partition] < int64(batches*p.perBatch) {
-				short = append(short, partition)
-			}
-		}
-		if len(short) == 0 {
-			return nil
-		}
-		if _, err := p.produce(ctx, short); err != nil {
-			return err
-		}
-	}
-}
-
-// produce appends one batch to each of the partitions, which is all that a request may carry.
-func (p *producer) produce(ctx context.Context, partitions []int) (bytes int64, err error) {
-	topic := kmsg.ProduceRequestTopic{Topic: p.topic, TopicID: p.id}
-	for _, partition := range partitions {
-		n := int(p.ends[partition]) / p.perBatch
-		// Each partition walks the pool from a place of its own.
-		next := p.pool[(partition*len(p.pool)/p.partitions+n)%len(p.pool)]
-		p.buffers[partition] = stamp(p.buffers[partition], next, timestampOf(n))
-		topic.Partitions = append(topic.Partitions, kmsg.ProduceRequestTopicPartition{Partition: int32(partition), Records: p.buffers[partition]})
-		bytes += int64(len(next))
-	}
-	request := &kmsg.ProduceRequest{Acks: -1, TimeoutMillis: int32(patience.Milliseconds()), Topics: []kmsg.ProduceRequestTopic{topic}}
-	response, err := request.RequestWith(ctx, p.client.SeedBrokers()[0])
-	if err != nil {
-		return 0, err
-	}
-	for _, answer := range response.Topics[0].Partitions {
-		if err := kerr.ErrorForCode(answer.ErrorCode); err != nil {
-			return 0, fmt.Errorf("produce to %s-%d: %w", p.topic, answer.Partition, err)
-		}
-		p.ends[answer.Partition] = answer.BaseOffset + int64(p.perBatch)
-	}
-	return bytes, nil
 }

@@ -19,100 +19,116 @@ import (
 	"replicate.example/replicate/internal/kafka/batch"
 )
 
-// warmFollower gives the JVM three untimed runs, and at least one on each topic. Files in the
-// cluster's directory remember that for later invocations.
-func (b *bench) warmFollower(ctx context.Context, t loaded) error {
-	marker := filepath.Join(b.Dir, "warm-"+t.topic)
-	if _, err := os.Stat(marker); err == nil {
+// The peers are the other ways to copy a topic, which the mirror is compared with: a follower broker, a plain
+// file, and kcat.
+
+// warmFollower gives the follower's JVM three untimed runs, and at least one on each topic. An empty file for each
+// topic, in the cluster's directory, tells later invocations what has been done.
+func (b *bench) warmFollower(ctx context.Context, topic loadedTopic) error {
+	const runsForColdJVM, filePrefix = 3, "warm-"
+	warmFile := filepath.Join(b.cluster.Dir, filePrefix+topic.topicName)
+	if _, err := os.Stat(warmFile); err == nil {
 		return nil
 	}
-	runs := 3
-	if others, _ := filepath.Glob(filepath.Join(b.Dir, "warm-*")); len(others) > 0 {
+
+	runs := runsForColdJVM
+	if otherTopics, _ := filepath.Glob(filepath.Join(b.cluster.Dir, filePrefix+"*")); len(otherTopics) > 0 {
 		runs = 1
 	}
 	for range runs {
-		took, err := b.timeFollower(ctx, t)
+		took, err := b.timeFollower(ctx, topic)
 		if err != nil {
 			return err
 		}
-		log.Printf("warmed the follower on %s in %s", t.topic, took.Round(time.Millisecond))
+		log.Printf("warmed the follower on %s in %s", topic.topicName, took.Round(time.Millisecond))
 	}
-	return os.WriteFile(marker, nil, 0o600)
+	return os.WriteFile(warmFile, nil, 0o600)
 }
 
-// timeFollower adds the second broker as a replica, and takes it away again.
-func (b *bench) timeFollower(ctx context.Context, t loaded) (time.Duration, error) {
-	if err := b.dropFollower(ctx, t); err != nil { // An interrupted run may have left it there.
+// timeFollower adds the second broker as a replica, times it until it is in sync, and takes it away again.
+func (b *bench) timeFollower(ctx context.Context, topic loadedTopic) (time.Duration, error) {
+	// An interrupted invocation may have left the follower among the replicas.
+	if err := b.cluster.dropFollower(ctx, topic); err != nil {
 		return 0, err
 	}
-	took, err := b.timed(func() error { return b.reassign(ctx, t, leaderID, followerID) })
+	took, err := b.timeUntilSynced(func() error { return b.cluster.reassign(ctx, topic, leaderID, followerID) })
 	if err != nil {
 		return 0, err
 	}
-	var all kadm.TopicsSet
-	for p := range int32(t.partitions) {
-		all.Add(t.topic, p)
-	}
-	copied, err := b.admin.DescribeBrokerLogDirs(ctx, followerID, all)
-	if err == nil && copied.Size() != t.bytes {
-		err = fmt.Errorf("the follower holds %d bytes of %d", copied.Size(), t.bytes)
-	}
-	return took, errors.Join(err, b.dropFollower(ctx, t))
+	checkErr := b.cluster.checkFollowerHolds(ctx, topic)
+	return took, errors.Join(checkErr, b.cluster.dropFollower(ctx, topic))
 }
 
-func (c *cluster) dropFollower(ctx context.Context, t loaded) error {
-	if err := c.reassign(ctx, t, leaderID); err != nil {
+func (c *cluster) checkFollowerHolds(ctx context.Context, topic loadedTopic) error {
+	logDirs, err := c.admin.DescribeBrokerLogDirs(ctx, followerID, topic.allPartitions())
+	if err != nil {
 		return err
 	}
-	return await(ctx, 50*time.Millisecond, func() error {
-		left, err := filepath.Glob(filepath.Join(c.FollowerData, t.topic+"-[0-9]*"))
-		if len(left) > 0 {
-			return fmt.Errorf("the follower has not deleted %s", left[0])
+	if logDirs.Size() != topic.bytes {
+		return fmt.Errorf("the follower holds %d bytes of %d", logDirs.Size(), topic.bytes)
+	}
+	return nil
+}
+
+// dropFollower leaves the leader as the only replica, and waits until the follower has deleted its copy.
+func (c *cluster) dropFollower(ctx context.Context, topic loadedTopic) error {
+	if err := c.reassign(ctx, topic, leaderID); err != nil {
+		return err
+	}
+	return poll(ctx, 50*time.Millisecond, func() error {
+		remaining, err := filepath.Glob(filepath.Join(c.FollowerData, topic.partitionDirPattern()))
+		if len(remaining) > 0 {
+			return fmt.Errorf("the follower has not deleted %s", remaining[0])
 		}
 		return err
 	})
 }
 
 // reassign returns once the controller has no reassignment left, which is when the replicas are in sync.
-func (c *cluster) reassign(ctx context.Context, t loaded, replicas ...int32) error {
+func (c *cluster) reassign(ctx context.Context, topic loadedTopic, replicas ...int32) error {
 	var request kadm.AlterPartitionAssignmentsReq
-	var all kadm.TopicsSet
-	for p := range int32(t.partitions) {
-		request.Assign(t.topic, p, replicas)
-		all.Add(t.topic, p)
+	for partition := range int32(topic.partitions) {
+		request.Assign(topic.topicName, partition, replicas)
 	}
+	partitions := topic.allPartitions()
 	responses, err := c.admin.AlterPartitionAssignments(ctx, request)
-	if err = errors.Join(err, responses.Error()); err != nil {
-		return fmt.Errorf("reassign %s: %w", t.topic, err)
+	if err := errors.Join(err, responses.Error()); err != nil {
+		return fmt.Errorf("reassign %s: %w", topic.topicName, err)
 	}
+
 	// Asking about many partitions takes CPU from the follower, so it is done less often.
-	return await(ctx, 25*time.Millisecond+time.Duration(t.partitions)*75*time.Microsecond, func() error {
-		moving, err := c.admin.ListPartitionReassignments(ctx, all)
-		if n := len(moving[t.topic]); n > 0 {
-			return fmt.Errorf("%d partitions of %s are still being reassigned", n, t.topic)
+	interval := 25*time.Millisecond + time.Duration(topic.partitions)*75*time.Microsecond
+	return poll(ctx, interval, func() error {
+		ongoing, err := c.admin.ListPartitionReassignments(ctx, partitions)
+		if count := len(ongoing[topic.topicName]); count > 0 {
+			return fmt.Errorf("%d partitions of %s are still being reassigned", count, topic.topicName)
 		}
 		return err
 	})
 }
 
-// timePlainFile is the limit: one goroutine fetches, and another checks CRCs and appends to a file.
-func (b *bench) timePlainFile(ctx context.Context, t loaded) (time.Duration, error) {
-	return b.timedToFile(func(file *os.File) error {
-		fetched := make(chan [][]byte, 2)
+// fetchedBatches is one fetch response: for each partition that had any, its whole batches, back to back.
+type fetchedBatches [][]byte
+
+// timePlainFile times the least work that a copy can be: one goroutine fetches, and another checks CRCs and
+// appends to one file.
+func (b *bench) timePlainFile(ctx context.Context, topic loadedTopic) (time.Duration, error) {
+	return b.timeWritingFile(func(file *os.File) error {
+		responses := make(chan fetchedBatches, 2)
 		group, ctx := errgroup.WithContext(ctx)
 		group.Go(func() error {
-			defer close(fetched)
-			return b.fetchAll(ctx, t, fetched)
+			defer close(responses)
+			return b.cluster.fetchAll(ctx, topic, responses)
 		})
-		group.Go(func() error { return appendAll(file, fetched, t.bytes) })
+		group.Go(func() error { return appendAll(file, responses, topic.bytes) })
 		return group.Wait()
 	})
 }
 
-func appendAll(file *os.File, fetched <-chan [][]byte, want int64) error {
-	var written int64
-	for reply := range fetched {
-		for _, batches := range reply {
+func appendAll(file *os.File, responses <-chan fetchedBatches, wantBytes int64) error {
+	var writtenBytes int64
+	for response := range responses {
+		for _, batches := range response {
 			for one := range batch.All(batches) {
 				if err := one.Check(); err != nil {
 					return err
@@ -121,37 +137,29 @@ func appendAll(file *os.File, fetched <-chan [][]byte, want int64) error {
 			if _, err := file.Write(batches); err != nil {
 				return err
 			}
-			written += int64(len(batches))
+			writtenBytes += int64(len(batches))
 		}
 	}
-	if written != want {
-		return fmt.Errorf("the plain file holds %d bytes of %d", written, want)
+	if writtenBytes != wantBytes {
+		return fmt.Errorf("the plain file holds %d bytes of %d", writtenBytes, wantBytes)
 	}
 	return nil
 }
 
-func (c *cluster) fetchAll(ctx context.Context, t loaded, fetched chan<- [][]byte) error {
-	const replyBytes = 8 << 20
-	client, err := c.client()
+// fetchAll fetches the whole topic over one connection.
+func (c *cluster) fetchAll(ctx context.Context, topic loadedTopic, responses chan<- fetchedBatches) error {
+	client, err := c.newClient()
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	next := make([]int64, t.partitions)
+
+	fetchOffsets := make([]int64, topic.partitions)
 	for {
-		topic := kmsg.FetchRequestTopic{Topic: t.topic, TopicID: t.id}
-		for partition, offset := range next {
-			if offset < t.ends[partition] {
-				p := kmsg.NewFetchRequestTopicPartition()
-				p.Partition, p.FetchOffset, p.PartitionMaxBytes = int32(partition), offset, replyBytes
-				topic.Partitions = append(topic.Partitions, p)
-			}
-		}
-		if len(topic.Partitions) == 0 {
+		request, anyLeft := nextFetchRequest(topic, fetchOffsets)
+		if !anyLeft {
 			return nil
 		}
-		request := kmsg.NewPtrFetchRequest()
-		request.ReplicaID, request.MaxBytes, request.Topics = -1, replyBytes, []kmsg.FetchRequestTopic{topic}
 		response, err := request.RequestWith(ctx, client.SeedBrokers()[0])
 		if err != nil {
 			return err
@@ -159,43 +167,76 @@ func (c *cluster) fetchAll(ctx context.Context, t loaded, fetched chan<- [][]byt
 		if err := kerr.ErrorForCode(response.ErrorCode); err != nil {
 			return err
 		}
-		var reply [][]byte
-		for _, p := range response.Topics[0].Partitions {
-			if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
-				return fmt.Errorf("fetch %s-%d: %w", t.topic, p.Partition, err)
+
+		var fetched fetchedBatches
+		for _, partition := range response.Topics[0].Partitions {
+			if err := kerr.ErrorForCode(partition.ErrorCode); err != nil {
+				return fmt.Errorf("fetch %s-%d: %w", topic.topicName, partition.Partition, err)
 			}
-			whole := 0
-			for one := range batch.All(p.RecordBatches) {
-				whole, next[p.Partition] = whole+len(one), one.End()
+			// The broker may cut the last batch short. The next request asks for that batch again.
+			wholeBytes := 0
+			for one := range batch.All(partition.RecordBatches) {
+				wholeBytes += len(one)
+				fetchOffsets[partition.Partition] = one.End()
 			}
-			if whole > 0 {
-				reply = append(reply, p.RecordBatches[:whole])
+			if wholeBytes > 0 {
+				fetched = append(fetched, partition.RecordBatches[:wholeBytes])
 			}
 		}
+
 		select {
-		case fetched <- reply:
+		case responses <- fetched:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
 }
 
-// decodedTail returns how many records of each partition kcat and dump decode, and their bytes in the log.
-// All of events would take kcat most of a minute a turn, so they read its last quarter.
-func decodedTail(t loaded) (records, bytes int64) {
-	if t.name != events.name {
-		return t.ends[0], t.bytes
+// nextFetchRequest asks for the partitions that have not been fetched to their end.
+func nextFetchRequest(topic loadedTopic, fetchOffsets []int64) (request *kmsg.FetchRequest, anyLeft bool) {
+	const maxResponseBytes, consumerReplicaID = 8 << 20, -1
+	wanted := kmsg.FetchRequestTopic{Topic: topic.topicName, TopicID: topic.topicID}
+	for partition, offset := range fetchOffsets {
+		if offset >= topic.logEnds[partition] {
+			continue
+		}
+		wantedPartition := kmsg.NewFetchRequestTopicPartition()
+		wantedPartition.Partition = int32(partition)
+		wantedPartition.FetchOffset = offset
+		wantedPartition.PartitionMaxBytes = maxResponseBytes
+		wanted.Partitions = append(wanted.Partitions, wantedPartition)
 	}
-	records = max(1, t.ends[0]/4)
-	return records, int64(float64(t.bytes) * float64(records) / float64(t.ends[0]))
+
+	request = kmsg.NewPtrFetchRequest()
+	request.ReplicaID = consumerReplicaID
+	request.MaxBytes = maxResponseBytes
+	request.Topics = []kmsg.FetchRequestTopic{wanted}
+	return request, len(wanted.Partitions) > 0
 }
 
-func (b *bench) timeKcat(ctx context.Context, t loaded) (time.Duration, error) {
-	records, _ := decodedTail(t)
-	return b.timedToFile(func(file *os.File) error {
-		// With its default queue kcat spends most of its time backing off.
-		_, err := execute(ctx, file, "kcat", "-C", "-b", b.Leader, "-t", t.topic, "-q", "-o", fmt.Sprint(t.ends[0]-records),
-			"-c", fmt.Sprint(records*int64(t.partitions)), "-X", "queued.min.messages=10000000", "-X", "queued.max.messages.kbytes=2000000")
+// recordsToDecode returns how many records, at the end of each partition, kcat and dump decode, and how many bytes
+// of the leader's log those are in all. The whole of events would take kcat most of a minute for each turn, so
+// there the two read only the last quarter.
+func recordsToDecode(topic loadedTopic) (recordsPerPartition, bytes int64) {
+	logEnd := topic.logEnds[0]
+	if topic.name != events.name {
+		return logEnd, topic.bytes
+	}
+	recordsPerPartition = max(1, logEnd/4)
+	return recordsPerPartition, int64(float64(topic.bytes) * float64(recordsPerPartition) / float64(logEnd))
+}
+
+func (b *bench) timeKcat(ctx context.Context, topic loadedTopic) (time.Duration, error) {
+	recordsPerPartition, _ := recordsToDecode(topic)
+	args := []string{
+		"-C", "-b", b.cluster.Leader, "-t", topic.topicName, "-q",
+		"-o", fmt.Sprint(topic.logEnds[0] - recordsPerPartition),
+		"-c", fmt.Sprint(recordsPerPartition * int64(topic.partitions)),
+		// With its default queue, kcat spends most of its time backing off.
+		"-X", "queued.min.messages=10000000", "-X", "queued.max.messages.kbytes=2000000",
+	}
+	return b.timeWritingFile(func(file *os.File) error {
+		_, err := execute(ctx, file, "kcat", args...)
 		return err
 	})
 }

@@ -17,28 +17,49 @@ import (
 	"time"
 )
 
+const (
+	// kernelBlockBytes is the unit in which stat and getrusage count blocks.
+	kernelBlockBytes = 512
+	kibibyte         = 1 << 10
+)
+
 // usage is what a process has cost.
 type usage struct {
-	took, cpu time.Duration
-	written   int64 // Bytes bound for the disk, as the kernel counts them.
-	peak      int64 // Resident bytes.
+	elapsed, cpu    time.Duration
+	writtenBytes    int64 // Bytes bound for the disk, as the kernel counts them.
+	peakMemoryBytes int64 // The largest resident set.
 }
 
+// A process is a running program whose usage is being measured.
 type process struct {
 	cmd     *exec.Cmd
 	stderr  bytes.Buffer
 	started time.Time
 	exited  chan struct{}
-	usage   usage // Set once exited is closed, as is err.
-	err     error
+
+	// These may be read once exited is closed.
+	usage usage
+	err   error
 }
 
-// start runs a program with its output going to stdout, or to /dev/null if that is nil.
-func start(ctx context.Context, stdout io.Writer, program string, args ...string) (*process, error) {
+// execute runs a program to its end. The output goes to stdout, or to /dev/null if stdout is nil.
+func execute(ctx context.Context, stdout io.Writer, program string, args ...string) (usage, error) {
+	p, err := startProcess(ctx, stdout, program, args...)
+	if err != nil {
+		return usage{}, err
+	}
+	return p.wait()
+}
+
+// startProcess is like execute, but does not wait.
+func startProcess(ctx context.Context, stdout io.Writer, program string, args ...string) (*process, error) {
 	p := &process{cmd: exec.CommandContext(ctx, program, args...), started: time.Now(), exited: make(chan struct{})}
-	p.cmd.Stdout, p.cmd.Stderr = stdout, &p.stderr
-	// A stray variable would make a run with default flags something else.
-	p.cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "REPLICATE_") })
+	p.cmd.Stdout = stdout
+	p.cmd.Stderr = &p.stderr
+	// A variable that sets one of replicate's flags would make a run with default flags something else.
+	p.cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		return strings.HasPrefix(variable, "REPLICATE_")
+	})
 	if err := p.cmd.Start(); err != nil {
 		return nil, err
 	}
@@ -46,36 +67,56 @@ func start(ctx context.Context, stdout io.Writer, program string, args ...string
 	return p, nil
 }
 
+// watch samples the process's peak memory until the process ends. recordExit says why the samples are needed.
 func (p *process) watch() {
+	const sampleInterval = 20 * time.Millisecond
 	defer close(p.exited)
-	waited := make(chan error)
-	go func() { waited <- p.cmd.Wait() }()
-	ticker := time.NewTicker(20 * time.Millisecond)
+	waitErr := make(chan error)
+	go func() { waitErr <- p.cmd.Wait() }()
+
+	ticker := time.NewTicker(sampleInterval)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ticker.C:
-			peak, _ := peakMemory(p.cmd.Process.Pid) // It fails once the process is gone.
-			p.usage.peak = max(p.usage.peak, peak)
-		case err := <-waited:
-			p.finish(err)
+			peak, _ := readPeakMemoryBytes(p.cmd.Process.Pid) // The read fails once the process is gone.
+			p.usage.peakMemoryBytes = max(p.usage.peakMemoryBytes, peak)
+		case err := <-waitErr:
+			p.recordExit(err)
 			return
 		}
 	}
 }
 
-func (p *process) finish(err error) {
-	if err != nil {
+func (p *process) recordExit(waitErr error) {
+	if waitErr != nil {
+		const shownBytes = 1000
 		log := p.stderr.String()
-		p.err = fmt.Errorf("%s: %w\n%s", p.cmd, err, log[max(0, len(log)-1000):])
+		p.err = fmt.Errorf("%s: %w\n%s", p.cmd, waitErr, log[max(0, len(log)-shownBytes):])
 		return
 	}
+
 	state := p.cmd.ProcessState
-	used := state.SysUsage().(*syscall.Rusage)
-	p.usage.took, p.usage.cpu, p.usage.written = time.Since(p.started), state.UserTime()+state.SystemTime(), used.Oublock*512
-	// A child inherits its parent's peak across exec, so this figure is its own only if it is above ours.
-	if ours, err := peakMemory(os.Getpid()); err == nil && used.Maxrss<<10 > ours {
-		p.usage.peak = used.Maxrss << 10
+	rusage := state.SysUsage().(*syscall.Rusage)
+	p.usage.elapsed = time.Since(p.started)
+	p.usage.cpu = state.UserTime() + state.SystemTime()
+	p.usage.writtenBytes = rusage.Oublock * kernelBlockBytes
+
+	// A child inherits its parent's peak across exec, so getrusage's figure is the child's own only if it is
+	// above the benchmark's. Otherwise the samples are all there is.
+	reportedPeak := rusage.Maxrss * kibibyte
+	ownPeak, err := readPeakMemoryBytes(os.Getpid())
+	if err == nil && reportedPeak > ownPeak {
+		p.usage.peakMemoryBytes = reportedPeak
+	}
+}
+
+func (p *process) hasExited() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
 	}
 }
 
@@ -84,44 +125,54 @@ func (p *process) wait() (usage, error) {
 	return p.usage, p.err
 }
 
+// stop asks the process to end, and waits. It may be called again.
 func (p *process) stop() (usage, error) {
-	_ = p.cmd.Process.Signal(syscall.SIGTERM) // If it has ended already, wait says how.
+	_ = p.cmd.Process.Signal(syscall.SIGTERM) // If the process has ended already, wait says how.
 	return p.wait()
 }
 
-// soFar returns the time, CPU and writes of a process that still runs.
-func (p *process) soFar() (usage, error) {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.cmd.Process.Pid))
+// usageSoFar returns the time, CPU and writes of a process that still runs.
+func (p *process) usageSoFar() (usage, error) {
+	cpu, err := readCPUTime(p.cmd.Process.Pid)
 	if err != nil {
 		return usage{}, err
 	}
-	const userTime, systemTime, tick = 11, 12, 10 * time.Millisecond
+	writtenBytes, err := readProcNumber(p.cmd.Process.Pid, "io", "write_bytes:")
+	if err != nil {
+		return usage{}, err
+	}
+	return usage{elapsed: time.Since(p.started), cpu: cpu, writtenBytes: writtenBytes}, nil
+}
+
+func readCPUTime(pid int) (time.Duration, error) {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	if err != nil {
+		return 0, err
+	}
+
+	// The fields are counted from the end of the program's name, which is in parentheses and may hold spaces.
+	const userTimeField, systemTimeField = 11, 12
+	const clockTick = 10 * time.Millisecond
 	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	user, userErr := strconv.Atoi(fields[userTime])
-	system, systemErr := strconv.Atoi(fields[systemTime])
-	written, err := procNumber(p.cmd.Process.Pid, "io", "write_bytes:")
-	return usage{took: time.Since(p.started), cpu: time.Duration(user+system) * tick, written: written}, errors.Join(userErr, systemErr, err)
+	userTicks, userErr := strconv.Atoi(fields[userTimeField])
+	systemTicks, systemErr := strconv.Atoi(fields[systemTimeField])
+	return time.Duration(userTicks+systemTicks) * clockTick, errors.Join(userErr, systemErr)
 }
 
-func execute(ctx context.Context, stdout io.Writer, program string, args ...string) (usage, error) {
-	p, err := start(ctx, stdout, program, args...)
-	if err != nil {
-		return usage{}, err
-	}
-	return p.wait()
+func readPeakMemoryBytes(pid int) (int64, error) {
+	kibibytes, err := readProcNumber(pid, "status", "VmHWM:")
+	return kibibytes * kibibyte, err
 }
 
-func peakMemory(pid int) (int64, error) {
-	kib, err := procNumber(pid, "status", "VmHWM:")
-	return kib << 10, err
-}
-
-func procNumber(pid int, file, key string) (n int64, err error) {
+// readProcNumber returns the number that follows a key, at the start of a line other than the first, in one of a
+// process's files under /proc.
+func readProcNumber(pid int, file, key string) (int64, error) {
 	data, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))
 	if err != nil {
 		return 0, err
 	}
-	_, rest, _ := strings.Cut(string(data), "\n"+key)
-	_, err = fmt.Sscan(rest, &n)
-	return n, err
+	_, afterKey, _ := strings.Cut(string(data), "\n"+key)
+	var number int64
+	_, err = fmt.Sscan(afterKey, &number)
+	return number, err
 }

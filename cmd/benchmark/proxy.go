@@ -8,19 +8,24 @@ import (
 	"time"
 )
 
-// The proxy holds up to 256 MiB in each direction, far more than any client has in flight, so it
-// adds delay and no limit on bandwidth. It does not imitate TCP's windows.
-const chunkSize, chunksInFlight = 256 << 10, 1024
+// The proxy holds up to 256 MiB in each direction, which is far more than any client has in flight. So it adds
+// delay, but no limit on bandwidth. It does not imitate TCP's windows.
+const (
+	chunkBytes     = 256 << 10
+	chunksInFlight = 1024
+)
 
+// A chunk is what one read from a connection returned.
 type chunk struct {
-	data [chunkSize]byte
-	size int
-	due  time.Time
+	buffer      [chunkBytes]byte
+	filledBytes int
+	due         time.Time // When the chunk is to be written on.
 }
 
-var chunks = sync.Pool{New: func() any { return new(chunk) }}
+var chunkPool = sync.Pool{New: func() any { return new(chunk) }}
 
-// proxy relays the listener's connections to target, each way after the delay, until the listener is closed.
+// proxy relays the listener's connections to the target address, with the delay in each direction, until the
+// listener is closed.
 func proxy(listener net.Listener, target string, delay time.Duration) {
 	for {
 		client, err := listener.Accept()
@@ -39,26 +44,32 @@ func proxy(listener net.Listener, target string, delay time.Duration) {
 	}
 }
 
+// relay copies in one direction until either side fails, and then closes the side that it writes to.
 func relay(to, from net.Conn, delay time.Duration) {
 	defer to.Close()
 	queue := make(chan *chunk, chunksInFlight)
-	go func() {
-		defer close(queue)
-		for {
-			c := chunks.Get().(*chunk)
-			var err error
-			if c.size, err = from.Read(c.data[:]); err != nil {
-				return
-			}
-			c.due = time.Now().Add(delay)
-			queue <- c
+	go readChunks(from, delay, queue)
+
+	for next := range queue {
+		time.Sleep(time.Until(next.due))
+		if _, err := to.Write(next.buffer[:next.filledBytes]); err != nil {
+			_ = from.Close() // This ends readChunks, and so this loop.
 		}
-	}()
-	for c := range queue {
-		time.Sleep(time.Until(c.due))
-		if _, err := to.Write(c.data[:c.size]); err != nil {
-			_ = from.Close() // Ends the reader, and so this loop.
+		chunkPool.Put(next)
+	}
+}
+
+// readChunks closes the queue when the connection ends.
+func readChunks(from net.Conn, delay time.Duration, queue chan<- *chunk) {
+	defer close(queue)
+	for {
+		next := chunkPool.Get().(*chunk)
+		filledBytes, err := from.Read(next.buffer[:])
+		if err != nil {
+			return
 		}
-		chunks.Put(c)
+		next.filledBytes = filledBytes
+		next.due = time.Now().Add(delay)
+		queue <- next
 	}
 }
