@@ -25,7 +25,10 @@ func Example() {
 
 	s, err := store.Open(dir, store.Options{})
 	check(err)
-	manager, err := fetcher.New(s, fetcher.Config{Client: []kgo.Opt{kgo.SeedBrokers(brokers...)}, Topics: []string{"orders"}})
+	manager, err := fetcher.New(s, fetcher.Config{
+		Client: []kgo.Opt{kgo.SeedBrokers(brokers...)},
+		Topics: []string{"orders"},
+	})
 	check(err)
 	check(manager.CatchUp(ctx, 30*time.Second)) // Follow would go on until ctx ends.
 	check(s.Close())

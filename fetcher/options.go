@@ -12,49 +12,50 @@ import (
 	"replicate.example/replicate/store"
 )
 
-// Config says what to mirror and how. Client, and Topics or Include, are required.
+// Config says what to mirror and how. Client is required, and so is one of Topics and Include.
 type Config struct {
 	// Client holds the seed brokers, and any TLS and SASL options.
 	Client []kgo.Opt
 
-	Topics     []string       // Mirrored by name.
-	Include    *regexp.Regexp // Topics that match are mirrored too, except for internal ones.
-	Exclude    *regexp.Regexp // Topics that match are left out of Include.
-	Partitions []int32        // If set, only these partitions of each topic.
+	Topics     []string       // These topics are mirrored by name.
+	Include    *regexp.Regexp // Topics that match are mirrored too, except for internal topics.
+	Exclude    *regexp.Regexp // Topics that match are left out, unless they are in Topics.
+	Partitions []int32        // If set, only these partitions of each topic are mirrored.
 
-	// Start is where a log starts if the first look at the cluster finds its partition new to the store.
-	// Partitions and generations that appear later start at their beginning.
+	// Start is where a new log starts, if its partition is in the run's first metadata. Partitions and
+	// generations that appear later start at their beginning.
 	Start Start
 
-	// Retention, if set, becomes the store's policy once the cluster has been recognised.
+	// Retention, if set, becomes the store's policy once the cluster's id has been accepted.
 	Retention *store.Retention
 
-	// AcceptNewCluster lets the store be bound to a cluster with another id. Each log then starts a new generation.
+	// AcceptNewCluster lets the store be bound to a cluster with another id. Each partition then starts a
+	// new generation.
 	AcceptNewCluster bool
 
 	Fetch     FetchConfig
-	Memory    int64 // The bytes that all replies in flight share. The default is 96 MiB.
+	Memory    int64 // The bytes that all fetch replies in flight share. The default is 96 MiB.
 	RateLimit int64 // Bytes a second over all fetchers, or 0 for no limit.
 
 	Logger   *slog.Logger
 	Observer Observer
 
-	// Explain, if set, may add advice to a connection error before it is shown.
+	// Explain, if set, may add a likely cause or advice to a connection error before the error is logged or returned.
 	Explain func(error) error
 }
 
-// Start is a position in a source partition. The zero value is its beginning.
+// Start is a position in a source partition. The zero value is the partition's beginning.
 // A position outside the partition means the nearer end.
 type Start struct {
 	Offset  int64
 	FromEnd bool      // Offset counts back from the high watermark.
-	Time    time.Time // If set, the first offset with this timestamp or a later one.
+	Time    time.Time // If set, the position is the first offset with this timestamp or a later one.
 }
 
-// FetchConfig holds the settings of Kafka's own follower. Zero means the default.
+// FetchConfig holds the settings of Kafka's own follower. A zero field takes the default that its comment gives.
 type FetchConfig struct {
 	MaxBytes         int32         // replica.fetch.max.bytes, 12 MiB.
-	ResponseMaxBytes int32         // replica.fetch.response.max.bytes, 4 to 12 MiB by the round trip; Config.Memory may lower it.
+	ResponseMaxBytes int32         // replica.fetch.response.max.bytes, 4 to 12 MiB by the round trip, within Memory.
 	MinBytes         int32         // replica.fetch.min.bytes, 1.
 	MaxWait          time.Duration // replica.fetch.wait.max.ms, 1 s.
 	Backoff          time.Duration // replica.fetch.backoff.ms, 500 ms.
@@ -63,20 +64,31 @@ type FetchConfig struct {
 	Fetchers         int           // num.replica.fetchers, 8 for each source broker.
 }
 
-// Observer is told what the fetchers do. Its functions may be nil, are called concurrently and must not block.
+// Observer receives what the fetchers do, for metrics. Its functions may be nil. They are called
+// concurrently, and must not block.
 type Observer struct {
-	Fetched func(bytes int64, took time.Duration) // After each fetch reply.
-	Failed  func(code string)                     // With Kafka's name for an error, or NETWORK, BAD_BATCH, LOW_SPACE or OTHER.
+	// Fetched is called after each fetch reply, with the size of the reply's batches.
+	Fetched func(bytes int64, took time.Duration)
+
+	// Failed is called with Kafka's name for an error, or with NETWORK, BAD_BATCH, LOW_SPACE or OTHER.
+	Failed func(code string)
 }
 
 func (c Config) internal() follower.Config {
 	return follower.Config{
-		Client: c.Client,
-		Topics: c.Topics, Include: c.Include, Exclude: c.Exclude, Partitions: c.Partitions,
+		Client:           c.Client,
+		Topics:           c.Topics,
+		Include:          c.Include,
+		Exclude:          c.Exclude,
+		Partitions:       c.Partitions,
 		Start:            follower.Start(c.Start),
 		Retention:        (*retention.Policy)(c.Retention),
 		AcceptNewCluster: c.AcceptNewCluster,
-		Fetch:            follower.FetchConfig(c.Fetch), Memory: c.Memory, RateLimit: c.RateLimit,
-		Logger: c.Logger, Observer: follower.Observer(c.Observer), Explain: c.Explain,
+		Fetch:            follower.FetchConfig(c.Fetch),
+		Memory:           c.Memory,
+		RateLimit:        c.RateLimit,
+		Logger:           c.Logger,
+		Observer:         follower.Observer(c.Observer),
+		Explain:          c.Explain,
 	}
 }

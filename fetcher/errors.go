@@ -1,0 +1,37 @@
+package fetcher
+
+import (
+	"errors"
+
+	"replicate.example/replicate/internal/replica"
+	"replicate.example/replicate/store"
+)
+
+// ClusterMismatchError means that the brokers belong to another cluster than the one that the store mirrors.
+// Stored and Found are the two cluster ids. See Config.AcceptNewCluster.
+type ClusterMismatchError struct{ Stored, Found string }
+
+func (e *ClusterMismatchError) Error() string { return (*replica.ClusterMismatchError)(e).Error() }
+
+// publicError lets errors.As find the public error types, where the follower has returned internal ones.
+// The store's sentinel errors need no help, because the public ones are the same values.
+func publicError(err error) error {
+	if mismatch, ok := errors.AsType[*replica.ClusterMismatchError](err); ok {
+		return (*ClusterMismatchError)(mismatch) // The follower never wraps this error.
+	}
+	if damage, ok := errors.AsType[*replica.DamageError](err); ok {
+		if err == error(damage) { //nolint:errorlint // A caller may assert the type of an error that nothing wraps.
+			return (*store.DamageError)(damage)
+		}
+		return &wrappedDamage{error: err, public: (*store.DamageError)(damage)}
+	}
+	return err
+}
+
+// wrappedDamage keeps the text and the chain of an error that wraps damage, and adds the public type to the chain.
+type wrappedDamage struct {
+	error
+	public *store.DamageError
+}
+
+func (e *wrappedDamage) Unwrap() []error { return []error{e.public, e.error} }
