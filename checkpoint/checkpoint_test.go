@@ -11,14 +11,20 @@ import (
 
 var (
 	noon     = time.Date(2026, 1, 31, 12, 0, 0, 0, time.UTC)
-	identity = checkpoint.Identity{Topic: "orders", Partition: 7, Generation: 2, TopicID: checkpoint.TopicID{1, 0xfb, 0xff}, ClusterID: "c", SetAside: "ab"}
-	sample   = checkpoint.Checkpoint{
+	identity = checkpoint.Identity{
+		Topic: "orders", Partition: 7, Generation: 2,
+		TopicID: checkpoint.TopicID{1, 0xfb, 0xff}, ClusterID: "c", SetAside: "ab",
+	}
+	sample = checkpoint.Checkpoint{
 		LogStart: 5, BatchEnd: 90, LogEnd: 100, LastEpoch: -1, MaxTimestamp: 1 << 41, Bytes: 4096,
-		Open:   []checkpoint.Transaction{{ProducerID: 9, FirstOffset: 3}, {ProducerID: 4, FirstOffset: 60}},
-		Status: checkpoint.Status{State: checkpoint.Fetching, SourceLogStart: -1, SourceHighWatermark: 130, ContactedAt: noon},
+		Open: []checkpoint.Transaction{{ProducerID: 9, FirstOffset: 3}, {ProducerID: 4, FirstOffset: 60}},
+		Status: checkpoint.Status{
+			State: checkpoint.Fetching, SourceLogStart: -1, SourceHighWatermark: 130, ContactedAt: noon,
+		},
 	}
 )
 
+// codec is a pointer to a T that can be encoded and decoded.
 type codec[T any] interface {
 	*T
 	encoding.BinaryMarshaler
@@ -31,7 +37,10 @@ func requireRoundTrip[T any, P codec[T]](t *testing.T, value T) {
 	if err := P(&back).UnmarshalBinary(data); err != nil || !reflect.DeepEqual(back, value) {
 		t.Fatalf("%+v came back as %+v, %v", value, back, err)
 	}
-	if P(&back).UnmarshalBinary(data[:len(data)-1]) == nil || P(&back).UnmarshalBinary(append(data, 0)) == nil {
+
+	tooShort := data[:len(data)-1]
+	tooLong := append(data, 0)
+	if P(&back).UnmarshalBinary(tooShort) == nil || P(&back).UnmarshalBinary(tooLong) == nil {
 		t.Fatalf("%+v was read from the wrong number of bytes", value)
 	}
 }
@@ -68,7 +77,7 @@ func TestLastStableOffsetIsNotBelowTheLogStart(t *testing.T) {
 		if got := c.LastStableOffset(); got != want {
 			t.Errorf("with %v open it is %d, want %d", c.Open, got, want)
 		}
-		c.Open = c.Open[min(1, len(c.Open)):]
+		c.Open = c.Open[min(1, len(c.Open)):] // The oldest transaction ends.
 	}
 }
 

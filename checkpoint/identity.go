@@ -1,4 +1,3 @@
-// Package checkpoint defines a log's identity and its durable fetch state, and their encoding.
 package checkpoint
 
 import (
@@ -6,7 +5,8 @@ import (
 	"fmt"
 )
 
-// TopicID is the id that Kafka gives each incarnation of a topic. It is zero on brokers before 2.8.
+// TopicID is the id that Kafka gives each incarnation of a topic. It is zero on brokers
+// before Kafka 2.8 (KIP-516).
 type TopicID [16]byte
 
 // IsZero reports whether the id is unknown.
@@ -28,14 +28,14 @@ func (id *TopicID) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// Identity names a log: one incarnation of one partition, or a tail that was cut from one.
+// Identity names a log: one generation of one partition, or a tail that a truncation has set aside from one.
 type Identity struct {
 	Topic      string
 	Partition  int32
-	Generation int32 // From 1.
+	Generation int32 // Counts from 1. A new generation begins when the source replaces the partition's history.
 	TopicID    TopicID
-	ClusterID  string
-	SetAside   string // For a cut tail, the id of its truncation event. Otherwise empty.
+	ClusterID  string // Empty if the source is older than Kafka 0.10.1.
+	SetAside   string // For a set-aside tail, the id of its truncation event. Otherwise empty.
 }
 
 // String returns the log's name for messages, such as "orders-0" or "orders-0 (generation 2)".

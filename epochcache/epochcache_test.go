@@ -10,6 +10,7 @@ import (
 
 type entries = []epochcache.Entry
 
+// cacheOf builds a cache from pairs of an epoch and its start offset.
 func cacheOf(t *testing.T, pairs ...int) epochcache.Cache {
 	t.Helper()
 	var list entries
@@ -25,6 +26,8 @@ func cacheOf(t *testing.T, pairs ...int) epochcache.Cache {
 
 func TestEndOffsetFor(t *testing.T) {
 	cache := cacheOf(t, 2, 10, 4, 20, 7, 30)
+
+	// Each requested epoch gives an epoch and its end offset.
 	for asked, want := range map[int32][2]int64{
 		-1: {-1, -1}, 0: {0, 10}, 2: {2, 20}, 3: {2, 20}, 4: {4, 30}, 6: {4, 30}, 7: {7, 99}, 8: {-1, -1},
 	} {
@@ -39,7 +42,7 @@ func TestEndOffsetFor(t *testing.T) {
 
 func TestChanges(t *testing.T) {
 	cache := cacheOf(t, 2, 10, 4, 20)
-	for name, c := range map[string][2]epochcache.Cache{
+	for name, c := range map[string]struct{ got, want epochcache.Cache }{
 		"a higher epoch":           {cache.Assign(5, 25), cacheOf(t, 2, 10, 4, 20, 5, 25)},
 		"the same epoch":           {cache.Assign(4, 25), cache},
 		"a fallen epoch":           {cache.Assign(3, 25), cache},
@@ -51,8 +54,8 @@ func TestChanges(t *testing.T) {
 		"a start at an epoch":      {cache.TruncateFromStart(20), cacheOf(t, 4, 20)},
 		"a start below all":        {cache.TruncateFromStart(3), cache},
 	} {
-		if !c[0].Equal(c[1]) {
-			t.Errorf("%s gives %v, want %v", name, c[0].Entries(), c[1].Entries())
+		if !c.got.Equal(c.want) {
+			t.Errorf("%s gives %v, want %v", name, c.got.Entries(), c.want.Entries())
 		}
 	}
 }
@@ -67,14 +70,22 @@ func TestNewRefusesDisorder(t *testing.T) {
 
 func TestCachesStayOrderedAndUnshared(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
-	caches, copies := []epochcache.Cache{{}}, []entries{nil}
+	caches := []epochcache.Cache{{}}
+	copies := []entries{nil} // The entries of each cache when it was made.
 	for range 2000 {
-		cache, offset := caches[random.IntN(len(caches))], random.Int64N(50)
-		cache = []epochcache.Cache{cache.Assign(random.Int32N(20), offset), cache.TruncateFromEnd(offset), cache.TruncateFromStart(offset)}[random.IntN(3)]
+		cache := caches[random.IntN(len(caches))]
+		offset := random.Int64N(50)
+		changed := []epochcache.Cache{
+			cache.Assign(random.Int32N(20), offset),
+			cache.TruncateFromEnd(offset),
+			cache.TruncateFromStart(offset),
+		}
+		cache = changed[random.IntN(len(changed))]
 		if _, err := epochcache.New(cache.Entries()...); err != nil {
 			t.Fatal(err)
 		}
-		caches, copies = append(caches, cache), append(copies, cache.Entries())
+		caches = append(caches, cache)
+		copies = append(copies, cache.Entries())
 	}
 	for i, cache := range caches {
 		if !slices.Equal(cache.Entries(), copies[i]) {
