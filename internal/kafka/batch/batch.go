@@ -1,4 +1,3 @@
-// Package batch reads Kafka's record batches in place, in message formats 0, 1 and 2.
 package batch
 
 import (
@@ -10,66 +9,87 @@ import (
 	"math"
 )
 
-// Byte positions in a format 2 header. The older formats share the offset, the length and the magic.
+// The byte positions of the fields of a format 2 header, as in Kafka's DefaultRecordBatch. The CRC covers the
+// bytes from the attributes on, so a broker can set the base offset and the leader epoch without computing it again.
 const (
-	lengthAt         = 8
-	epochAt          = 12
-	magicAt          = 16
-	crcAt            = 17
-	attributesAt     = 21
-	lastDeltaAt      = 23
-	maxTimestampAt   = 35
-	producerIDAt     = 43
-	producerEpochAt  = 51
-	baseSequenceAt   = 53
-	countAt          = 57
-	recordsAt        = 61
-	prefixSize       = 12 // The offset and the length, which the length does not count.
-	oldCRCAt         = 12
-	oldAttributesAt  = 17
-	oldTimestampAt   = 18
+	baseOffsetAt    = 0
+	lengthAt        = 8
+	epochAt         = 12
+	magicAt         = 16
+	crcAt           = 17
+	attributesAt    = 21
+	flagsAt         = 22 // The low byte of the attributes, which holds every bit that is in use.
+	lastDeltaAt     = 23
+	baseTimestampAt = 27
+	maxTimestampAt  = 35
+	producerIDAt    = 43
+	producerEpochAt = 51
+	baseSequenceAt  = 53
+	countAt         = 57
+	recordsAt       = 61
+
+	// prefixSize is the size of the offset and the length, which the length does not count.
+	prefixSize = 12
+)
+
+// Formats 0 and 1 have the offset, the length and the magic in the same places, and differ in these.
+const (
+	oldCRCAt        = 12
+	oldAttributesAt = 17
+	oldTimestampAt  = 18 // Format 1 only.
+)
+
+// The bits of the attributes.
+const (
 	codecMask        = 0x07
 	logAppendTimeBit = 0x08
 	transactionalBit = 0x10
 	controlBit       = 0x20
-	deleteHorizonBit = 0x40
+	deleteHorizonBit = 0x40 // The log cleaner has set the time after which the batch's tombstones may go (KIP-534).
 )
 
-// smallest is the size of an empty batch, by magic.
-var smallest = [...]int64{26, 34, recordsAt}
+// maxBaseOffset leaves room for any offset delta, so that arithmetic on a batch's offsets cannot overflow.
+const maxBaseOffset = math.MaxInt64 - math.MaxInt32 - 2
+
+// emptyBatchSize is the size of the smallest batch of each message format.
+var emptyBatchSize = [...]int64{26, 34, recordsAt}
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // ErrCorrupt is wrapped by every error about a batch's bytes.
 var ErrCorrupt = errors.New("corrupt batch")
 
-// Batch is one whole batch, as returned by Next. In formats 0 and 1 it is one message, which wraps
-// others if it is compressed.
+// Batch is one whole batch, as returned by Next. Its methods assume the checks that Next makes.
+//
+// Formats 0 and 1 have no batches. There a Batch is one message, which wraps other messages if it is compressed,
+// and whose offset is that of the last message inside it.
 type Batch []byte
 
-// Next returns the batch at the start of data. It returns nil if data ends before the batch does,
-// which is how a fetch reply normally ends.
+// Next returns the batch at the start of data, without copying it and without verifying its checksum. It returns
+// nil and no error if data ends before the batch does, which is how a fetch reply normally ends.
 func Next(data []byte) (Batch, error) {
 	if len(data) < prefixSize {
 		return nil, nil
 	}
 	size := prefixSize + int64(int32(binary.BigEndian.Uint32(data[lengthAt:])))
+
+	// If data ends before the magic, the size is held to the limit of format 0, which is the lowest.
 	var magic byte
 	if len(data) > magicAt {
 		magic = data[magicAt]
 	}
 	switch {
-	case int(magic) >= len(smallest):
+	case int(magic) >= len(emptyBatchSize):
 		return nil, fmt.Errorf("%w: unknown message format %d", ErrCorrupt, magic)
-	case size < smallest[magic]:
+	case size < emptyBatchSize[magic]:
 		return nil, fmt.Errorf("%w: a size of %d bytes is too small", ErrCorrupt, size)
 	case size > int64(len(data)):
 		return nil, nil
 	}
+
 	b := Batch(data[:size:size])
-	// The bound keeps arithmetic on offsets from overflowing.
-	if base := b.int64(0); base < 0 || base > math.MaxInt64-math.MaxInt32-2 || b.LastOffset() < base {
-		return nil, fmt.Errorf("%w: offsets %d to %d", ErrCorrupt, base, b.LastOffset())
+	if base := b.int64(baseOffsetAt); base < 0 || base > maxBaseOffset || b.LastOffset() < base {
+		return nil, fmt.Errorf("%w: it claims the impossible offsets %d to %d", ErrCorrupt, base, b.LastOffset())
 	}
 	return b, nil
 }
@@ -96,14 +116,14 @@ func (b Batch) Check() error {
 		sum = crc32.ChecksumIEEE(b[magicAt:])
 	}
 	if sum != b.CRC() {
-		return fmt.Errorf("%w: the one ending at offset %d has CRC %08x, but its bytes give %08x",
+		return fmt.Errorf("%w: the batch ending at offset %d has CRC %08x, but its bytes give %08x",
 			ErrCorrupt, b.LastOffset(), b.CRC(), sum)
 	}
 	return nil
 }
 
-// AddHeader extends a running CRC-32C by the bytes that the batch's own checksum leaves out, and by
-// that checksum. Together the two cover every byte.
+// AddHeader extends a running CRC-32C by the bytes that the batch's own checksum leaves out, and by that
+// checksum. The running sum and Check together cover every byte, and the records are read only once.
 func (b Batch) AddHeader(sum uint32) uint32 { return crc32.Update(sum, castagnoli, b[:attributesAt]) }
 
 // Magic returns the message format.
@@ -120,28 +140,28 @@ func (b Batch) CRC() uint32 {
 // BaseOffset returns the first offset. A compressed message of format 0 or 1 does not tell without
 // being decompressed: then ok is false, and the offset is its last.
 func (b Batch) BaseOffset() (offset int64, ok bool) {
-	return b.int64(0), b.Magic() == 2 || b.Codec() == 0
+	return b.int64(baseOffsetAt), b.Magic() == 2 || b.Codec() == 0
 }
 
 // LastOffset returns the last offset that the batch spans, whether or not a record is left there.
 func (b Batch) LastOffset() int64 {
 	if b.Magic() < 2 {
-		return b.int64(0)
+		return b.int64(baseOffsetAt)
 	}
-	return b.int64(0) + int64(b.int32(lastDeltaAt))
+	return b.int64(baseOffsetAt) + int64(b.int32(lastDeltaAt))
 }
 
 // End returns the offset after the batch.
 func (b Batch) End() int64 { return b.LastOffset() + 1 }
 
 // Epoch returns the partition leader epoch, or -1.
-func (b Batch) Epoch() int32 { return max(-1, b.field(epochAt)) }
+func (b Batch) Epoch() int32 { return max(-1, b.format2Field(epochAt)) }
 
 // Count returns the number of records, or -1 in formats 0 and 1.
-func (b Batch) Count() int32 { return b.field(countAt) }
+func (b Batch) Count() int32 { return b.format2Field(countAt) }
 
 // BaseSequence returns the producer's sequence number of the first record, or -1.
-func (b Batch) BaseSequence() int32 { return b.field(baseSequenceAt) }
+func (b Batch) BaseSequence() int32 { return b.format2Field(baseSequenceAt) }
 
 // ProducerID returns the producer id, or -1.
 func (b Batch) ProducerID() int64 {
@@ -152,7 +172,12 @@ func (b Batch) ProducerID() int64 {
 }
 
 // ProducerEpoch returns the producer epoch, or -1.
-func (b Batch) ProducerEpoch() int16 { return int16(b.field(producerEpochAt) >> 16) }
+func (b Batch) ProducerEpoch() int16 {
+	if b.Magic() < 2 {
+		return -1
+	}
+	return int16(binary.BigEndian.Uint16(b[producerEpochAt:]))
+}
 
 // MaxTimestamp returns the latest timestamp in milliseconds, or -1.
 func (b Batch) MaxTimestamp() int64 {
@@ -177,19 +202,21 @@ func (b Batch) Transactional() bool { return b.Magic() == 2 && b.attributes()&tr
 // Control reports whether the batch is a control batch, such as a transaction marker.
 func (b Batch) Control() bool { return b.Magic() == 2 && b.attributes()&controlBit != 0 }
 
-// Thinned reports whether compaction has removed records from the batch.
+// Thinned reports whether compaction has removed records from the batch, which then has fewer records than offsets.
 func (b Batch) Thinned() bool { return b.Magic() == 2 && b.Count() <= b.int32(lastDeltaAt) }
 
-// Cleaned reports whether the log cleaner has written the batch anew.
+// Cleaned reports whether the log cleaner has rewritten the batch, so that its checksum is not the producer's.
 func (b Batch) Cleaned() bool {
 	return b.Thinned() || b.Magic() == 2 && b.attributes()&deleteHorizonBit != 0
 }
 
-// Origin returns a checksum of the fields that the log cleaner keeps: offset, epoch, producer and sequence.
+// Origin returns a checksum of the fields that the log cleaner keeps: the base offset, the leader epoch, and the
+// producer's id, epoch and sequence.
 func (b Batch) Origin() uint32 {
 	sum := crc32.Checksum(b[:lengthAt], castagnoli)
 	if b.Magic() == 2 {
-		sum = crc32.Update(crc32.Update(sum, castagnoli, b[epochAt:magicAt]), castagnoli, b[producerIDAt:countAt])
+		sum = crc32.Update(sum, castagnoli, b[epochAt:magicAt])
+		sum = crc32.Update(sum, castagnoli, b[producerIDAt:countAt])
 	}
 	return sum
 }
@@ -198,11 +225,11 @@ func (b Batch) attributes() byte {
 	if b.Magic() < 2 {
 		return b[oldAttributesAt]
 	}
-	return b[attributesAt+1]
+	return b[flagsAt]
 }
 
-// field reads a number that only format 2 has.
-func (b Batch) field(at int) int32 {
+// format2Field reads a number that only format 2 has, and returns -1 for the older formats.
+func (b Batch) format2Field(at int) int32 {
 	if b.Magic() < 2 {
 		return -1
 	}

@@ -29,11 +29,13 @@ func compressed(t testing.TB, codec kgo.CompressionCodec, spec batchtest.Spec) b
 		t.Fatal(err)
 	}
 	records, kind := compress(t, codec, b.Records)
-	b.Records, b.Attributes = records, b.Attributes|int16(kind)
+	b.Records = records
+	b.Attributes |= int16(kind)
 	return batchtest.Seal(b)
 }
 
-// wrapper holds the offsets 10 to 12. Format 0 numbers them in full and format 1 from zero.
+// wrapper returns a compressed message with the offsets 10 to 12. Inside it, format 0 gives the offsets in full,
+// and format 1 counts them from zero.
 func wrapper(t testing.TB, magic int8, codec kgo.CompressionCodec) batch.Batch {
 	var inner []byte
 	for _, r := range batchtest.Data(0, 10, 12, "v").Records {
@@ -42,11 +44,12 @@ func wrapper(t testing.TB, magic int8, codec kgo.CompressionCodec) batch.Batch {
 	}
 	value, kind := compress(t, codec, inner)
 	if magic == 0 && kind == int8(kgo.CodecLz4) {
-		value[6]++ // As Kafka wrote it.
+		value[6]++ // Kafka wrote a wrong checksum into the frame's header (KIP-57).
 	}
 	return batchtest.Message(magic, kind, batchtest.Record{Offset: 12, Timestamp: 12, Value: value})
 }
 
+// samples returns the same three records in every message format and codec.
 func samples(t testing.TB) (all []batch.Batch) {
 	spec := batchtest.Data(3, 10, 12, "v")
 	for _, codec := range []kgo.CompressionCodec{kgo.GzipCompression(), kgo.SnappyCompression(), kgo.Lz4Compression()} {
@@ -59,8 +62,11 @@ func TestEveryFormatAndCodecDecodes(t *testing.T) {
 	for _, b := range samples(t) {
 		records, err := b.Records()
 		first, _ := b.FirstOffset()
-		if err != nil || b.Check() != nil || len(records) != 3 || first != 10 || b.End() != 13 || string(records[2].Value) != "v12" {
-			t.Errorf("format %d, codec %d: %d records from %d to %d, %v", b.Magic(), b.Codec(), len(records), first, b.End(), err)
+		rightOffsets := first == 10 && b.End() == 13
+		rightRecords := len(records) == 3 && string(records[2].Value) == "v12"
+		if err != nil || b.Check() != nil || !rightOffsets || !rightRecords {
+			t.Errorf("format %d, codec %d: %d records from %d to %d, %v",
+				b.Magic(), b.Codec(), len(records), first, b.End(), err)
 		}
 	}
 }
@@ -117,17 +123,17 @@ func TestSameOrigin(t *testing.T) {
 		theirs batch.Batch
 		want   bool
 	}{
-		"thinned":         {change(func(s *batchtest.Spec) { s.Records = s.Records[2:3] }), true},
-		"emptied":         {change(func(s *batchtest.Spec) { s.Records, s.Stamp = nil, 12 }), true},
-		"another emptied": {change(func(s *batchtest.Spec) { s.Records, s.Stamp = nil, 9 }), false},
-		"recompressed":    {compressed(t, kgo.GzipCompression(), ours), true},
-		"another value":   {change(func(s *batchtest.Spec) { s.Records[3].Value = []byte("x") }), false},
-		"an empty key":    {change(func(s *batchtest.Spec) { s.Records[0].Key = []byte{} }), false},
-		"another time":    {change(func(s *batchtest.Spec) { s.Records[1].Timestamp++ }), false},
-		"another epoch":   {change(func(s *batchtest.Spec) { s.Epoch++ }), false},
-		"another writer":  {change(func(s *batchtest.Spec) { s.Producer = 5 }), false},
-		"a longer batch":  {batchtest.Data(1, 10, 14, "v").Bytes(), false},
-		"a later opening": {batchtest.Data(1, 11, 13, "v").Bytes(), false},
+		"thinned":          {change(func(s *batchtest.Spec) { s.Records = s.Records[2:3] }), true},
+		"emptied":          {change(func(s *batchtest.Spec) { s.Records, s.Stamp = nil, 12 }), true},
+		"another emptied":  {change(func(s *batchtest.Spec) { s.Records, s.Stamp = nil, 9 }), false},
+		"recompressed":     {compressed(t, kgo.GzipCompression(), ours), true},
+		"another value":    {change(func(s *batchtest.Spec) { s.Records[3].Value = []byte("x") }), false},
+		"an empty key":     {change(func(s *batchtest.Spec) { s.Records[0].Key = []byte{} }), false},
+		"another time":     {change(func(s *batchtest.Spec) { s.Records[1].Timestamp++ }), false},
+		"another epoch":    {change(func(s *batchtest.Spec) { s.Epoch++ }), false},
+		"another producer": {change(func(s *batchtest.Spec) { s.Producer = 5 }), false},
+		"a longer batch":   {batchtest.Data(1, 10, 14, "v").Bytes(), false},
+		"a later start":    {batchtest.Data(1, 11, 13, "v").Bytes(), false},
 	} {
 		if got, err := batch.SameOrigin(ours.Bytes(), c.theirs); got != c.want || err != nil {
 			t.Errorf("%s: %t, %v", name, got, err)
@@ -145,6 +151,8 @@ func FuzzBatch(f *testing.F) {
 			if base < 0 || b.End() <= base {
 				t.Fatalf("offsets %d to %d were accepted", base, b.End())
 			}
+
+			// None of these may panic.
 			_, _, _, _ = b.Check(), b.MaxTimestamp(), b.ProducerEpoch(), b.Thinned()
 			_, _ = b.Marker()
 			if records, err := b.Records(); err == nil && b.Magic() == 2 && len(records) != int(b.Count()) {

@@ -7,29 +7,59 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// SameOrigin reports whether two batches with overlapping offsets were once the same batch. The log
-// cleaner may since have removed records from either and encoded it anew, but it keeps what is compared here.
+// SameOrigin reports whether two batches with overlapping offsets were once the same batch.
+//
+// The log cleaner may since have removed records from either batch, and encoded the rest again. So only what the
+// cleaner keeps is compared: some fields of the header, and the records that both batches still have.
 func SameOrigin(ours, theirs Batch) (bool, error) {
 	if bytes.Equal(ours, theirs) {
 		return true, nil
 	}
+
+	// The cleaner never extends a batch.
 	if theirs.End() > ours.End() {
 		return false, nil
 	}
 	if ours.Magic() == 2 && theirs.Magic() == 2 && !sameHeader(ours, theirs) {
 		return false, nil
 	}
-	a, err := ours.Records()
+
+	ourRecords, err := ours.Records()
 	if err != nil {
 		return false, err
 	}
-	b, err := theirs.Records()
+	theirRecords, err := theirs.Records()
 	if err != nil {
 		return false, err
 	}
-	if !couldBecome(ours, a, theirs) || !couldBecome(theirs, b, ours) {
+
+	if !couldBeEmptiedTo(ours, ourRecords, theirs) || !couldBeEmptiedTo(theirs, theirRecords, ours) {
 		return false, nil
 	}
+	return sharedRecordsAgree(ourRecords, theirRecords), nil
+}
+
+func sameHeader(a, b Batch) bool {
+	return a.int64(baseOffsetAt) == b.int64(baseOffsetAt) &&
+		a.Epoch() == b.Epoch() &&
+		a.ProducerID() == b.ProducerID() &&
+		a.BaseSequence() == b.BaseSequence() &&
+		a.Control() == b.Control()
+}
+
+// couldBeEmptiedTo returns false only if other has no records left, and cannot have been made from whole.
+// All that an emptied batch keeps of its records is its max timestamp, which was the timestamp of one of them.
+func couldBeEmptiedTo(whole Batch, wholeRecords []*Record, other Batch) bool {
+	isEmptied := other.Count() == 0
+	hasAllRecords := whole.Magic() == 2 && !whole.Thinned()
+	if !isEmptied || !hasAllRecords || whole.MaxTimestamp() == other.MaxTimestamp() {
+		return true
+	}
+	return slices.ContainsFunc(wholeRecords, func(r *Record) bool { return Timestamp(r) == other.MaxTimestamp() })
+}
+
+// sharedRecordsAgree compares the records at the offsets that both lists have. Each list is in order of offset.
+func sharedRecordsAgree(a, b []*Record) bool {
 	for len(a) > 0 && len(b) > 0 {
 		switch {
 		case a[0].Offset < b[0].Offset:
@@ -37,34 +67,30 @@ func SameOrigin(ours, theirs Batch) (bool, error) {
 		case a[0].Offset > b[0].Offset:
 			b = b[1:]
 		case !sameRecord(a[0], b[0]):
-			return false, nil
+			return false
 		default:
-			a, b = a[1:], b[1:]
+			a = a[1:]
+			b = b[1:]
 		}
 	}
-	return true, nil
-}
-
-// couldBecome judges a batch that the cleaner has emptied by all that it has left, which is the timestamp of one of its records.
-func couldBecome(whole Batch, records []*Record, emptied Batch) bool {
-	if emptied.Count() != 0 || whole.Magic() != 2 || whole.Thinned() || whole.MaxTimestamp() == emptied.MaxTimestamp() {
-		return true
-	}
-	return slices.ContainsFunc(records, func(r *Record) bool { return Timestamp(r) == emptied.MaxTimestamp() })
-}
-
-func sameHeader(a, b Batch) bool {
-	return a.int64(0) == b.int64(0) && a.Epoch() == b.Epoch() && a.ProducerID() == b.ProducerID() &&
-		a.BaseSequence() == b.BaseSequence() && a.Control() == b.Control()
+	return true
 }
 
 func sameRecord(a, b *Record) bool {
-	// A broker that converts to format 0 drops the timestamp.
-	ta, tb := Timestamp(a), Timestamp(b)
-	return (ta == tb || ta < 0 || tb < 0) && sameBytes(a.Key, b.Key) && sameBytes(a.Value, b.Value) &&
-		slices.EqualFunc(a.Headers, b.Headers, func(x, y kgo.RecordHeader) bool {
-			return x.Key == y.Key && sameBytes(x.Value, y.Value)
-		})
+	// A broker that converts a record to format 0 drops its timestamp.
+	sameTime := Timestamp(a) == Timestamp(b) || Timestamp(a) < 0 || Timestamp(b) < 0
+
+	return sameTime &&
+		sameNullable(a.Key, b.Key) &&
+		sameNullable(a.Value, b.Value) &&
+		slices.EqualFunc(a.Headers, b.Headers, sameRecordHeader)
 }
 
-func sameBytes(a, b []byte) bool { return (a == nil) == (b == nil) && bytes.Equal(a, b) }
+func sameRecordHeader(a, b kgo.RecordHeader) bool {
+	return a.Key == b.Key && sameNullable(a.Value, b.Value)
+}
+
+// sameNullable tells null from empty, as Kafka does.
+func sameNullable(a, b []byte) bool {
+	return (a == nil) == (b == nil) && bytes.Equal(a, b)
+}

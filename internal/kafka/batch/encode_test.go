@@ -18,14 +18,15 @@ func TestBuilderKeepsEveryTimestampUnderEveryCodec(t *testing.T) {
 	for i, timestamp := range []int64{1e12, 0, -1, math.MaxInt64, 1e12 - 5} {
 		want = append(want, batch.NewEntry(int64(10+2*i), timestamp, nil, bytes.Repeat([]byte("x"), 100)))
 	}
-	var u batch.Builder
+	var builder batch.Builder
 	for codec := range int8(5) {
 		for _, e := range want {
-			u.Add(e)
+			builder.Add(e)
 		}
-		b := u.Finish(codec)
+		b := builder.Finish(codec)
 		got, err := b.Entries(0, 100)
-		if err != nil || b.Check() != nil || b.Codec() != codec || b.MaxTimestamp() != math.MaxInt64 || !reflect.DeepEqual(got, want) {
+		rightHeader := b.Check() == nil && b.Codec() == codec && b.MaxTimestamp() == math.MaxInt64
+		if err != nil || !rightHeader || !reflect.DeepEqual(got, want) {
 			t.Errorf("codec %d: got %v (%v, %v)", codec, got, err, b.Check())
 		}
 	}
@@ -37,8 +38,10 @@ func TestStampLeavesTheRecordsAlone(t *testing.T) {
 	b := batch.Batch(bytes.Clone(original))
 	b.Stamp(batch.Producer{ID: 9, Epoch: 2, Sequence: batch.Sequence(1<<31 + 5)})
 	var got kmsg.RecordBatch
-	if err := got.ReadFrom(b); err != nil || b.Check() != nil || got.FirstOffset != 0 || got.Attributes != 0 ||
-		got.ProducerID != 9 || got.ProducerEpoch != 2 || got.FirstSequence != 5 || !bytes.HasSuffix(original, got.Records) {
+	err := got.ReadFrom(b)
+	cleared := got.FirstOffset == 0 && got.Attributes == 0
+	stamped := got.ProducerID == 9 && got.ProducerEpoch == 2 && got.FirstSequence == 5
+	if err != nil || b.Check() != nil || !cleared || !stamped || !bytes.HasSuffix(original, got.Records) {
 		t.Errorf("got %+v (%v)", got, err)
 	}
 }
@@ -46,17 +49,21 @@ func TestStampLeavesTheRecordsAlone(t *testing.T) {
 func TestClipConvertsACompressedOldMessage(t *testing.T) {
 	var inner []byte
 	for i := range int64(3) { // Format 1 counts inner offsets from 0.
-		inner = append(inner, batchtest.Message(1, 0, batchtest.Record{Offset: i, Timestamp: 50 + i, Value: []byte{byte(i)}})...)
+		record := batchtest.Record{Offset: i, Timestamp: 50 + i, Value: []byte{byte(i)}}
+		inner = append(inner, batchtest.Message(1, 0, record)...)
 	}
 	var packed bytes.Buffer
 	w := gzip.NewWriter(&packed)
 	_, _ = w.Write(inner)
 	_ = w.Close()
-	clipped, err := batch.Batch(batchtest.Message(1, 1, batchtest.Record{Offset: 12, Timestamp: 52, Value: packed.Bytes()})).Clip(11, 12)
+
+	message := batchtest.Message(1, 1, batchtest.Record{Offset: 12, Timestamp: 52, Value: packed.Bytes()})
+	clipped, err := batch.Batch(message).Clip(11, 12)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got, err := clipped.Entries(0, 100); clipped.Magic() != 2 || !reflect.DeepEqual(got, []batch.Entry{batch.NewEntry(11, 51, nil, []byte{1})}) {
+	want := []batch.Entry{batch.NewEntry(11, 51, nil, []byte{1})}
+	if got, err := clipped.Entries(0, 100); clipped.Magic() != 2 || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v (%v)", got, err)
 	}
 }

@@ -12,7 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// Limits on decoding one batch. Kafka's default limit on a batch is 1 MiB, compressed.
+// These limit the decoding of one batch, so that a few hostile bytes cannot exhaust the memory. Kafka's own
+// default limit on a batch is 1 MiB, compressed.
 const (
 	MaxDecompressed = 256 << 20
 	MaxRecords      = 4 << 20
@@ -25,15 +26,22 @@ var ErrTooLarge = fmt.Errorf("batch holds more than the limit of %d MiB decompre
 // Record is a decoded record.
 type Record = kgo.Record
 
-// smallBatch is the most that a Decoder for small batches decompresses.
-const smallBatch = 4 << 20
+// The limits of a Decoder for small batches. A decoded Record takes up to 256 bytes besides its contents.
+const (
+	smallMaxDecompressed = 4 << 20
+	smallMaxRecords      = smallMaxDecompressed / 256
+)
 
-var decompressor, smallDecompressor = boundedDecompressor(MaxDecompressed), boundedDecompressor(smallBatch)
+var (
+	decompressor      = boundedDecompressor(MaxDecompressed)
+	smallDecompressor = boundedDecompressor(smallMaxDecompressed)
+)
 
-// kgo bounds decompression only for a client, so we borrow the decompressor of one that never connects.
-func boundedDecompressor(limit int) func() kgo.Decompressor {
+// boundedDecompressor returns a function that makes the decompressor when it is first needed. kgo bounds
+// decompression only for a client, so the decompressor is borrowed from a client that never connects.
+func boundedDecompressor(limitBytes int) func() kgo.Decompressor {
 	return sync.OnceValue(func() kgo.Decompressor {
-		client, err := kgo.NewClient(kgo.MaxDecompressBatchBytes(limit))
+		client, err := kgo.NewClient(kgo.MaxDecompressBatchBytes(limitBytes))
 		if err != nil {
 			panic(err)
 		}
@@ -48,7 +56,8 @@ type format0Decompressor struct{ kgo.Decompressor }
 func (d format0Decompressor) Decompress(data []byte, codec kgo.CompressionCodecType) ([]byte, error) {
 	const checksumAt = 6
 	if codec == kgo.CodecLz4 && len(data) > checksumAt {
-		// The lz4 package keeps its hash to itself, but will say which byte is right.
+		// The lz4 package does not export its hash, but it can validate a header. The checksum is one byte, so
+		// each value is tried.
 		mended := slices.Clone(data)
 		for range 256 {
 			if ok, _ := lz4.ValidFrameHeader(mended); ok {
@@ -60,15 +69,18 @@ func (d format0Decompressor) Decompress(data []byte, codec kgo.CompressionCodecT
 	return d.Decompressor.Decompress(data, codec)
 }
 
-// Records decodes the batch, control records included. They may share its bytes. It does not call Check.
+// Records decodes the batch, control records included. The records may share the batch's bytes. Records does
+// not verify the checksum: see Check.
 func (b Batch) Records() ([]*Record, error) { return new(Decoder).Records(b) }
 
-// Decoder decodes batch after batch into the same Records. Their keys, values and headers are never reused.
+// Decoder decodes batch after batch into the same Record structs, to save allocations. The keys, values and
+// headers that they point to are never reused.
 type Decoder struct {
 	Small   bool // Refuse with ErrTooLarge whatever would take more than a few MiB.
 	records recordPool
 }
 
+// recordPool implements kgo.PoolRecords with one slice, which it hands out again and again.
 type recordPool []Record
 
 func (p *recordPool) GetRecords(n int) []Record {
@@ -79,11 +91,13 @@ func (p *recordPool) GetRecords(n int) []Record {
 
 func (*recordPool) PutRecords([]Record) {}
 
-// Records is Batch.Records, but the next call writes over its result.
+// Records is Batch.Records, but the next call overwrites the result.
 func (d *Decoder) Records(b Batch) ([]*Record, error) {
-	codecs, maxRecords := decompressor, int32(MaxRecords)
+	codecs := decompressor
+	maxRecords := int32(MaxRecords)
 	if d.Small {
-		codecs, maxRecords = smallDecompressor, smallBatch/256
+		codecs = smallDecompressor
+		maxRecords = smallMaxRecords
 	}
 	if b.Count() > maxRecords {
 		return nil, ErrTooLarge
@@ -92,20 +106,26 @@ func (d *Decoder) Records(b Batch) ([]*Record, error) {
 }
 
 func (b Batch) decode(codecs kgo.Decompressor, pool kgo.PoolRecords) ([]*Record, error) {
-	options := kgo.ProcessFetchPartitionOpts{KeepControlRecords: true, DisableCRCValidation: true, Pools: []kgo.Pool{pool}}
+	options := kgo.ProcessFetchPartitionOpts{
+		KeepControlRecords:   true,
+		DisableCRCValidation: true,
+		Pools:                []kgo.Pool{pool},
+	}
 	if b.Magic() == 0 {
-		codecs = format0Decompressor{codecs}
+		codecs = format0Decompressor{Decompressor: codecs}
 	}
-	got, _ := kgo.ProcessFetchPartition(options, &kmsg.FetchResponseTopicPartition{RecordBatches: b}, codecs, nil)
+
+	// kgo exports its decoder only for a fetch response, so the batch is passed as one.
+	decoded, _ := kgo.ProcessFetchPartition(options, &kmsg.FetchResponseTopicPartition{RecordBatches: b}, codecs, nil)
 	switch {
-	case errors.Is(got.Err, kgo.ErrMaxDecompress):
+	case errors.Is(decoded.Err, kgo.ErrMaxDecompress):
 		return nil, ErrTooLarge
-	case got.Err != nil:
-		return nil, fmt.Errorf("%w: %w", ErrCorrupt, got.Err)
-	case b.Magic() == 2 && len(got.Records) != int(b.Count()):
-		return nil, fmt.Errorf("%w: it announces %d records and holds %d", ErrCorrupt, b.Count(), len(got.Records))
+	case decoded.Err != nil:
+		return nil, fmt.Errorf("%w: %w", ErrCorrupt, decoded.Err)
+	case b.Magic() == 2 && len(decoded.Records) != int(b.Count()):
+		return nil, fmt.Errorf("%w: it announces %d records and holds %d", ErrCorrupt, b.Count(), len(decoded.Records))
 	}
-	return got.Records, nil
+	return decoded.Records, nil
 }
 
 // Timestamp returns a record's timestamp in milliseconds, or -1 if its format has none.
@@ -121,13 +141,21 @@ type Marker int8
 
 // The kinds of marker.
 const (
-	NoMarker      Marker = iota
-	AbortMarker          // The transaction was aborted.
-	CommitMarker         // The transaction was committed.
-	CleanedMarker        // It ended, but the log cleaner has removed the record that said how.
+	NoMarker      Marker = iota // The batch does not end a transaction.
+	AbortMarker                 // The transaction was aborted.
+	CommitMarker                // The transaction was committed.
+	CleanedMarker               // The transaction ended, but the log cleaner has removed the record that said how.
 )
 
-// Marker reads a control batch's verdict.
+// A control record's key is a version and a type, of two bytes each. A marker's value is a version and the
+// coordinator's epoch.
+const (
+	controlTypeAt   = 2
+	controlKeySize  = 4
+	markerValueSize = 6
+)
+
+// Marker returns how a control batch ends its producer's transaction. Any other batch gives NoMarker.
 func (b Batch) Marker() (Marker, error) {
 	if !b.Control() {
 		return NoMarker, nil
@@ -138,10 +166,11 @@ func (b Batch) Marker() (Marker, error) {
 		return NoMarker, err
 	case len(records) == 0:
 		return CleanedMarker, nil
-	case len(records[0].Key) < 4:
+	case len(records[0].Key) < controlKeySize:
 		return NoMarker, fmt.Errorf("%w: the control record at offset %d has no type", ErrCorrupt, b.LastOffset())
 	}
-	switch kmsg.ControlRecordKeyType(binary.BigEndian.Uint16(records[0].Key[2:])) {
+
+	switch kmsg.ControlRecordKeyType(binary.BigEndian.Uint16(records[0].Key[controlTypeAt:])) {
 	case kmsg.ControlRecordKeyTypeAbort:
 		return AbortMarker, nil
 	case kmsg.ControlRecordKeyTypeCommit:
@@ -150,7 +179,8 @@ func (b Batch) Marker() (Marker, error) {
 	return NoMarker, nil
 }
 
-// FirstOffset is BaseOffset for callers that can afford to decompress.
+// FirstOffset is BaseOffset for callers that can afford to decompress a message of format 0 or 1. With an
+// error it returns what BaseOffset does.
 func (b Batch) FirstOffset() (int64, error) {
 	base, ok := b.BaseOffset()
 	if ok {
