@@ -65,7 +65,10 @@ func (s *simulation) archiveAndPrune() {
 		if err != nil || openErr != nil {
 			return // The store has failed.
 		}
-		all = append(all, archivedBatch{Origin: s.cluster.OriginOf(b.Data), Landmark: landmark.Mark(batch.Batch(b.Data), open)})
+		all = append(all, archivedBatch{
+			Origin:   s.cluster.OriginOf(b.Data),
+			Landmark: landmark.Mark(batch.Batch(b.Data), open),
+		})
 		if s.random.IntN(8) == 0 {
 			pruneBefore = b.EndOffset
 		}

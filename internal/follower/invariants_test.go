@@ -89,7 +89,8 @@ func (s *simulation) checkLog(log replica.Log, batches []heldBatch) {
 		marker := markers[t.EndOffset]
 		isOwnMarker := marker != nil && marker.Transaction == b.Transaction
 		if !isOwnMarker || marker.Commit != (t.Outcome == replica.Committed) {
-			s.tb.Fatalf("%s gives the batch at offset %d the outcome of another transaction: %+v", log.Identity, b.Spec.Base, t)
+			s.tb.Fatalf("%s gives the batch at offset %d the outcome of another transaction: %+v",
+				log.Identity, b.Spec.Base, t)
 		}
 	}
 
@@ -194,7 +195,8 @@ func (s *simulation) compareWithLeaders() {
 			// Without a topic id, a log that holds only a gap cannot tell that its topic is a new one.
 			mayHaveExpired := o.Spec.Last < leader.Start || log.TopicID.IsZero()
 			expired := mayHaveExpired && slices.ContainsFunc(gaps, func(g replica.Gap) bool {
-				return g.Reason == replica.ReasonSourceRetention && g.StartOffset <= o.Spec.Last && o.Spec.Last < g.EndOffset
+				covers := g.StartOffset <= o.Spec.Last && o.Spec.Last < g.EndOffset
+				return covers && g.Reason == replica.ReasonSourceRetention
 			})
 			if !ours[o] && !o.Cleaned && !expired {
 				s.tb.Fatalf("%s lacks the batch at offset %d, and has no gap for it", log.Identity, o.Spec.Base)

@@ -48,7 +48,8 @@ func (m *Manager) applyRetention(ctx context.Context) error {
 	// This warning is repeated while it holds, because every new record may be dropped as soon as it is stored.
 	limitBytes := m.store.Retention().Bytes
 	if crowded := limitBytes > 0 && plan.Protected > limitBytes/2; crowded {
-		m.faults.Failed(crowdedSubject, &RetentionCrowdedError{ProtectedBytes: plan.Protected, LimitBytes: limitBytes}, m.now())
+		warning := &RetentionCrowdedError{ProtectedBytes: plan.Protected, LimitBytes: limitBytes}
+		m.faults.Failed(crowdedSubject, warning, m.now())
 	} else if err == nil {
 		m.faults.Clear(crowdedSubject)
 	}

@@ -7,131 +7,215 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
+// session is a broker's side of a fetch session (KIP-227).
 type session struct {
-	epoch      int32
-	partitions []*cached
+	epoch      int32              // Of the next request.
+	partitions []*cachedPartition // In the order in which they are read.
 }
 
-// cached is a partition in a session: what was last asked, and what was last said.
-type cached struct {
-	topic string
-	id    [16]byte
+// cachedPartition is a partition in a session: what the client last asked, and what the broker last said.
+type cachedPartition struct {
+	topic   string   // Empty if the request had topic ids.
+	topicID [16]byte // Zero if the request had names.
 	kmsg.FetchRequestTopicPartition
+
 	highWatermark, logStart int64
 }
 
+// neverSent differs from every offset that a response can carry, even from -1.
+const neverSent = -2
+
+func (s *session) indexOf(topic string, topicID [16]byte, partition int32) int {
+	return slices.IndexFunc(s.partitions, func(p *cachedPartition) bool {
+		return p.topic == topic && p.topicID == topicID && p.Partition == partition
+	})
+}
+
+// update applies a request's new, changed and forgotten partitions.
 func (s *session) update(request *kmsg.FetchRequest) {
-	find := func(topic string, id [16]byte, partition int32) int {
-		return slices.IndexFunc(s.partitions, func(p *cached) bool { return p.topic == topic && p.id == id && p.Partition == partition })
-	}
 	for _, topic := range request.Topics {
 		for _, p := range topic.Partitions {
-			if i := find(topic.Topic, topic.TopicID, p.Partition); i >= 0 {
+			if i := s.indexOf(topic.Topic, topic.TopicID, p.Partition); i >= 0 {
 				s.partitions[i].FetchRequestTopicPartition = p
-			} else {
-				s.partitions = append(s.partitions, &cached{topic.Topic, topic.TopicID, p, -2, -2})
+				continue
 			}
+			s.partitions = append(s.partitions, &cachedPartition{
+				topic:                      topic.Topic,
+				topicID:                    topic.TopicID,
+				FetchRequestTopicPartition: p,
+				highWatermark:              neverSent,
+				logStart:                   neverSent,
+			})
 		}
 	}
+
 	for _, topic := range request.ForgottenTopics {
 		for _, partition := range topic.Partitions {
-			if i := find(topic.Topic, topic.TopicID, partition); i >= 0 {
+			if i := s.indexOf(topic.Topic, topic.TopicID, partition); i >= 0 {
 				s.partitions = slices.Delete(s.partitions, i, i+1)
 			}
 		}
 	}
 }
 
+// sessionFor returns the session that a request continues, or a new one for a full request, or an error code.
+func (c *Cluster) sessionFor(request *kmsg.FetchRequest) (*session, int16) {
+	if request.SessionEpoch <= 0 {
+		delete(c.sessions, request.SessionID)
+		return &session{}, 0
+	}
+
+	s := c.sessions[request.SessionID]
+	switch {
+	case s == nil:
+		return nil, kerr.FetchSessionIDNotFound.Code
+	case s.epoch != request.SessionEpoch:
+		return nil, kerr.InvalidFetchSessionEpoch.Code
+	}
+	return s, 0
+}
+
 func (c *Cluster) fetch(broker int32, request *kmsg.FetchRequest) kmsg.Response {
 	response := kmsg.NewPtrFetchResponse()
-	s, incremental := &session{}, request.SessionEpoch > 0
-	if incremental {
-		if s, response.SessionID = c.sessions[request.SessionID], request.SessionID; s == nil {
-			response.ErrorCode, response.SessionID = kerr.FetchSessionIDNotFound.Code, 0
-			return response
-		} else if s.epoch != request.SessionEpoch {
-			response.ErrorCode, response.SessionID = kerr.InvalidFetchSessionEpoch.Code, 0
-			return response
-		}
-	} else {
-		delete(c.sessions, request.SessionID)
+	s, errorCode := c.sessionFor(request)
+	if s == nil {
+		response.ErrorCode = errorCode
+		return response
 	}
+	incremental := request.SessionEpoch > 0
+	if incremental {
+		response.SessionID = request.SessionID
+	}
+
 	s.update(request)
 	s.epoch++
 	if len(s.partitions) == 0 {
 		return response
 	}
-	if response.ThrottleMillis, c.Throttle = c.Throttle, 0; response.ThrottleMillis > 0 {
+
+	response.ThrottleMillis = c.Throttle
+	c.Throttle = 0
+	if response.ThrottleMillis > 0 {
 		return response
 	}
-	if request.Version >= 7 && request.SessionEpoch == 0 {
+
+	if request.Version >= firstFetchWithSessions && request.SessionEpoch == 0 {
 		c.serial++
 		response.SessionID = int32(c.serial)
 		c.sessions[response.SessionID] = s
 	}
-	budget, first := int(request.MaxBytes), true
-	var front, back []*cached
-	for _, p := range s.partitions {
-		answer := c.read(broker, request.Version, p, min(budget, int(p.PartitionMaxBytes)), first)
-		if budget -= len(answer.RecordBatches); len(answer.RecordBatches) > 0 {
-			first, back = false, append(back, p)
-		} else {
-			front = append(front, p)
-		}
-		news := answer.ErrorCode != 0 || len(answer.RecordBatches) > 0 || answer.DivergingEpoch.EndOffset >= 0 ||
-			answer.HighWatermark != p.highWatermark || answer.LogStartOffset != p.logStart
-		if p.highWatermark, p.logStart = answer.HighWatermark, answer.LogStartOffset; news || !incremental {
-			response.Topics = append(response.Topics, kmsg.FetchResponseTopic{
-				Topic: p.topic, TopicID: p.id, Partitions: []kmsg.FetchResponseTopicPartition{answer},
-			})
-		}
-	}
-	s.partitions = append(front, back...)
+	response.Topics = c.readSession(broker, request, s, incremental)
 	return response
 }
 
-func (c *Cluster) read(broker int32, version int16, p *cached, limit int, mayExceed bool) kmsg.FetchResponseTopicPartition {
-	answer := kmsg.NewFetchResponseTopicPartition()
-	answer.Partition, answer.HighWatermark = p.Partition, -1
-	name := p.topic
-	for candidate, t := range c.Topics {
-		if t.ID == p.id {
-			name = candidate
+// readSession reads the session's partitions in order, and moves those that had records to the back.
+func (c *Cluster) readSession(
+	broker int32, request *kmsg.FetchRequest, s *session, incremental bool,
+) []kmsg.FetchResponseTopic {
+	var (
+		topics                      []kmsg.FetchResponseTopic
+		withoutRecords, withRecords []*cachedPartition
+	)
+	bytesLeft := int(request.MaxBytes)
+	for _, p := range s.partitions {
+		// Only the first partition that has records may exceed the limits (KIP-74).
+		mayExceed := len(withRecords) == 0
+		answer := c.read(broker, request.Version, p, min(bytesLeft, int(p.PartitionMaxBytes)), mayExceed)
+
+		bytesLeft -= len(answer.RecordBatches)
+		hasRecords := len(answer.RecordBatches) > 0
+		if hasRecords {
+			withRecords = append(withRecords, p)
+		} else {
+			withoutRecords = append(withoutRecords, p)
+		}
+
+		refused := answer.ErrorCode != 0 || answer.DivergingEpoch.EndOffset >= 0
+		boundsMoved := answer.HighWatermark != p.highWatermark || answer.LogStartOffset != p.logStart
+		p.highWatermark = answer.HighWatermark
+		p.logStart = answer.LogStartOffset
+
+		if !incremental || hasRecords || refused || boundsMoved {
+			topics = append(topics, kmsg.FetchResponseTopic{
+				Topic:      p.topic,
+				TopicID:    p.topicID,
+				Partitions: []kmsg.FetchResponseTopicPartition{answer},
+			})
 		}
 	}
+	s.partitions = append(withoutRecords, withRecords...)
+	return topics
+}
+
+// read answers for one partition, with the checks of Kafka's Partition.readRecords in their order.
+func (c *Cluster) read(
+	broker int32, version int16, p *cachedPartition, limitBytes int, mayExceed bool,
+) kmsg.FetchResponseTopicPartition {
+	answer := kmsg.NewFetchResponseTopicPartition()
+	answer.Partition = p.Partition
+	answer.HighWatermark = -1
+
+	name := c.topicName(p)
 	if name == "" {
 		answer.ErrorCode = kerr.UnknownTopicID.Code
 		return answer
 	}
-	var l *Log
-	if l, answer.ErrorCode = c.replica(broker, name, p.Partition, p.CurrentLeaderEpoch, version < 11); l == nil {
+	l, errorCode := c.replica(broker, name, p.Partition, p.CurrentLeaderEpoch, version < firstFetchFromFollowers)
+	if l == nil {
+		answer.ErrorCode = errorCode
 		return answer
 	}
-	epoch, end := l.endOffsetFor(p.LastFetchedEpoch)
-	diverged := p.LastFetchedEpoch >= 0 && (epoch < p.LastFetchedEpoch || end < p.FetchOffset)
-	if p.LastFetchedEpoch >= 0 && end < 0 || p.FetchOffset < l.Start || !diverged && p.FetchOffset > l.End {
+
+	epoch, epochEnd := l.endOffsetFor(p.LastFetchedEpoch)
+	hasEpoch := p.LastFetchedEpoch >= 0
+	epochUnknown := hasEpoch && epochEnd < 0
+	diverged := hasEpoch && (epoch < p.LastFetchedEpoch || epochEnd < p.FetchOffset)
+	beyondEnd := !diverged && p.FetchOffset > l.End
+	if epochUnknown || p.FetchOffset < l.Start || beyondEnd {
 		answer.ErrorCode = kerr.OffsetOutOfRange.Code
 		return answer
 	}
-	if answer.HighWatermark, answer.LogStartOffset = l.HighWatermark(), l.Start; diverged {
-		answer.DivergingEpoch.Epoch, answer.DivergingEpoch.EndOffset = epoch, end
+
+	answer.HighWatermark = l.HighWatermark()
+	answer.LogStartOffset = l.Start
+	if diverged {
+		answer.DivergingEpoch.Epoch = epoch
+		answer.DivergingEpoch.EndOffset = epochEnd
 		return answer
 	}
-	for _, b := range l.Batches {
-		if b.Spec.Last < p.FetchOffset || b.Spec.Last >= answer.HighWatermark {
-			continue
-		}
-		if len(answer.RecordBatches) == 0 && len(b.Data) > limit {
-			if mayExceed {
-				answer.RecordBatches = b.Data
-			}
-			break
-		}
-		// A broker cuts by bytes, not by batches.
-		if answer.RecordBatches = append(answer.RecordBatches, b.Data...); len(answer.RecordBatches) >= limit {
-			answer.RecordBatches = answer.RecordBatches[:limit]
-			break
+	answer.RecordBatches = l.readBytes(p.FetchOffset, limitBytes, mayExceed)
+	return answer
+}
+
+// topicName returns the name of a partition's topic, or "" if the request gave an id that no topic has.
+func (c *Cluster) topicName(p *cachedPartition) string {
+	for name, topic := range c.Topics {
+		if topic.ID == p.topicID {
+			return name
 		}
 	}
-	return answer
+	return p.topic
+}
+
+// readBytes returns the committed batches from an offset on. A first batch that is over the limit comes whole
+// if mayExceed is set, and otherwise not at all.
+func (l *Log) readBytes(offset int64, limitBytes int, mayExceed bool) []byte {
+	var data []byte
+	for _, b := range l.Batches {
+		if b.Spec.Last < offset || b.Spec.Last >= l.HighWatermark() {
+			continue
+		}
+		if len(data) == 0 && len(b.Data) > limitBytes {
+			if mayExceed {
+				return b.Data
+			}
+			return nil
+		}
+
+		data = append(data, b.Data...)
+		if len(data) >= limitBytes {
+			return data[:limitBytes] // A broker cuts by bytes, and not by batches.
+		}
+	}
+	return data
 }

@@ -10,12 +10,12 @@ import (
 
 // Origin is a batch as it was produced. Origins form a tree, with a branch for each history.
 type Origin struct {
-	Parent      *Origin
+	Parent      *Origin // The batch that was last in the log when this one was appended.
 	Spec        batchtest.Spec
 	Transaction *Origin // The first batch of its transaction, if it has one.
-	Commit      bool    // For a marker.
-	Lost        bool    // The cluster has dropped it by an election, a rollback or deleting the topic.
-	Cleaned     bool    // Compaction has removed it.
+	Commit      bool    // For a marker: the transaction was committed.
+	Lost        bool    // The cluster has dropped the batch by an election, a rollback or deleting the topic.
+	Cleaned     bool    // Compaction has removed the batch.
 }
 
 // Follows reports whether the other batch is this one or came before it in the same history.
@@ -29,8 +29,8 @@ func (o *Origin) Follows(other *Origin) bool {
 // Batch is a batch as it now lies in a leader's log.
 type Batch struct {
 	*Origin
-	now  batchtest.Spec
-	Data []byte
+	current batchtest.Spec // Origin.Spec without the records that compaction has removed.
+	Data    []byte
 }
 
 // EpochStart is an entry of a leader's epoch cache.
@@ -43,13 +43,14 @@ type EpochStart struct {
 type Log struct {
 	cluster *Cluster
 
-	Leader, Epoch int32
-	Start, End    int64
-	Uncommitted   int64 // How far the high watermark is below the end.
-	Batches       []Batch
-	Epochs        []EpochStart
-	Head          *Origin
-	cleanedTo     int64
+	Leader      int32 // A broker's id.
+	Epoch       int32 // The current leader epoch.
+	Start, End  int64 // The log start offset and the log end offset.
+	Uncommitted int64 // How far the high watermark is below the end.
+	Batches     []Batch
+	Epochs      []EpochStart
+	Head        *Origin // The last batch that was appended and not lost.
+	cleanedTo   int64   // The log cleaner has run over the offsets below this one.
 }
 
 // Reset empties the log and its epoch cache, and keeps its leader and that leader's epoch.
@@ -63,18 +64,23 @@ func (l *Log) HighWatermark() int64 { return max(l.Start, l.End-l.Uncommitted) }
 // Add appends a batch as it is.
 func (l *Log) Add(spec batchtest.Spec) *Origin {
 	o := &Origin{Parent: l.Head, Spec: spec}
-	l.Batches, l.Head, l.End = append(l.Batches, l.cluster.encode(o, spec)), o, spec.Last+1
+	l.Batches = append(l.Batches, l.cluster.encode(o, spec))
+	l.Head = o
+	l.End = spec.Last + 1
 	return o
 }
 
-// Produce appends so many records, in the producer's transaction if that is above 0.
+// Produce appends a batch of so many records. If the producer's id is above 0, the batch is in its transaction.
 func (l *Log) Produce(count, producer int64) {
 	if l.cluster.Version.legacy() {
-		count, producer = 1, 0
+		// Format 1 has neither batches nor transactions.
+		count = 1
+		producer = 0
 	}
 	spec := l.cluster.unique(batchtest.Data(l.Epoch, l.End, l.End+count-1, "").In(producer))
 	first := l.Open()[producer]
-	if o := l.Add(spec); first != nil {
+	o := l.Add(spec)
+	if first != nil {
 		o.Transaction = first
 	} else if producer > 0 {
 		o.Transaction = o
@@ -85,16 +91,19 @@ func (l *Log) Produce(count, producer int64) {
 func (l *Log) EndTransaction(producer int64, commit bool) {
 	if first := l.Open()[producer]; first != nil {
 		o := l.Add(l.cluster.unique(batchtest.Marker(l.Epoch, l.End, producer, commit)))
-		o.Transaction, o.Commit = first, commit
+		o.Transaction = first
+		o.Commit = commit
 	}
 }
 
 // Open returns the first batch of each open transaction, by producer.
 func (l *Log) Open() map[int64]*Origin {
-	open, seen := map[int64]*Origin{}, map[int64]bool{}
+	open := map[int64]*Origin{}
+	seen := map[int64]bool{} // Only a producer's last batch counts.
 	for o := l.Head; o != nil; o = o.Parent {
 		if producer := o.Spec.Producer; producer > 0 && !seen[producer] {
-			if seen[producer] = true; !o.Spec.Control {
+			seen[producer] = true
+			if !o.Spec.Control {
 				open[producer] = o.Transaction
 			}
 		}
@@ -104,9 +113,10 @@ func (l *Log) Open() map[int64]*Origin {
 
 // Elect makes a broker the leader, in the next epoch.
 func (l *Log) Elect(broker int32) {
-	l.Leader, l.Epoch = broker, l.Epoch+1
+	l.Leader = broker
+	l.Epoch++
 	l.dropEpochsFrom(l.End)
-	l.Epochs = append(l.Epochs, EpochStart{l.Epoch, l.End})
+	l.Epochs = append(l.Epochs, EpochStart{Epoch: l.Epoch, Start: l.End})
 }
 
 func (l *Log) dropEpochsFrom(offset int64) {
@@ -115,14 +125,21 @@ func (l *Log) dropEpochsFrom(offset int64) {
 
 // Lose drops up to so many batches from the end, but none that retention or compaction has reached.
 func (l *Log) Lose(batches int) {
-	for ; batches > 0 && l.Head != nil && l.Head.Spec.Base >= l.Start && l.cleanedBelow(l.Head); batches-- {
-		l.Head.Lost = true
-		l.Batches, l.End, l.Head = l.Batches[:len(l.Batches)-1], l.Head.Spec.Base, l.Head.Parent
+	for range batches {
+		last := l.Head
+		if last == nil || last.Spec.Base < l.Start || !l.followsUncleanedBatch(last) {
+			return
+		}
+		last.Lost = true
+		l.Batches = l.Batches[:len(l.Batches)-1]
+		l.End = last.Spec.Base
+		l.Head = last.Parent
 	}
 }
 
-// cleanedBelow reports whether an uncleaned batch comes before this one: a log never ends in a hole.
-func (l *Log) cleanedBelow(o *Origin) bool {
+// followsUncleanedBatch reports whether a batch can be lost without leaving a log that ends in a hole, which a
+// broker's log never does.
+func (l *Log) followsUncleanedBatch(o *Origin) bool {
 	return l.cleanedTo == 0 || o.Parent != nil && o.Parent.Spec.Last >= l.cleanedTo
 }
 
@@ -158,14 +175,18 @@ func (l *Log) Compact(random *rand.Rand) {
 	for _, first := range l.Open() {
 		limit = min(limit, first.Spec.Base)
 	}
-	hadData := map[*Origin]bool{}
+
+	hadData := map[*Origin]bool{} // The transactions that had a batch when this pass began.
 	var kept []Batch
 	for _, b := range l.Batches {
 		hadData[b.Transaction] = hadData[b.Transaction] || !b.Spec.Control
-		switch luck := random.IntN(4); {
-		case b.Spec.Last >= limit || luck == 0 || b.Spec.Control && hadData[b.Transaction]:
-		case luck == 1 && !l.cluster.Version.legacy():
-			thinned := b.now
+		mustStay := b.Spec.Last >= limit || b.Spec.Control && hadData[b.Transaction]
+
+		const keep, thin = 0, 1 // The two other draws remove the batch.
+		switch draw := random.IntN(4); {
+		case mustStay || draw == keep:
+		case draw == thin && !l.cluster.Version.legacy():
+			thinned := b.current
 			thinned.Records = thinned.Records[:len(thinned.Records)/2]
 			b = l.cluster.encode(b.Origin, thinned)
 		default:
@@ -174,16 +195,20 @@ func (l *Log) Compact(random *rand.Rand) {
 		}
 		kept = append(kept, b)
 	}
-	l.Batches, l.cleanedTo = kept, max(l.cleanedTo, limit)
+	l.Batches = kept
+	l.cleanedTo = max(l.cleanedTo, limit)
 }
 
-// endOffsetFor is written apart from package epochcache, so that one mistake cannot hide in both.
+// endOffsetFor answers OffsetsForLeaderEpoch. It shares no code with package epochcache, so that one mistake
+// cannot hide in both.
 func (l *Log) endOffsetFor(epoch int32) (int32, int64) {
-	if n := len(l.Epochs); epoch < 0 || n == 0 || l.cluster.Version.legacy() {
+	if epoch < 0 || len(l.Epochs) == 0 || l.cluster.Version.legacy() {
 		return -1, -1
-	} else if epoch == l.Epochs[n-1].Epoch {
+	}
+	if epoch == l.Epochs[len(l.Epochs)-1].Epoch {
 		return epoch, l.End
 	}
+
 	floor := epoch
 	for _, e := range l.Epochs {
 		if e.Epoch > epoch {
@@ -194,10 +219,11 @@ func (l *Log) endOffsetFor(epoch int32) (int32, int64) {
 	return -1, -1
 }
 
-// lagging returns the log as a follower has it that lacks the later half.
+// lagging returns the log of a follower that lacks the later half of the batches.
 func (l *Log) lagging() *Log {
 	follower := *l
-	follower.Batches, follower.End = l.Batches[:len(l.Batches)/2], l.Start
+	follower.Batches = l.Batches[:len(l.Batches)/2]
+	follower.End = l.Start
 	if n := len(follower.Batches); n > 0 {
 		follower.End = follower.Batches[n-1].Spec.Last + 1
 	}
@@ -211,20 +237,22 @@ func (c *Cluster) unique(spec batchtest.Spec) batchtest.Spec {
 	c.serial++
 	spec.Stamp = c.serial
 	for i := range spec.Records {
-		if spec.Records[i].Timestamp = c.serial; !spec.Control {
+		spec.Records[i].Timestamp = c.serial
+		if !spec.Control {
 			spec.Records[i].Value = fmt.Appendf(nil, "value %d", c.serial)
 		}
 	}
 	return spec
 }
 
+// encode writes a batch in the release's message format, and remembers its origin.
 func (c *Cluster) encode(o *Origin, spec batchtest.Spec) Batch {
 	data := spec.Bytes()
 	if c.Version.legacy() {
 		data = batchtest.Message(1, 0, spec.Records[0])
 	}
 	c.origins[string(data)] = o
-	return Batch{o, spec, data}
+	return Batch{Origin: o, current: spec, Data: data}
 }
 
 // OriginOf returns the origin of a batch that the cluster once held, or nil.
