@@ -34,15 +34,17 @@ func TestChaos(t *testing.T) {
 		"transaction.state.log.min.isr":                               "2",
 		"transaction.abort.timed.out.transaction.cleanup.interval.ms": "1000",
 	}})
-	source := newTopic(t, cluster, nil, slices.Repeat([][]int32{{1, 2, 3}, {2, 3, 1}, {3, 1, 2}}, chaosPartitions/3)...)
+	replicas := slices.Repeat([][]int32{{1, 2, 3}, {2, 3, 1}, {3, 1, 2}}, chaosPartitions/3)
+	source := newTopic(t, cluster, nil, replicas...)
 	r := newReplica(source)
 	mirror := r.follow()
 	stopPlain := source.keepWriting(chaosPartitions, 100)
-	stopFirst, stopSecond := source.keepTransacting("first", seed), source.keepTransacting("second", seed+1)
+	stopFirst := source.keepTransacting("first", seed)
+	stopSecond := source.keepTransacting("second", seed+1)
 
 	random := rand.New(rand.NewPCG(seed, 0))
 	var brokerKills, mirrorKills int
-	var shown [chaosPartitions]int64
+	var shown [chaosPartitions]int64 // The highest log end that the store has shown.
 	maybeKillMirror := func() {
 		time.Sleep(time.Duration(random.Int64N(int64(3 * time.Second))))
 		for _, p := range r.positions() {
@@ -86,14 +88,14 @@ func TestChaos(t *testing.T) {
 	}
 	r.stop(mirror)
 	t.Logf("mirrored %d offsets through %d kills of a broker and %d of the mirror", offsets, brokerKills, mirrorKills)
-	r.once(0)
+	r.once(exitOK)
 	r.requireEvents()
 	r.requireVerified()
 	r.requireExact(1, chaosPartitions)
 	for partition := range int32(chaosPartitions) {
 		r.requireSameAsConsumer(partition)
 	}
-	requireMentions(t, r.run(0, "dump", "--batches", "-p", "0").Stdout, "outcome: committed", "outcome: aborted")
+	requireMentions(t, r.run(exitOK, "dump", "--batches", "-p", "0").Stdout, "outcome: committed", "outcome: aborted")
 }
 
 // keepTransacting commits and aborts at random. After a failure a new client takes over, as in an application.
@@ -102,19 +104,34 @@ func (s *topic) keepTransacting(id string, seed uint64) (stop func()) {
 	var client *kgo.Client
 	return keepDoing(s.t, 200*time.Millisecond, func() (err error) {
 		if client == nil {
-			client, err = s.cluster.Client(kgo.TransactionalID(id), kgo.TransactionTimeout(20*time.Second), kgo.DefaultProduceTopic(s.name),
-				kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(codecs[random.IntN(len(codecs))]))
+			client, err = s.cluster.Client(
+				kgo.TransactionalID(id),
+				kgo.TransactionTimeout(20*time.Second),
+				kgo.DefaultProduceTopic(s.name),
+				kgo.RecordPartitioner(kgo.ManualPartitioner()),
+				kgo.ProducerBatchCompression(codecs[random.IntN(len(codecs))]),
+			)
 			if err != nil {
 				return err
 			}
 		}
 		var records []*kgo.Record
 		for range 1 + random.IntN(20) {
-			records = append(records, &kgo.Record{Partition: random.Int32N(chaosPartitions), Value: bytes.Repeat(kafkatest.Noise(20), 10)})
+			records = append(records, &kgo.Record{
+				Partition: random.Int32N(chaosPartitions),
+				Value:     bytes.Repeat(kafkatest.Noise(20), 10),
+			})
 		}
 		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 		defer cancel()
-		if client.BeginTransaction() != nil || send(ctx, client, records...) != nil || client.EndTransaction(ctx, random.IntN(3) > 0) != nil {
+		failure := client.BeginTransaction()
+		if failure == nil {
+			failure = send(ctx, client, records...)
+		}
+		if failure == nil {
+			failure = client.EndTransaction(ctx, random.IntN(3) > 0)
+		}
+		if failure != nil {
 			client.Close()
 			client = nil
 		}

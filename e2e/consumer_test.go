@@ -39,12 +39,15 @@ func (r *replica) requireSameAsConsumer(partition int32) {
 	}
 }
 
-// poll reads a partition to its end, markers too. The record just before an open transaction must not be an aborted one.
+// poll reads a partition to its end, markers too. The record just before an open transaction must not be an
+// aborted one, because poll would wait for that record for ever.
 func (s *topic) poll(partition int32, isolation string) (records []*kgo.Record) {
 	s.t.Helper()
-	level, list := kgo.ReadUncommitted(), s.admin.ListEndOffsets
+	level := kgo.ReadUncommitted()
+	list := s.admin.ListEndOffsets
 	if isolation == readCommitted {
-		level, list = kgo.ReadCommitted(), s.admin.ListCommittedOffsets
+		level = kgo.ReadCommitted()
+		list = s.admin.ListCommittedOffsets
 	}
 	end := s.offset(list, partition)
 	consumer := s.newClient(kgo.FetchIsolationLevel(level), kgo.KeepControlRecords(),
@@ -55,8 +58,9 @@ func (s *topic) poll(partition int32, isolation string) (records []*kgo.Record) 
 	for next := int64(0); next < end; {
 		fetches := consumer.PollFetches(ctx)
 		must(s.t, fetches.Err())
-		for c := range fetches.RecordsAll() {
-			records, next = append(records, c), c.Offset+1
+		for consumed := range fetches.RecordsAll() {
+			records = append(records, consumed)
+			next = consumed.Offset + 1
 		}
 	}
 	return records
@@ -64,11 +68,19 @@ func (s *topic) poll(partition int32, isolation string) (records []*kgo.Record) 
 
 func (s *topic) consume(partition int32, isolation string) (records []record) {
 	s.t.Helper()
-	for _, c := range s.poll(partition, isolation) {
-		if !c.Attrs.IsControl() {
-			clock := map[int8]string{0: "create_time", 1: "log_append_time"}[c.Attrs.TimestampType()]
-			headers := append([]kgo.RecordHeader(nil), c.Headers...)
-			records = append(records, record{c.Offset, c.Timestamp.UnixMilli(), clock, c.LeaderEpoch, c.Key, c.Value, headers})
+	for _, consumed := range s.poll(partition, isolation) {
+		if !consumed.Attrs.IsControl() {
+			timestampType := map[int8]string{0: "create_time", 1: "log_append_time"}[consumed.Attrs.TimestampType()]
+			headers := append([]kgo.RecordHeader(nil), consumed.Headers...)
+			records = append(records, record{
+				Offset:        consumed.Offset,
+				Timestamp:     consumed.Timestamp.UnixMilli(),
+				TimestampType: timestampType,
+				LeaderEpoch:   consumed.LeaderEpoch,
+				Key:           consumed.Key,
+				Value:         consumed.Value,
+				Headers:       headers,
+			})
 		}
 	}
 	return records
@@ -103,13 +115,22 @@ func (r *replica) dumpRecords(partition int32, isolation string) (records []reco
 		must(r.t, err)
 		return data
 	}
-	for _, line := range clitest.JSON[jsonRecord](r.t, r.command("dump", "-p", fmt.Sprint(partition), "--isolation-level", isolation)...) {
+
+	dump := r.command("dump", "-p", fmt.Sprint(partition), "--isolation-level", isolation)
+	for _, line := range clitest.JSON[jsonRecord](r.t, dump...) {
 		var headers []kgo.RecordHeader
 		for _, h := range line.Headers {
 			headers = append(headers, kgo.RecordHeader{Key: *h.Key, Value: decode(h.Value, h.ValueEncoding)})
 		}
-		records = append(records, record{line.Offset, line.Timestamp, line.TimestampType, line.LeaderEpoch,
-			decode(line.Key, line.KeyEncoding), decode(line.Value, line.ValueEncoding), headers})
+		records = append(records, record{
+			Offset:        line.Offset,
+			Timestamp:     line.Timestamp,
+			TimestampType: line.TimestampType,
+			LeaderEpoch:   line.LeaderEpoch,
+			Key:           decode(line.Key, line.KeyEncoding),
+			Value:         decode(line.Value, line.ValueEncoding),
+			Headers:       headers,
+		})
 	}
 	return records
 }

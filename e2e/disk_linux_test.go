@@ -23,7 +23,7 @@ type smallDisk struct {
 
 func (r *replica) moveToSmallDisk(mebibytes int) smallDisk {
 	r.t.Helper()
-	d := smallDisk{r.t, r.t.TempDir()}
+	d := smallDisk{t: r.t, dir: r.t.TempDir()}
 	err := syscall.Mount("tmpfs", d.dir, "tmpfs", 0, fmt.Sprintf("size=%dm", mebibytes))
 	if errors.Is(err, os.ErrPermission) {
 		r.t.Skip("this user may not mount a tmpfs")
@@ -62,11 +62,11 @@ func TestMirrorPausesAtMinFreeAndResumes(t *testing.T) {
 	r := newReplica(source)
 	disk := r.moveToSmallDisk(256)
 	flags := []string{"--min-free", "32MiB"}
-	r.once(0, flags...)
+	r.once(exitOK, flags...)
 	empty := disk.fill(48 * mebibyte)
 	source.writeBulk(32)
 
-	requireMentions(t, r.once(1, flags...).Stderr, "disk is nearly full")
+	requireMentions(t, r.once(exitError, flags...).Stderr, "disk is nearly full")
 	mirror := r.follow(flags...)
 	r.await("the mirror pauses", 0, func(p position) bool { return p.State == "paused" })
 	r.awaitLogged(mirror, "disk is nearly full")
@@ -97,16 +97,16 @@ func TestStoreOnADiskFilledToTheLastByte(t *testing.T) {
 			empty := disk.fill(0)
 			source.writeBulk(1)
 			if mirroring {
-				r.awaitLogged(mirror, "the disk is") // Full or nearly so, by whether a write or a check notices first.
+				r.awaitLogged(mirror, "the disk is") // "full" if a write notices first, and otherwise "nearly full".
 			}
 
 			if end := r.position(0).End; end < 24*bulkPerMebibyte {
 				t.Fatalf("offsets shows an end of %d", end)
 			}
-			if !strings.HasPrefix(r.run(0, "dump", "--raw").Stdout, string(stored)) {
+			if !strings.HasPrefix(r.run(exitOK, "dump", "--raw").Stdout, string(stored)) {
 				t.Fatal("dump lacks what was stored")
 			}
-			r.run(0, "prune", "--before", fmt.Sprint(pruned), "--yes")
+			r.run(exitOK, "prune", "--before", fmt.Sprint(pruned), "--yes")
 			clitest.Await(t, "the prune has made room", func() bool { return disk.free() > 8*mebibyte })
 
 			empty()
@@ -131,14 +131,14 @@ func TestReadOnlyMount(t *testing.T) {
 	source.write("last")
 	killed.awaitCaughtUp(0)
 	snapshot := killed.at(filepath.Join(disk.dir, "snapshot"))
-	clitest.Run(t, 0, "snapshot", "-d", killed.dir, snapshot.dir)
+	clitest.Run(t, exitOK, "snapshot", "-d", killed.dir, snapshot.dir)
 	killed.kill(mirror)
 	must(t, syscall.Mount("", disk.dir, "", syscall.MS_REMOUNT|syscall.MS_RDONLY, ""))
 
 	for _, r := range []*replica{killed, snapshot} {
 		r.requireExact(1, 1)
 		r.requireVerified()
-		requireMentions(t, r.once(1).Stderr, "read-only")
+		requireMentions(t, r.once(exitError).Stderr, "read-only")
 		if state := r.position(0).State; state != "stopped" {
 			t.Fatalf("the state is %s, though no mirror runs", state)
 		}

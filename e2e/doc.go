@@ -5,4 +5,7 @@
 //
 // The chaos run takes -chaos.duration and -chaos.seed. The full-disk tests mount a tmpfs, so they
 // run only on Linux and as root.
+//
+// A test writes to a topic (topic_test.go), runs commands on a replica (replica_test.go), and compares the store
+// with the broker's own files. A proxy (proxy_test.go) lets it watch and disturb the traffic between the two.
 package e2e

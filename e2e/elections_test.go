@@ -53,7 +53,7 @@ func TestCleanLeaderMoveCutsNothing(t *testing.T) {
 	var want []epoch
 	for _, c := range source.consume(0, readUncommitted) {
 		if len(want) == 0 || want[len(want)-1].Epoch != c.LeaderEpoch {
-			want = append(want, epoch{c.LeaderEpoch, c.Offset})
+			want = append(want, epoch{Epoch: c.LeaderEpoch, Start: c.Offset})
 		}
 	}
 	requireEqual(t, "epochs", clitest.JSON[epoch](t, r.command("epochs")...), want)
@@ -64,21 +64,24 @@ func TestUncleanElection(t *testing.T) { uncleanElection(t, twoBrokers.get(t)) }
 // uncleanElection has one mirror follow through the election, and another meet its result later.
 func uncleanElection(t *testing.T, cluster *kafkatest.Cluster) {
 	ctx := t.Context()
-	source := newTopic(t, cluster, configs{"unclean.leader.election.enable": "true", "min.insync.replicas": "1"}, []int32{1, 2})
+	unclean := configs{"unclean.leader.election.enable": "true", "min.insync.replicas": "1"}
+	source := newTopic(t, cluster, unclean, []int32{1, 2})
 	t.Cleanup(func() { must(t, errors.Join(cluster.Resume(1), cluster.Resume(2))) })
 	shared, lost, replacing := numbered("shared", 3), numbered("lost", 4), numbered("new", 6)
 	source.write(shared...)
 	following, returning := newReplica(source), newReplica(source)
 	mirror := following.follow()
 
+	// Broker 2 falls out of the ISR, so only broker 1 gets the next records.
 	must(t, cluster.Pause(2))
 	must(t, cluster.AwaitISR(ctx, source.name, 0, 1))
 	source.reconnect(kgo.SeedBrokers(cluster.Addr(1)))
 	source.write(lost...)
 	following.awaitCaughtUp(0)
 	returning.source = []string{"-b", cluster.Addr(1)}
-	returning.once(0)
+	returning.once(exitOK)
 
+	// Broker 2 is elected without those records, and writes others at their offsets.
 	must(t, cluster.Pause(1))
 	must(t, cluster.Resume(2))
 	must(t, cluster.AwaitLeader(ctx, source.name, 0, 2))
@@ -93,7 +96,7 @@ func uncleanElection(t *testing.T, cluster *kafkatest.Cluster) {
 		r.requireLossReportedOnce()
 		r.requireExact(2, 1)
 		r.requireValues(slices.Concat(shared, replacing))
-		r.requireSetAside(event{"truncation", "epoch_diverged", 3, 7}, lost)
+		r.requireSetAside(event{Kind: "truncation", Reason: "epoch_diverged", Start: 3, End: 7}, lost)
 		r.requireVerified()
 	}
 }
@@ -108,7 +111,9 @@ func (s *topic) addLaggingFollower() {
 	must(s.t, altered[0].Err)
 	clitest.Await(s.t, "broker 2 is throttled", func() bool {
 		described, err := s.admin.DescribeBrokerConfigs(ctx, 2)
-		return err == nil && slices.ContainsFunc(described[0].Configs, func(c kadm.Config) bool { return c.Key == rate && c.MaybeValue() == "1" })
+		return err == nil && slices.ContainsFunc(described[0].Configs, func(c kadm.Config) bool {
+			return c.Key == rate && c.MaybeValue() == "1"
+		})
 	})
 	must(s.t, s.cluster.Reassign(ctx, s.name, 0, 1, 2))
 	clitest.Await(s.t, "the follower has some records", func() bool {
@@ -127,7 +132,7 @@ func TestFalseDivergenceFromALaggingFollower(t *testing.T) {
 	r.awaitCaughtUp(0)
 	end := r.position(0).End
 
-	// Once the follower has claimed a divergence, it also gets the questions that follow.
+	// Once the follower has claimed a divergence, it also gets the requests that follow.
 	var claimed atomic.Bool
 	diverges := func(e exchange) bool {
 		return e.broker == 2 && slices.ContainsFunc(e.fetched(), func(f fetchedPartition) bool {
@@ -150,7 +155,9 @@ func TestFalseDivergenceFromALaggingFollower(t *testing.T) {
 		response, ok := e.response.(*kmsg.OffsetForLeaderEpochResponse)
 		return ok && e.broker == 2 && response.Topics[0].Partitions[0].ErrorCode == kerr.NotLeaderForPartition.Code
 	})
-	r.await("the mirror backs off with its log whole", 0, func(p position) bool { return p.State == "retrying" && p.End == end })
+	r.await("the mirror backs off with its log whole", 0, func(p position) bool {
+		return p.State == "retrying" && p.End == end
+	})
 
 	p.set(interceptor{})
 	source.write("after")

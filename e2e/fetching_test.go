@@ -27,16 +27,22 @@ func TestRecordLargerThanEveryFetchLimit(t *testing.T) {
 	source := newTopic(t, oneBroker.get(t), configs{"max.message.bytes": "8000000"}, onBroker1(3)...)
 	source.reconnect(kgo.ProducerBatchMaxBytes(8_000_000))
 	source.writeBulk(3)
-	source.send(&kgo.Record{Partition: 1, Value: []byte("small")}, &kgo.Record{Partition: 2, Value: kafkatest.Noise(7_000_000)})
+	source.send(
+		&kgo.Record{Partition: 1, Value: []byte("small")},
+		&kgo.Record{Partition: 2, Value: kafkatest.Noise(7_000_000)},
+	)
 	r := newReplica(source)
-	limits := append([]string{"-X", "replica.fetch.max.bytes=1048576", "-X", "replica.fetch.response.max.bytes=1048576"}, oneFetcher...)
-	r.once(0, limits...)
+	limits := append([]string{
+		"-X", "replica.fetch.max.bytes=1048576",
+		"-X", "replica.fetch.response.max.bytes=1048576",
+	}, oneFetcher...)
+	r.once(exitOK, limits...)
 	r.requireExact(1, 3)
 
 	// The next start must compare that record with the leader's, under the same limits.
 	source.send(&kgo.Record{Partition: 2, Value: []byte("after")})
 	source.writeBulk(1)
-	r.once(0, limits...)
+	r.once(exitOK, limits...)
 	r.requireExact(1, 3)
 	r.requireVerified()
 }
@@ -49,7 +55,7 @@ func TestCutOffBatchIsFetchedAgain(t *testing.T) {
 	for _, extra := range []int{5, 13, size - 1} {
 		r := newReplica(source)
 		p := r.throughProxy()
-		r.once(0, "-X", fmt.Sprint("replica.fetch.max.bytes=", 3*size+extra))
+		r.once(exitOK, "-X", fmt.Sprint("replica.fetch.max.bytes=", 3*size+extra))
 		p.await("the broker cuts a batch off", func(e exchange) bool {
 			return e.hasRecords() && len(e.fetched()[0].RecordBatches) == 3*size+extra
 		})
@@ -65,7 +71,7 @@ func TestLogStartInsideABatch(t *testing.T) {
 	source.send(keyedByValue(values[1:]...)...)
 	source.deleteBefore(5)
 	r := newReplica(source)
-	r.once(0)
+	r.once(exitOK)
 	r.requireRaw(0, source.batches()[1])
 	r.requireValues(values[5:])
 	r.requireSameAsConsumer(0)
@@ -108,6 +114,8 @@ func TestConnectionThatBreaksAndThenStalls(t *testing.T) {
 		if !e.hasRecords() {
 			return true
 		}
+
+		// The first response with records closes the connection, and the second never arrives.
 		n := responses.Add(1)
 		if n == 2 {
 			<-t.Context().Done()
@@ -115,7 +123,7 @@ func TestConnectionThatBreaksAndThenStalls(t *testing.T) {
 		return n > 2
 	}})
 	source.write("a", "b")
-	r.once(0, "-X", "replica.socket.timeout.ms=3000")
+	r.once(exitOK, "-X", "replica.socket.timeout.ms=3000")
 	if responses.Load() < 3 {
 		t.Fatal("the mirror did not meet both faults")
 	}
@@ -133,7 +141,7 @@ func TestRequestsAreBatchedByBroker(t *testing.T) {
 	source.send(records...)
 	r := newReplica(source)
 	p := r.throughProxy()
-	r.once(0, oneFetcher...)
+	r.once(exitOK, oneFetcher...)
 	r.requireValues(numbered("p", partitions))
 	if requests := len(p.seen(func(exchange) bool { return true })); requests > partitions/2 {
 		t.Fatalf("%d partitions took %d requests", partitions, requests)
@@ -155,7 +163,8 @@ func TestLostFetchSession(t *testing.T) {
 	closing := kmsg.NewPtrFetchRequest()
 	clitest.Await(t, "the broker disowns the session", func() bool {
 		fetches := p.seen(incremental)
-		closing.SessionID, closing.SessionEpoch = fetches[len(fetches)-1].request.(*kmsg.FetchRequest).SessionID, -1
+		closing.SessionID = fetches[len(fetches)-1].request.(*kmsg.FetchRequest).SessionID
+		closing.SessionEpoch = -1 // This epoch closes the session.
 		_, err := closing.RequestWith(t.Context(), source.client.SeedBrokers()[0])
 		must(t, err)
 		return slices.ContainsFunc(fetches, func(e exchange) bool {

@@ -22,7 +22,7 @@ func recreateAndOutgrow(t *testing.T, cluster *kafkatest.Cluster, reason string)
 	first, second := numbered("first", 4), numbered("second", 9)
 	source.write(first...)
 	following, returning := newReplica(source), newReplica(source)
-	returning.once(0)
+	returning.once(exitOK)
 	mirror := following.follow("-X", "metadata.max.age.ms=500")
 	following.awaitCaughtUp(0)
 
@@ -36,7 +36,7 @@ func recreateAndOutgrow(t *testing.T, cluster *kafkatest.Cluster, reason string)
 
 	for _, r := range []*replica{following, returning} {
 		r.requireLossReportedOnce()
-		r.requireEvents(event{"generation", reason, 0, 0})
+		r.requireEvents(event{Kind: "generation", Reason: reason, Start: 0, End: 0})
 		r.requireExact(1, 1)
 		r.requireValues(first, "--generation", "1")
 		r.requireValues(second, "--generation", "2")
@@ -48,20 +48,20 @@ func TestRecreatedTopicWithAnotherPartitionCount(t *testing.T) {
 	t.Parallel()
 	source := newTopic(t, oneBroker.get(t), nil, onBroker1(2)...)
 	r := newReplica(source)
-	for life, partitions := range []int{2, 1, 3} {
-		code := 0
-		if life > 0 {
-			code = 3
+	for incarnation, partitions := range []int{2, 1, 3} {
+		code := exitOK
+		if incarnation > 0 {
+			code = exitLoss
 			source.delete()
 			source.create(nil, onBroker1(partitions)...)
 		}
-		values := numbered(fmt.Sprintf("life%d-", life), partitions)
+		values := numbered(fmt.Sprintf("incarnation%d-", incarnation), partitions)
 		for partition, value := range values {
 			source.send(&kgo.Record{Partition: int32(partition), Value: []byte(value)})
 		}
 		r.once(code)
-		r.requireValues(values, "--generation", fmt.Sprint(life+1))
-		r.requireValues(values) // No partition of an earlier life is mixed in.
+		r.requireValues(values, "--generation", fmt.Sprint(incarnation+1))
+		r.requireValues(values) // No partition of an earlier incarnation is mixed in.
 		r.requireVerified()
 	}
 }
@@ -71,10 +71,10 @@ func TestDeletedTopicStaysAndOthersGoOn(t *testing.T) {
 	deleted, other := newTopic(t, oneBroker.get(t), nil), newTopic(t, oneBroker.get(t), nil)
 	deleted.write("kept")
 	r := newReplica(deleted)
-	r.once(0, "-t", other.name, "--retain", "source")
+	r.once(exitOK, "-t", other.name, "--retain", "source")
 	deleted.delete()
 	other.write("later")
-	requireMentions(t, r.once(0, "-t", other.name).Stderr, "no longer has", deleted.name)
+	requireMentions(t, r.once(exitOK, "-t", other.name).Stderr, "no longer has", deleted.name)
 	if state := r.position(0).State; state != "deleted" {
 		t.Fatalf("the state is %s", state)
 	}
@@ -90,20 +90,21 @@ func TestAnotherCluster(t *testing.T) {
 	old.write("old")
 	rebuilt.write("new0", "new1")
 	r := newReplica(old)
-	r.once(0)
+	r.once(exitOK)
 	before := r.positions()
 
-	r.topic, r.source = rebuilt, []string{"-b", rebuilt.cluster.Bootstrap()}
-	requireMentions(t, r.once(1).Stderr, "--accept-new-cluster")
-	requireMentions(t, r.run(1, "mirror", r.source...).Stderr, "--accept-new-cluster")
-	r.verify(1, "--source")
+	r.topic = rebuilt
+	r.source = []string{"-b", rebuilt.cluster.Bootstrap()}
+	requireMentions(t, r.once(exitError).Stderr, "--accept-new-cluster")
+	requireMentions(t, r.run(exitError, "mirror", r.source...).Stderr, "--accept-new-cluster")
+	r.verify(exitError, "--source")
 	r.requireEvents()
 	if after := r.positions(); len(after) != 1 || after[0].End != before[0].End {
 		t.Fatalf("the refused runs changed the store to %+v", after)
 	}
 
 	r.requireLossReportedOnce("--accept-new-cluster")
-	r.requireEvents(event{"generation", "cluster_replaced", 0, 0})
+	r.requireEvents(event{Kind: "generation", Reason: "cluster_replaced", Start: 0, End: 0})
 	r.requireExact(1, 1)
 	r.requireValues([]string{"old"}, "--generation", "1")
 	r.requireVerified()

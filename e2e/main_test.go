@@ -25,6 +25,14 @@ var (
 	twoBrokers = &sharedCluster{options: kafkatest.Options{SessionTimeout: sessionTimeout, Brokers: 2}}
 )
 
+// The binary's exit codes.
+const (
+	exitOK      = 0
+	exitError   = 1
+	exitLoss    = 3 // The run succeeded, and found that the source has lost or replaced something.
+	exitFinding = 4 // A check such as verify has found something wrong.
+)
+
 // sessionTimeout is long enough that a busy machine causes no election of its own.
 const sessionTimeout = 9 * time.Second
 
@@ -49,7 +57,8 @@ type sharedCluster struct {
 func (s *sharedCluster) get(t *testing.T) *kafkatest.Cluster {
 	t.Helper()
 	s.once.Do(func() {
-		if s.dir, s.err = os.MkdirTemp("", "replicate-e2e-"); s.err == nil {
+		s.dir, s.err = os.MkdirTemp("", "replicate-e2e-")
+		if s.err == nil {
 			s.cluster, s.err = kafkatest.Launch(context.Background(), s.dir, s.options)
 		}
 	})
@@ -75,7 +84,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// requireEqual names the first difference, because the lists can be long.
+// requireEqual compares two lists. It names the first difference, because the lists can be long.
 func requireEqual[T any](t *testing.T, what string, got, want []T) {
 	t.Helper()
 	for i := range min(len(got), len(want)) {
@@ -84,7 +93,8 @@ func requireEqual[T any](t *testing.T, what string, got, want []T) {
 		}
 	}
 	if len(got) != len(want) {
-		t.Fatalf("%s: %d items, want %d\n got: %.500s\nwant: %.500s", what, len(got), len(want), fmt.Sprint(got), fmt.Sprint(want))
+		t.Fatalf("%s: %d items, want %d\n got: %.500s\nwant: %.500s",
+			what, len(got), len(want), fmt.Sprint(got), fmt.Sprint(want))
 	}
 }
 

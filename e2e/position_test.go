@@ -19,10 +19,10 @@ func TestRepeatedKillsLoseAndRepeatNothing(t *testing.T) {
 	t.Parallel()
 	const partitions = 3
 	source := newTopic(t, oneBroker.get(t), nil, onBroker1(partitions)...)
-	source.writeBulk(32) // A backlog takes another path into the store than a trickle does.
+	source.writeBulk(32) // A backlog takes another path into the store than live writes do.
 	stopLoad := source.keepWriting(partitions, 2000)
 	r := newReplica(source)
-	var shown [partitions]int64
+	var shown [partitions]int64 // The log ends that the store showed before the kill.
 	for round := range 12 {
 		mirror := r.follow("--rate-limit", "16MiB") // So that some kills find the backlog unfinished.
 		if round%3 > 0 {                            // The other rounds die while they are starting.
@@ -42,7 +42,7 @@ func TestRepeatedKillsLoseAndRepeatNothing(t *testing.T) {
 	checkpoint := r.position(0).End
 	summary := clitest.Lines[struct {
 		Start int64 `json:"start_offset"`
-	}](t, r.once(0, "--json").Stdout)
+	}](t, r.once(exitOK, "--json").Stdout)
 	if summary[0].Start != checkpoint {
 		t.Fatalf("the mirror resumed at %d, not at its checkpoint %d", summary[0].Start, checkpoint)
 	}
@@ -64,7 +64,7 @@ func TestOnceEndsAtTheOffsetsSeenAtItsStart(t *testing.T) {
 			}
 		}
 	}})
-	r.once(0)
+	r.once(exitOK)
 	p.await("the broker offers a late record", func(e exchange) bool {
 		return e.hasRecords() && bytes.Contains(e.fetched()[0].RecordBatches, []byte("late"))
 	})
@@ -93,16 +93,17 @@ func TestIdleEmptyAndAddedPartitionsAreKept(t *testing.T) {
 	r.requireEvents()
 }
 
-func TestNewLogStartsWhereItIsTold(t *testing.T) {
+func TestNewLogStartsAtTheGivenOffset(t *testing.T) {
 	t.Parallel()
 	source := newTopic(t, oneBroker.get(t), nil)
-	values, began := numbered("v", 6), time.Now().Add(-time.Minute)
+	values := numbered("v", 6)
+	began := time.Now().Add(-time.Minute)
 	for i, value := range values {
 		source.send(&kgo.Record{Value: []byte(value), Timestamp: began.Add(time.Duration(i) * time.Second)})
 	}
 	for start, first := range map[string]int{"2": 2, "-1": 5, "end": 6, fmt.Sprint("@", began.UnixMilli()+2500): 3} {
 		r := newReplica(source)
-		r.once(0, "-o", start)
+		r.once(exitOK, "-o", start)
 		r.requireValues(values[first:])
 		r.requireVerified()
 	}

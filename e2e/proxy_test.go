@@ -42,7 +42,8 @@ type exchange struct {
 	asked, answered time.Time
 }
 
-// interceptor sees each exchange twice. Either function may be nil, block, or change what it is given.
+// interceptor sees each exchange before the broker does, and again before the mirror does. Either function may
+// be nil, may block, and may change the exchange.
 type interceptor struct {
 	request  func(*exchange)
 	response func(*exchange) (deliver bool) // False closes the connection.
@@ -60,7 +61,11 @@ func (r *replica) throughProxy() *proxy {
 	for broker, listener := range p.listeners {
 		context.AfterFunc(r.t.Context(), func() { _ = listener.Close() })
 		p.relays.Go(func() {
-			for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
+			for {
+				client, err := listener.Accept()
+				if err != nil {
+					return
+				}
 				p.relays.Go(func() { p.relay(client, broker) })
 			}
 		})
@@ -103,6 +108,7 @@ func (p *proxy) relay(client net.Conn, broker int32) {
 		if intercept := p.interceptor().request; intercept != nil {
 			intercept(&e)
 		}
+
 		if upstreams[e.broker] == nil {
 			upstream, err := net.Dial("tcp", p.cluster.Addr(e.broker))
 			if err != nil {
@@ -114,10 +120,13 @@ func (p *proxy) relay(client net.Conn, broker int32) {
 		if writeFrame(upstreams[e.broker], frame) != nil {
 			return
 		}
-		if frame, err = readFrame(upstreams[e.broker]); err != nil {
+
+		frame, err = readFrame(upstreams[e.broker])
+		if err != nil {
 			return
 		}
-		if frame = p.rewrite(e, frame); frame == nil || writeFrame(client, frame) != nil {
+		frame = p.rewrite(e, frame)
+		if frame == nil || writeFrame(client, frame) != nil {
 			return
 		}
 	}
@@ -154,7 +163,8 @@ func (p *proxy) rewrite(e exchange, frame []byte) []byte {
 	if e.request.Key() == kmsg.ApiVersions.Int16() {
 		return frame // Its response need not have the request's version.
 	}
-	header := 4 + headerTags(e.request)
+	const correlationIDSize = 4
+	header := correlationIDSize + headerTags(e.request)
 	e.response = e.request.ResponseKind()
 	if err := e.response.ReadFrom(frame[header:]); err != nil {
 		p.t.Errorf("the proxy cannot read a %T: %v", e.response, err)

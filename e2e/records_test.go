@@ -22,7 +22,7 @@ var codecs = []kgo.CompressionCodec{
 	kgo.NoCompression(), kgo.GzipCompression(), kgo.SnappyCompression(), kgo.Lz4Compression(), kgo.ZstdCompression(),
 }
 
-// writeCodecs writes a batch in each of the first codecs, and returns the values.
+// writeCodecs writes a batch in each of the first count codecs, and returns the values.
 func (s *topic) writeCodecs(count int) (values []string) {
 	s.t.Helper()
 	for number, codec := range codecs[:count] {
@@ -45,7 +45,7 @@ func TestEveryCodec(t *testing.T) {
 			source := newTopic(t, oneBroker.get(t), configs{"message.timestamp.type": clock})
 			values := source.writeCodecs(len(codecs))
 			r := newReplica(source)
-			r.once(0)
+			r.once(exitOK)
 			r.requireExact(1, 1)
 			r.requireValues(values)
 			r.requireSameAsConsumer(0)
@@ -61,11 +61,12 @@ func TestJavaFramedSnappy(t *testing.T) {
 	producer := source.cluster.Tool("console-producer", "--bootstrap-server", source.cluster.Bootstrap(),
 		"--topic", source.name, "--compression-codec", "snappy")
 	producer.Stdin = strings.NewReader(strings.Join(values, "\n") + "\n")
-	if out, err := producer.CombinedOutput(); err != nil || !bytes.Contains(source.segments(1, 0), []byte("\x82SNAPPY\x00")) {
+	out, err := producer.CombinedOutput()
+	if err != nil || !bytes.Contains(source.segments(1, 0), []byte("\x82SNAPPY\x00")) {
 		t.Fatalf("Java wrote no framed snappy: %v\n%s", err, out)
 	}
 	r := newReplica(source)
-	r.once(0)
+	r.once(exitOK)
 	r.requireExact(1, 1)
 	r.requireValues(values)
 }
@@ -78,14 +79,17 @@ func TestNullEmptyAndBinaryStayApart(t *testing.T) {
 	for _, key := range kinds {
 		for _, value := range kinds {
 			for _, header := range kinds {
-				records = append(records, &kgo.Record{Key: key, Value: value, Headers: []kgo.RecordHeader{{Key: "h", Value: header}}})
+				headers := []kgo.RecordHeader{{Key: "h", Value: header}}
+				records = append(records, &kgo.Record{Key: key, Value: value, Headers: headers})
 			}
 		}
 	}
-	repeated := []kgo.RecordHeader{{Key: "a", Value: []byte("1")}, {Key: "a", Value: []byte("2")}, {Key: "b", Value: []byte("3")}}
+	repeated := []kgo.RecordHeader{
+		{Key: "a", Value: []byte("1")}, {Key: "a", Value: []byte("2")}, {Key: "b", Value: []byte("3")},
+	}
 	source.send(append(records, &kgo.Record{Headers: repeated})...)
 	r := newReplica(source)
-	r.once(0)
+	r.once(exitOK)
 	r.requireExact(1, 1)
 	r.requireSameAsConsumer(0)
 }
@@ -101,7 +105,7 @@ func TestOddTimestampsAreFoundAsTheBrokerFindsThem(t *testing.T) {
 	source.send(records[0])
 	source.send(records[1:]...)
 	r := newReplica(source)
-	r.once(0)
+	r.once(exitOK)
 	r.requireExact(1, 1)
 	r.requireSameAsConsumer(0)
 	for _, stamp := range []int64{0, now - 9000, now - 5000, now - 4999, now} {
@@ -124,7 +128,7 @@ func interleaveTransactions(t *testing.T, cluster *kafkatest.Cluster) {
 	a.begin("aborted0")
 	b.begin("committed1")
 	a.write("aborted2")
-	r.once(0) // Both transactions are open across a restart.
+	r.once(exitOK) // Both transactions are open across a restart.
 	r.requireValues(nil)
 
 	b.write("committed3")
@@ -134,14 +138,14 @@ func interleaveTransactions(t *testing.T, cluster *kafkatest.Cluster) {
 	a.begin("aborted7")
 	a.end(kgo.TryAbort)
 	source.write("plain9")
-	r.once(0)
+	r.once(exitOK)
 	r.requireExact(1, 1)
 	r.requireSameAsConsumer(0)
 	requireMentions(t, r.requireValues([]string{"committed1", "committed3"}), "last stable offset 6")
 	r.requireValues([]string{"committed3"}, "-o", "2")
 
 	b.end(kgo.TryCommit) // The log now ends in a marker.
-	r.once(0)
+	r.once(exitOK)
 	r.requireExact(1, 1)
 	r.requireSameAsConsumer(0)
 	r.requireValues([]string{"open6", "plain9"}, "-o", "-2")

@@ -23,7 +23,8 @@ func (r *replica) largestTable() (path string) {
 		info, err := os.Stat(table)
 		must(r.t, err)
 		if info.Size() > size {
-			path, size = table, info.Size()
+			path = table
+			size = info.Size()
 		}
 	}
 	if path == "" {
@@ -41,10 +42,10 @@ func flipMiddleBit(path string) error {
 	return os.WriteFile(path, data, 0o600)
 }
 
-// damage is a store that has lost a range of offsets, of the batches that it had.
+// damage is a store in which the offsets from start up to end cannot be read.
 type damage struct {
 	*replica
-	batches    []batch.Batch // One for each offset.
+	batches    []batch.Batch // The source's batches, one for each offset.
 	start, end int64
 }
 
@@ -52,17 +53,17 @@ func newDamage(t *testing.T, harm func(path string) error) damage {
 	source := newTopic(t, oneBroker.get(t), nil)
 	source.writeBulk(12)
 	r := newReplica(source)
-	r.once(0, "-X", "replica.fetch.max.bytes=3000000")
+	r.once(exitOK, "-X", "replica.fetch.max.bytes=3000000")
 	source.writeBulk(1) // So that something sound follows any damage.
-	r.once(0)
+	r.once(exitOK)
 	must(t, harm(r.largestTable()))
 
-	findings := clitest.Lines[finding](t, r.run(4, "verify", "--json").Stdout)
+	findings := clitest.Lines[finding](t, r.run(exitFinding, "verify", "--json").Stdout)
 	if len(findings) != 1 || findings[0].Result != "damaged" {
 		t.Fatalf("verify found %+v", findings)
 	}
-	d := damage{r, source.batches(), findings[0].Start, findings[0].End}
-	dump := r.run(1, "dump", "--raw")
+	d := damage{replica: r, batches: source.batches(), start: findings[0].Start, end: findings[0].End}
+	dump := r.run(exitError, "dump", "--raw")
 	requireMentions(t, dump.Stderr, source.name+"-0", fmt.Sprint(d.start), "verify --repair")
 	if dump.Stdout != string(d.without(d.start, d.end)) {
 		t.Fatalf("dump does not give exactly the batches outside offsets %d to %d", d.start, d.end)
@@ -79,9 +80,12 @@ func TestRepair(t *testing.T) {
 	for name, harm := range map[string]func(string) error{"damaged table": flipMiddleBit, "missing table": os.Remove} {
 		t.Run(name+" and an intact source", func(t *testing.T) {
 			d := newDamage(t, harm)
-			requireEqual(t, "verify --repair", d.verify(0, "--repair"), []finding{{"repaired", d.start, d.end}, {"ok", 0, int64(len(d.batches))}})
+			requireEqual(t, "verify --repair", d.verify(exitOK, "--repair"), []finding{
+				{Result: "repaired", Start: d.start, End: d.end},
+				{Result: "ok", Start: 0, End: int64(len(d.batches))},
+			})
 			d.topic.write("after")
-			d.once(0)
+			d.once(exitOK)
 			d.requireExact(1, 1)
 			d.requireEvents()
 			d.requireVerified()
@@ -90,9 +94,9 @@ func TestRepair(t *testing.T) {
 			d := newDamage(t, harm)
 			sourceStart := d.end - 1
 			d.topic.deleteBefore(sourceStart)
-			d.verify(0, "--repair")
+			d.verify(exitOK, "--repair")
 			d.requireRaw(0, d.without(d.start, sourceStart))
-			d.requireEvents(event{"gap", "damage", d.start, d.end})
+			d.requireEvents(event{Kind: "gap", Reason: "damage", Start: d.start, End: d.end})
 			d.requireLossReportedOnce()
 			d.requireVerified()
 		})

@@ -23,7 +23,12 @@ type replica struct {
 }
 
 func newReplica(s *topic) *replica {
-	return &replica{t: s.t, topic: s, dir: filepath.Join(s.t.TempDir(), "store"), source: []string{"-b", s.cluster.Bootstrap()}}
+	return &replica{
+		t:      s.t,
+		topic:  s,
+		dir:    filepath.Join(s.t.TempDir(), "store"),
+		source: []string{"-b", s.cluster.Bootstrap()},
+	}
 }
 
 // of returns the same store, for commands about another topic.
@@ -38,15 +43,18 @@ func (r replica) at(dir string) *replica {
 	return &r
 }
 
+// command returns the arguments of a command on this store and topic.
 func (r *replica) command(name string, flags ...string) []string {
 	return append([]string{name, "-d", r.dir, "-t", r.topic.name}, flags...)
 }
 
+// run runs a command, and requires its exit code.
 func (r *replica) run(code int, name string, flags ...string) clitest.Result {
 	r.t.Helper()
 	return clitest.Run(r.t, code, r.command(name, flags...)...)
 }
 
+// once runs mirror --once, and requires its exit code.
 func (r *replica) once(code int, flags ...string) clitest.Result {
 	r.t.Helper()
 	return r.run(code, "mirror", slices.Concat(r.source, []string{"--once", "--timeout", "2m"}, flags)...)
@@ -63,14 +71,19 @@ func (r *replica) follow(flags ...string) *clitest.Process {
 
 func (r *replica) awaitLogged(mirror *clitest.Process, phrase string) {
 	r.t.Helper()
-	clitest.Await(r.t, fmt.Sprintf("the mirror logs %q", phrase), func() bool { return strings.Contains(mirror.Log(), phrase) })
+	clitest.Await(r.t, fmt.Sprintf("the mirror logs %q", phrase), func() bool {
+		return strings.Contains(mirror.Log(), phrase)
+	})
 }
 
 func (r *replica) awaitFirstLog() {
 	r.t.Helper()
-	clitest.Await(r.t, "the store has the topic", func() bool { return clitest.Start(r.t, r.command("offsets")...).Wait().Code == 0 })
+	clitest.Await(r.t, "the store has the topic", func() bool {
+		return clitest.Start(r.t, r.command("offsets")...).Wait().Code == exitOK
+	})
 }
 
+// stop ends a mirror as a service manager would, and requires a clean exit.
 func (r *replica) stop(mirror *clitest.Process) {
 	r.t.Helper()
 	if result := mirror.Signal(syscall.SIGTERM); result.Code != 0 {
@@ -78,7 +91,7 @@ func (r *replica) stop(mirror *clitest.Process) {
 	}
 }
 
-// kill also requires that the mirror was still running.
+// kill ends a mirror at once, and requires that it was still running.
 func (r *replica) kill(mirror *clitest.Process) {
 	r.t.Helper()
 	if result := mirror.Signal(syscall.SIGKILL); result.Code != -1 {
@@ -104,7 +117,7 @@ func (r *replica) positions() []position {
 	return clitest.JSON[position](r.t, r.command("offsets")...)
 }
 
-// position is that of a partition's newest generation, or zero if it has none.
+// position returns the line for a partition's newest generation, or the zero value if it has none.
 func (r *replica) position(partition int32) (newest position) {
 	r.t.Helper()
 	for _, p := range r.positions() {
@@ -128,7 +141,7 @@ func (r *replica) awaitCaughtUp(partition int32) {
 	})
 }
 
-// event is a line of the events command, less what a test cannot foresee.
+// event is a line of the events command, without the fields that a test cannot foresee.
 type event struct {
 	Kind   string `json:"kind"`
 	Reason string `json:"reason"`
@@ -146,9 +159,10 @@ func (r *replica) requireEvents(want ...event) {
 	requireEqual(r.t, "events", r.events(), want)
 }
 
-func (r *replica) requireValues(want []string, dumpFlags ...string) (notes string) {
+// requireValues requires the values that dump prints, and returns dump's standard error.
+func (r *replica) requireValues(want []string, dumpFlags ...string) (stderr string) {
 	r.t.Helper()
-	result := r.run(0, "dump", dumpFlags...)
+	result := r.run(exitOK, "dump", dumpFlags...)
 	requireEqual(r.t, fmt.Sprint("dump ", dumpFlags), strings.Fields(result.Stdout), want)
 	return result.Stderr
 }
@@ -157,25 +171,28 @@ func (r *replica) requireValues(want []string, dumpFlags ...string) (notes strin
 func (r *replica) requireSetAside(truncation event, values []string) {
 	r.t.Helper()
 	r.requireEvents(truncation)
-	r.requireValues(values, "--set-aside", clitest.JSON[struct{ ID string }](r.t, r.command("events")...)[0].ID)
+	eventID := clitest.JSON[struct{ ID string }](r.t, r.command("events")...)[0].ID
+	r.requireValues(values, "--set-aside", eventID)
 }
 
 // requireLossReportedOnce requires exit 3 of the next bounded run, and 0 of the one after.
 func (r *replica) requireLossReportedOnce(flags ...string) {
 	r.t.Helper()
-	requireMentions(r.t, r.once(3, flags...).Stderr, "replicate events")
-	r.once(0)
+	requireMentions(r.t, r.once(exitLoss, flags...).Stderr, "replicate events")
+	r.once(exitOK)
 }
 
+// requireRaw requires the bytes of a partition's batches.
 func (r *replica) requireRaw(partition int32, want []byte) {
 	r.t.Helper()
-	got := []byte(r.run(0, "dump", "--raw", "-p", fmt.Sprint(partition)).Stdout)
+	got := []byte(r.run(exitOK, "dump", "--raw", "-p", fmt.Sprint(partition)).Stdout)
 	if len(want) == 0 || !bytes.Equal(got, want) {
-		r.t.Fatalf("partition %d: the store has %d bytes and the broker %d; they must be equal, and not empty", partition, len(got), len(want))
+		r.t.Fatalf("partition %d: the store has %d bytes and the broker %d; they must be equal, and not empty",
+			partition, len(got), len(want))
 	}
 }
 
-// requireExact compares the first partitions with a broker's own files.
+// requireExact requires that so many partitions, from partition 0 on, equal a broker's own files byte for byte.
 func (r *replica) requireExact(broker, partitions int32) {
 	r.t.Helper()
 	for partition := range partitions {
@@ -195,9 +212,10 @@ func (r *replica) verify(code int, mode string) []finding {
 	return clitest.Lines[finding](r.t, r.run(code, "verify", append([]string{mode, "--json"}, r.source...)...).Stdout)
 }
 
+// requireVerified requires that verify --source finds every log in order.
 func (r *replica) requireVerified() {
 	r.t.Helper()
-	findings := r.verify(0, "--source")
+	findings := r.verify(exitOK, "--source")
 	if len(findings) == 0 || slices.ContainsFunc(findings, func(f finding) bool { return f.Result != "ok" }) {
 		r.t.Fatalf("verify --source found %+v", findings)
 	}

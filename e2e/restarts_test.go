@@ -12,14 +12,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// whileStopped stops the only broker, lets the test at its files, and starts it again.
-func (s *topic) whileStopped(meddle func()) {
+// whileStopped stops the only broker, lets the test change its files, and starts it again.
+func (s *topic) whileStopped(changeFiles func()) {
 	s.t.Helper()
 	must(s.t, s.cluster.Stop(1))
 	func() {
 		// Other tests need the broker even if this one fails.
 		defer func() { must(s.t, s.cluster.Restart(1)) }()
-		meddle()
+		changeFiles()
 	}()
 	must(s.t, s.cluster.AwaitLeader(s.t.Context(), s.name, 0, 1))
 	s.reconnect()
@@ -38,11 +38,11 @@ func TestBrokerRestartCutsNothing(t *testing.T) {
 	r := newReplica(source)
 	mirror := r.follow()
 	r.awaitCaughtUp(0)
-	r.run(0, "offsets", "--max-lag", "0")
+	r.run(exitOK, "offsets", "--max-lag", "0")
 	source.whileStopped(func() {
 		r.await("the lag is unknown", 0, func(p position) bool { return p.Lag == nil })
-		r.run(4, "offsets", "--max-lag", "0")
-		requireMentions(t, newReplica(source).once(1, "--timeout", "3s").Stderr, source.cluster.Addr(1))
+		r.run(exitFinding, "offsets", "--max-lag", "0")
+		requireMentions(t, newReplica(source).once(exitError, "--timeout", "3s").Stderr, source.cluster.Addr(1))
 	})
 	source.write("after")
 	r.awaitCaughtUp(0)
@@ -51,18 +51,19 @@ func TestBrokerRestartCutsNothing(t *testing.T) {
 	r.requireEvents()
 }
 
-func TestLostTail(t *testing.T) {
+func TestBrokerLosesItsLastRecords(t *testing.T) {
 	source := newTopic(t, oneBroker.get(t), nil)
 	kept, lost := numbered("kept", 3), numbered("lost", 4)
 	source.write(kept...)
 	source.write(lost...)
 	following, returning := newReplica(source), newReplica(source)
-	returning.once(0)
+	returning.once(exitOK)
 	mirror := following.follow()
 	following.awaitCaughtUp(0)
 
 	source.whileStopped(func() { source.keepBatches(len(kept)) })
-	requireEqual(t, "verify --source", returning.verify(4, "--source"), []finding{{"differs", 3, 7}})
+	requireEqual(t, "verify --source", returning.verify(exitFinding, "--source"),
+		[]finding{{Result: "differs", Start: 3, End: 7}})
 	following.awaitCaughtUp(0)
 	source.write(numbered("new", 6)...)
 	following.awaitCaughtUp(0)
@@ -71,7 +72,7 @@ func TestLostTail(t *testing.T) {
 	for _, r := range []*replica{following, returning} {
 		r.requireLossReportedOnce()
 		r.requireExact(1, 1)
-		r.requireSetAside(event{"truncation", "epoch_diverged", 3, 7}, lost)
+		r.requireSetAside(event{Kind: "truncation", Reason: "epoch_diverged", Start: 3, End: 7}, lost)
 		r.requireVerified()
 	}
 }
@@ -84,7 +85,7 @@ func TestLostMarkerAndLostLog(t *testing.T) {
 	producer.end(kgo.TryCommit)
 	emptied.write("lost0", "lost1")
 	r := newReplica(marked)
-	r.once(0, "-t", emptied.name)
+	r.once(exitOK, "-t", emptied.name)
 	r.requireValues([]string{"plain", "reopened"})
 
 	marked.whileStopped(func() {
@@ -94,14 +95,14 @@ func TestLostMarkerAndLostLog(t *testing.T) {
 	emptied.reconnect()
 	emptied.write("new")
 	r.requireLossReportedOnce("-t", emptied.name)
-	r.requireEvents(event{"truncation", "epoch_diverged", 2, 3})
+	r.requireEvents(event{Kind: "truncation", Reason: "epoch_diverged", Start: 2, End: 3})
 	r.requireExact(1, 1)
 	r.requireValues([]string{"plain"})
 	r.requireSameAsConsumer(0)
 	r.requireVerified()
 
 	r = r.of(emptied)
-	r.requireSetAside(event{"truncation", "epoch_diverged", 0, 2}, []string{"lost0", "lost1"})
+	r.requireSetAside(event{Kind: "truncation", Reason: "epoch_diverged", Start: 0, End: 2}, []string{"lost0", "lost1"})
 	r.requireExact(1, 1)
 	r.requireVerified()
 }
@@ -114,16 +115,16 @@ func TestReusedEpoch(t *testing.T) {
 	lost := numbered("lost", 4)
 	source.write(lost...)
 	r := newReplica(source)
-	r.once(0)
+	r.once(exitOK)
 
 	source.whileStopped(func() { must(t, errors.Join(os.RemoveAll(data), os.Rename(backup, data))) })
 	source.write(numbered("new", 6)...)
 	if ours, theirs := *r.position(0).Epoch, source.batches()[5].Epoch(); ours != theirs {
 		t.Fatalf("the broker went on in epoch %d, so it did not reuse %d", theirs, ours)
 	}
-	requireEqual(t, "verify --source", r.verify(4, "--source"), []finding{{"differs", 5, 9}})
+	requireEqual(t, "verify --source", r.verify(exitFinding, "--source"), []finding{{Result: "differs", Start: 5, End: 9}})
 	r.requireLossReportedOnce()
 	r.requireExact(1, 1)
-	r.requireSetAside(event{"truncation", "records_differ", 5, 9}, lost)
+	r.requireSetAside(event{Kind: "truncation", Reason: "records_differ", Start: 5, End: 9}, lost)
 	r.requireVerified()
 }

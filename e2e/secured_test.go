@@ -30,7 +30,7 @@ func TestSecuredBroker(t *testing.T) {
 	t.Run("Read and Describe suffice", func(t *testing.T) {
 		source := allowed(t, kadm.OpRead, kadm.OpDescribe)
 		r := asReader(source)
-		r.once(0)
+		r.once(exitOK)
 		source.write("c", "d")
 		source.deleteBefore(3)
 		r.requireLossReportedOnce()
@@ -43,13 +43,15 @@ func TestSecuredBroker(t *testing.T) {
 			open, denied := allowed(t, kadm.OpRead, kadm.OpDescribe), allowed(t, granted...)
 			r := asReader(open)
 			complaint := "not allowed to " + missing
-			requireMentions(t, r.once(1, "-t", denied.name).Stderr, complaint, denied.name)
+			requireMentions(t, r.once(exitError, "-t", denied.name).Stderr, complaint, denied.name)
 			r.requireExact(1, 1)
 
 			mirror := r.follow("-t", denied.name, "-X", "metadata.max.age.ms=500")
 			r.awaitLogged(mirror, complaint)
 			if granted != nil {
-				r.of(denied).await("the state says why", 0, func(p position) bool { return strings.Contains(p.Error, complaint) })
+				r.of(denied).await("the state says why", 0, func(p position) bool {
+					return strings.Contains(p.Error, complaint)
+				})
 			}
 			open.write("c")
 			r.awaitCaughtUp(0)
@@ -64,10 +66,11 @@ func TestSecuredBroker(t *testing.T) {
 	t.Run("retention spares a topic whose cleanup policy is unreadable", func(t *testing.T) {
 		unknown, known := allowed(t, kadm.OpRead), allowed(t, kadm.OpRead, kadm.OpDescribeConfigs)
 		r := asReader(unknown)
-		requireMentions(t, r.once(0, "-t", known.name, "--retain", "1B").Stderr, "cleanup policy could not be read", "--prune-compacted")
+		result := r.once(exitOK, "-t", known.name, "--retain", "1B")
+		requireMentions(t, result.Stderr, "cleanup policy could not be read", "--prune-compacted")
 		r.requireValues([]string{"a", "b"})
 		r.of(known).requireValues(nil)
-		r.run(0, "prune", "--retain", "1B", "--prune-compacted", "--yes")
+		r.run(exitOK, "prune", "--retain", "1B", "--prune-compacted", "--yes")
 		r.requireValues(nil)
 	})
 }

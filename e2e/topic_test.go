@@ -34,7 +34,8 @@ type configs = map[string]string
 
 var topicCount atomic.Int32
 
-// newTopic creates a topic with a name of its own. Each list of replicas is a partition; the default is one, on broker 1.
+// newTopic creates a topic with a name of its own. Each list of replicas makes a partition. With none, the topic
+// has one partition, on broker 1.
 func newTopic(t *testing.T, cluster *kafkatest.Cluster, config configs, replicas ...[]int32) *topic {
 	t.Helper()
 	s := &topic{t: t, cluster: cluster, name: fmt.Sprintf("topic%03d", topicCount.Add(1))}
@@ -73,7 +74,8 @@ func (s *topic) reconnect(options ...kgo.Opt) {
 	if s.client != nil {
 		s.client.Close()
 	}
-	s.client = s.newClient(append([]kgo.Opt{kgo.ManualFlushing(), kgo.DisableIdempotentWrite(), kgo.ProduceRequestTimeout(time.Minute)}, options...)...)
+	defaults := []kgo.Opt{kgo.ManualFlushing(), kgo.DisableIdempotentWrite(), kgo.ProduceRequestTimeout(time.Minute)}
+	s.client = s.newClient(append(defaults, options...)...)
 	s.admin = kadm.NewClient(s.client)
 }
 
@@ -101,6 +103,7 @@ func (s *topic) write(values ...string) {
 	}
 }
 
+// numbered returns values such as "v0", "v1" and "v2".
 func numbered(prefix string, count int) (values []string) {
 	for i := range count {
 		values = append(values, prefix+strconv.Itoa(i))
@@ -133,11 +136,12 @@ func keepDoing(t *testing.T, pause time.Duration, step func() error) (stop func(
 	var stopped atomic.Bool
 	var running sync.WaitGroup
 	running.Go(func() {
-		for ; !stopped.Load(); time.Sleep(pause) {
+		for !stopped.Load() {
 			if err := step(); err != nil {
 				t.Error(err)
 				return
 			}
+			time.Sleep(pause)
 		}
 	})
 	stop = func() {
@@ -148,7 +152,7 @@ func keepDoing(t *testing.T, pause time.Duration, step func() error) (stop func(
 	return stop
 }
 
-// keepWriting loads the first partitions until stop is called.
+// keepWriting writes to so many partitions, from partition 0 on, until stop is called.
 func (s *topic) keepWriting(partitions int32, recordSize int) (stop func()) {
 	client := s.newClient(kgo.ManualFlushing())
 	return keepDoing(s.t, 20*time.Millisecond, func() error {
@@ -178,6 +182,7 @@ func (s *topic) highWatermark(partition int32) int64 {
 	return s.offset(s.admin.ListEndOffsets, partition)
 }
 
+// deleteBefore raises the source's log start, as retention would.
 func (s *topic) deleteBefore(offset int64) {
 	s.t.Helper()
 	var offsets kadm.Offsets
@@ -186,6 +191,7 @@ func (s *topic) deleteBefore(offset int64) {
 	must(s.t, errors.Join(err, deleted.Error()))
 }
 
+// segments returns the content of a partition's .log files on a broker.
 func (s *topic) segments(broker, partition int32) []byte {
 	s.t.Helper()
 	data, err := s.cluster.Segments(broker, s.name, partition)
@@ -205,7 +211,8 @@ type transactor struct {
 }
 
 func (s *topic) newTransactor(id string) transactor {
-	return transactor{s, s.newClient(kgo.TransactionalID(s.name+id), kgo.TransactionTimeout(10*time.Minute), kgo.ManualFlushing())}
+	client := s.newClient(kgo.TransactionalID(s.name+id), kgo.TransactionTimeout(10*time.Minute), kgo.ManualFlushing())
+	return transactor{topic: s, client: client}
 }
 
 func (p transactor) begin(values ...string) {
@@ -219,7 +226,7 @@ func (p transactor) write(values ...string) {
 	must(p.topic.t, send(p.topic.t.Context(), p.client, keyedByValue(values...)...))
 }
 
-// end also waits for the marker, which the coordinator writes after it has answered.
+// end commits or aborts, and waits for the marker, which the coordinator writes after it has answered.
 func (p transactor) end(how kgo.TransactionEndTry) {
 	s := p.topic
 	s.t.Helper()

@@ -12,22 +12,26 @@ import (
 func TestOldReleases(t *testing.T) {
 	for _, release := range []struct {
 		version    string
-		codecs     int
-		magic      int8
-		oldFormats bool   // A topic can ask for them.
+		codecs     int    // How many of the codecs the release has.
+		magic      int8   // The release's own message format.
+		oldFormats bool   // A topic can ask for message formats 0 and 1.
 		recreation string // The reason that a re-created topic is given.
 	}{
-		{"3.9.2", 5, 2, false, "topic_recreated"},
-		{"2.8.2", 5, 2, true, "topic_recreated"},
-		{"2.3.1", 5, 2, true, "history_replaced"},
-		{"0.11.0.3", 4, 2, true, "history_replaced"},
-		{"0.10.2.2", 4, 1, true, "history_replaced"},
+		{version: "3.9.2", codecs: 5, magic: 2, oldFormats: false, recreation: "topic_recreated"},
+		{version: "2.8.2", codecs: 5, magic: 2, oldFormats: true, recreation: "topic_recreated"},
+		{version: "2.3.1", codecs: 5, magic: 2, oldFormats: true, recreation: "history_replaced"},
+		{version: "0.11.0.3", codecs: 4, magic: 2, oldFormats: true, recreation: "history_replaced"},
+		{version: "0.10.2.2", codecs: 4, magic: 1, oldFormats: true, recreation: "history_replaced"},
 	} {
 		t.Run(release.version, func(t *testing.T) {
 			cluster := kafkatest.Start(t, kafkatest.Options{
-				Version: release.version, SessionTimeout: sessionTimeout, Properties: map[string]string{"auto.create.topics.enable": "true"},
+				Version:        release.version,
+				SessionTimeout: sessionTimeout,
+				Properties:     map[string]string{"auto.create.topics.enable": "true"},
 			})
-			t.Run("own format", func(t *testing.T) { mirrorFormat(newTopic(t, cluster, nil), release.magic, release.codecs) })
+			t.Run("own format", func(t *testing.T) {
+				mirrorFormat(newTopic(t, cluster, nil), release.magic, release.codecs)
+			})
 			if release.oldFormats {
 				for magic, format := range []string{"0.9.0", "0.10.2"} {
 					t.Run(fmt.Sprint("format ", magic), func(t *testing.T) {
@@ -50,7 +54,7 @@ func mirrorFormat(source *topic, magic int8, codecs int) {
 	var values []string
 	for range 2 {
 		values = append(values, source.writeCodecs(codecs)...)
-		r.once(0)
+		r.once(exitOK)
 		r.requireExact(1, 1)
 		r.requireValues(values)
 	}
@@ -64,8 +68,8 @@ func mirrorFormat(source *topic, magic int8, codecs int) {
 	r.requireEvents()
 
 	late := newReplica(source) // It starts inside a compressed batch.
-	late.once(0, "-o", "-3")
-	late.once(0)
+	late.once(exitOK, "-o", "-3")
+	late.once(exitOK)
 	late.requireValues(values[len(values)-3:])
 	late.requireVerified()
 }
@@ -74,13 +78,13 @@ func requireNoTopicCreated(t *testing.T, cluster *kafkatest.Cluster) {
 	source := newTopic(t, cluster, nil)
 	source.write("kept")
 	r := newReplica(source)
-	requireMentions(t, r.once(1, "-t", "misspelt").Stderr, `"misspelt" does not exist`)
+	requireMentions(t, r.once(exitError, "-t", "misspelt").Stderr, `"misspelt" does not exist`)
 	mirror := r.follow() // It learns of the deletion from a failed fetch.
 	r.awaitCaughtUp(0)
 	source.delete()
 	r.await("the log is marked deleted", 0, func(p position) bool { return p.State == "deleted" })
 	r.stop(mirror)
-	r.once(0)
+	r.once(exitOK)
 	r.requireVerified()
 
 	// The controller creates topics in order, so any that we caused are there before this one is.
