@@ -20,8 +20,8 @@ func TestOldBrokers(t *testing.T) {
 		t.Run(version, func(t *testing.T) {
 			broker := startSecured(t, kafkatest.SecuredOptions{Version: version})
 			wantReads(t, mustLoad(t, broker.Bootstrap()))
-			for _, l := range []kafkatest.Listener{kafkatest.MutualTLS12, kafkatest.SASLPlaintext, kafkatest.SASLTLS} {
-				s, err := Load(Sources{File: broker.ReaderProperties(l)})
+			for _, listener := range []kafkatest.Listener{kafkatest.MutualTLS12, kafkatest.SASLPlaintext, kafkatest.SASLTLS} {
+				s, err := Load(Sources{File: broker.ReaderProperties(listener)})
 				must(t, err)
 				wantReads(t, s)
 			}
@@ -30,7 +30,7 @@ func TestOldBrokers(t *testing.T) {
 	}
 }
 
-func TestFrozenBroker(t *testing.T) {
+func TestPausedBroker(t *testing.T) {
 	cluster := kafkatest.Start(t, kafkatest.Options{})
 	s := mustLoad(t, cluster.Bootstrap())
 	must(t, cluster.Pause(1))
@@ -44,20 +44,23 @@ func TestRestartIsNoMistake(t *testing.T) {
 	broker := kafkatest.StartSecured(t, kafkatest.SecuredOptions{})
 	var restarted atomic.Bool
 	var probes sync.WaitGroup
-	for _, l := range []kafkatest.Listener{kafkatest.MutualTLS, kafkatest.SASLPlaintext, kafkatest.SASLTLS} {
-		s, err := Load(Sources{File: broker.ReaderProperties(l)})
+	for _, listener := range []kafkatest.Listener{kafkatest.MutualTLS, kafkatest.SASLPlaintext, kafkatest.SASLTLS} {
+		s, err := Load(Sources{File: broker.ReaderProperties(listener)})
 		must(t, err)
 		probes.Go(func() {
 			failures := 0
-			for pace := time.Tick(20 * time.Millisecond); !restarted.Load(); <-pace {
-				if err := s.Probe(t.Context()); Permanent(err) {
-					t.Errorf("%s: %v", l, err)
+			pace := time.Tick(20 * time.Millisecond)
+			for !restarted.Load() {
+				err := s.Probe(t.Context())
+				if Permanent(err) {
+					t.Errorf("%s: %v", listener, err)
 				} else if err != nil {
 					failures++
 				}
+				<-pace
 			}
 			if failures == 0 {
-				t.Errorf("%s: no probe saw the outage", l)
+				t.Errorf("%s: no probe saw the outage", listener)
 			}
 		})
 	}
@@ -72,15 +75,18 @@ func TestKerberos(t *testing.T) {
 	t.Setenv("KRB5_CONFIG", kdc.Config())
 	broker := startSecured(t, kafkatest.SecuredOptions{KDC: kdc})
 	addr := "SASL_PLAINTEXT://" + broker.ListenerAddr(kafkatest.Kerberos)
-	stale, keytab := kdc.Keytab(kafkatest.ReaderName), kdc.Keytab(kafkatest.ReaderName)
+	stale := kdc.Keytab(kafkatest.ReaderName)
+	keytab := kdc.Keytab(kafkatest.ReaderName) // Making this keytab is what makes the first one stale.
 	java := func(keytab, service string) *Settings {
 		return mustLoad(t, addr, "sasl.kerberos.service.name="+service, fmt.Sprintf(
-			`sasl.jaas.config=com.sun.security.auth.module.Krb5LoginModule required useKeyTab=true storeKey=true keyTab="%s" principal="reader@%s";`,
+			`sasl.jaas.config=com.sun.security.auth.module.Krb5LoginModule required `+
+				`useKeyTab=true storeKey=true keyTab="%s" principal="reader@%s";`,
 			keytab, kafkatest.Realm))
 	}
 
 	wantReads(t, java(keytab, "kafka"))
-	wantReads(t, mustLoad(t, addr, "sasl.mechanisms=GSSAPI", "sasl.kerberos.keytab="+keytab, "sasl.kerberos.principal=reader"))
+	wantReads(t, mustLoad(t, addr, "sasl.mechanisms=GSSAPI",
+		"sasl.kerberos.keytab="+keytab, "sasl.kerberos.principal=reader"))
 	wantSteadyConnection(t, java(keytab, "kafka"))
 	wantPermanent(t, java(keytab, "kafak").Probe(t.Context()), "kafak/localhost", "sasl.kerberos.service.name")
 
@@ -92,6 +98,7 @@ func TestKerberos(t *testing.T) {
 
 	config, err := os.ReadFile(kdc.Config())
 	must(t, err)
-	t.Setenv("KRB5_CONFIG", writeTemp(t, regexp.MustCompile(`127\.0\.0\.1:\d+`).ReplaceAll(config, []byte(closedPort(t)))))
+	withKDCDown := regexp.MustCompile(`127\.0\.0\.1:\d+`).ReplaceAll(config, []byte(closedPort(t)))
+	t.Setenv("KRB5_CONFIG", writeTemp(t, withKDCDown))
 	wantTransient(t, java(keytab, "kafka").Probe(t.Context()), "KDC of KAFKA.TEST", "krb5.conf")
 }

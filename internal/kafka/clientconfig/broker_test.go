@@ -46,6 +46,7 @@ func consume(t *testing.T, s *Settings, topic string) kgo.Fetches {
 	return client.PollFetches(ctx)
 }
 
+// wantReads requires that the settings pass the probe, and can read the topic "allowed".
 func wantReads(t *testing.T, s *Settings) {
 	t.Helper()
 	must(t, s.Probe(t.Context()))
@@ -65,12 +66,14 @@ func TestSecuredBroker(t *testing.T) {
 	trust := "ssl.ca.location=" + writeTemp(t, broker.Authority.PEM())
 
 	t.Run("Java files", func(t *testing.T) {
-		for _, l := range []kafkatest.Listener{kafkatest.MutualTLS, kafkatest.MutualTLS12, kafkatest.SASLPlaintext, kafkatest.SASLTLS} {
-			s, err := Load(Sources{File: broker.ReaderProperties(l)})
+		for _, listener := range []kafkatest.Listener{
+			kafkatest.MutualTLS, kafkatest.MutualTLS12, kafkatest.SASLPlaintext, kafkatest.SASLTLS,
+		} {
+			s, err := Load(Sources{File: broker.ReaderProperties(listener)})
 			must(t, err)
 			wantReads(t, s)
 			if err := consume(t, s, "other").Err(); !errors.Is(err, kerr.TopicAuthorizationFailed) {
-				t.Errorf("%s: reading a topic without an ACL gave %v", l, err)
+				t.Errorf("%s: reading a topic without an ACL gave %v", listener, err)
 			}
 		}
 	})
@@ -114,7 +117,8 @@ func TestSecuredBroker(t *testing.T) {
 	})
 	t.Run("certificate renewal", func(t *testing.T) {
 		store := writeTemp(t, broker.Authority.Issue("nobody").PKCS12(secret))
-		s := mustLoad(t, "SSL://"+broker.ListenerAddr(kafkatest.MutualTLS), trust, "ssl.keystore.location="+store, "ssl.keystore.password="+secret)
+		s := mustLoad(t, "SSL://"+broker.ListenerAddr(kafkatest.MutualTLS), trust,
+			"ssl.keystore.location="+store, "ssl.keystore.password="+secret)
 		if err := consume(t, s, "allowed").Err(); !errors.Is(err, kerr.TopicAuthorizationFailed) {
 			t.Fatalf("the first certificate gave %v", err)
 		}
@@ -138,6 +142,7 @@ func TestSecuredBroker(t *testing.T) {
 	})
 }
 
+// connectionCounter is a franz-go hook that counts a client's connections and SASL handshakes.
 type connectionCounter struct{ connects, handshakes atomic.Int32 }
 
 func (c *connectionCounter) OnBrokerConnect(kgo.BrokerMetadata, time.Duration, net.Conn, error) {
@@ -158,22 +163,31 @@ func wantSteadyConnection(t *testing.T, s *Settings) {
 	must(t, err)
 	defer client.Close()
 	pace := time.Tick(50 * time.Millisecond)
-	for end := time.Now().Add(11 * time.Second); time.Now().Before(end); <-pace {
+	end := time.Now().Add(11 * time.Second)
+	for time.Now().Before(end) {
 		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
 		_, err := kmsg.NewPtrMetadataRequest().RequestWith(ctx, client.SeedBrokers()[0])
 		cancel()
 		must(t, err)
+		<-pace
 	}
-	if connects, handshakes := counter.connects.Load(), counter.handshakes.Load(); connects != 1 || handshakes < 3 || handshakes > 8 {
+
+	connects := counter.connects.Load()
+	handshakes := counter.handshakes.Load()
+	if connects != 1 || handshakes < 3 || handshakes > 8 {
 		t.Errorf("%d connections and %d authentications, want 1 and 3 to 8", connects, handshakes)
 	}
 }
 
-// testForeignStores reads stores that our libraries did not write.
+// testForeignStores reads keystores and keys that openssl and keytool wrote, and not the libraries that read them.
 func testForeignStores(t *testing.T, broker *kafkatest.Secured) {
 	t.Chdir(t.TempDir())
 	reader := broker.Authority.Issue(kafkatest.ReaderName)
-	for name, data := range map[string][]byte{"ca.pem": broker.Authority.PEM(), "cert.pem": reader.PEM(), "key.pem": reader.KeyPEM()} {
+	for name, data := range map[string][]byte{
+		"ca.pem":   broker.Authority.PEM(),
+		"cert.pem": reader.PEM(),
+		"key.pem":  reader.KeyPEM(),
+	} {
 		must(t, os.WriteFile(name, data, 0o600))
 	}
 	for _, line := range []string{
@@ -181,7 +195,8 @@ func testForeignStores(t *testing.T, broker *kafkatest.Secured) {
 		"openssl pkcs8 -topk8 -in key.pem -v2 aes-256-cbc -out aes.pem -passout pass:PW",
 		"openssl pkcs8 -topk8 -in key.pem -v1 PBE-SHA1-3DES -out des.pem -passout pass:PW",
 		"openssl ec -in key.pem -aes256 -out traditional.pem -passout pass:PW",
-		"keytool -importkeystore -srckeystore key.p12 -srcstorepass PW -destkeystore key.jks -deststoretype JKS -deststorepass PW",
+		"keytool -importkeystore -srckeystore key.p12 -srcstorepass PW " +
+			"-destkeystore key.jks -deststoretype JKS -deststorepass PW",
 		"keytool -importcert -noprompt -file ca.pem -keystore trust.jks -storetype JKS -storepass PW",
 		"keytool -importcert -noprompt -file ca.pem -keystore trust.p12 -storetype PKCS12 -storepass PW",
 	} {

@@ -69,18 +69,22 @@ func FuzzBroker(f *testing.F) {
 
 // FuzzStores requires that any file gives certificates or a one-line error.
 func FuzzStores(f *testing.F) {
-	c := kafkatest.NewAuthority(f, "ca")
-	f.Add(append(c.KeyPEM(), c.PEM()...))
-	f.Add(c.JKS("", ""))
-	f.Add(c.TrustJKS(""))
-	f.Add(c.PKCS12(""))
-	for _, key := range encryptedKeys(f, c, "pw") {
-		f.Add(bytes.Join([][]byte{key, c.PEM()}, nil))
+	ca := kafkatest.NewAuthority(f, "ca")
+	f.Add(append(ca.KeyPEM(), ca.PEM()...))
+	f.Add(ca.JKS("", ""))
+	f.Add(ca.TrustJKS(""))
+	f.Add(ca.PKCS12(""))
+	for _, key := range encryptedKeys(f, ca, "pw") {
+		f.Add(bytes.Join([][]byte{key, ca.PEM()}, nil))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		identities, keyErr := parseKeystore(data, "", "pw")
 		certificates, trustErr := parseTruststore(data, "")
-		if (keyErr == nil) == (len(identities) == 0) || (trustErr == nil) == (len(certificates) == 0) || strings.Contains(fmt.Sprint(keyErr, trustErr), "\n") {
+
+		keystoreIsConsistent := (keyErr == nil) == (len(identities) > 0)
+		truststoreIsConsistent := (trustErr == nil) == (len(certificates) > 0)
+		errorsAreOneLine := !strings.Contains(fmt.Sprint(keyErr, trustErr), "\n")
+		if !keystoreIsConsistent || !truststoreIsConsistent || !errorsAreOneLine {
 			t.Fatalf("%d identities (%v), %d certificates (%v)", len(identities), keyErr, len(certificates), trustErr)
 		}
 	})

@@ -18,7 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 )
 
-// Every password in these tests holds this word, and no message may.
+// secret is part of every password that a message could leak, and wantMessage requires that no message holds it.
 const secret = "s3cr3t"
 
 func TestMain(m *testing.M) {
@@ -41,6 +41,7 @@ func must(t testing.TB, err error) {
 	}
 }
 
+// writeTemp returns the path of a new file, named "file", in a directory of its own.
 func writeTemp[T string | []byte](t testing.TB, data T) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "file")
@@ -48,7 +49,7 @@ func writeTemp[T string | []byte](t testing.TB, data T) string {
 	return filepath.ToSlash(path)
 }
 
-// loadLines loads a file of the given lines, aimed at addr.
+// loadLines loads a properties file of the given lines, with addr as the bootstrap broker.
 func loadLines(t *testing.T, addr string, lines ...string) (*Settings, error) {
 	t.Helper()
 	return Load(Sources{File: writeTemp(t, strings.Join(lines, "\n")), Bootstrap: []string{addr}})
@@ -59,6 +60,12 @@ func mustLoad(t *testing.T, addr string, lines ...string) *Settings {
 	s, err := loadLines(t, addr, lines...)
 	must(t, err)
 	return s
+}
+
+// probe loads a properties file as loadLines does, and probes the cluster.
+func probe(t *testing.T, addr string, lines ...string) error {
+	t.Helper()
+	return mustLoad(t, addr, lines...).Probe(t.Context())
 }
 
 // wantMessage requires a message of at most two lines, with no secret, that holds each phrase.
@@ -103,6 +110,7 @@ func firstMessage(t *testing.T, s *Settings) string {
 	return string(message)
 }
 
+// startFake starts one fake broker, and returns its address too.
 func startFake(t *testing.T, opts ...kfake.Opt) (*kfake.Cluster, string) {
 	t.Helper()
 	cluster, err := kfake.NewCluster(append(opts, kfake.NumBrokers(1))...)
@@ -111,8 +119,8 @@ func startFake(t *testing.T, opts ...kfake.Opt) (*kfake.Cluster, string) {
 	return cluster, cluster.ListenAddrs()[0]
 }
 
-// closedPort returns a loopback address that refuses connections. It is the
-// near end of a connection of ours, so nobody else can start to listen there.
+// closedPort returns a loopback address that refuses connections. The address is the local end of a connection
+// that the test holds open, so no other process can start to listen there.
 func closedPort(t *testing.T) string {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -153,6 +161,7 @@ func (s *tokenServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	id, password, _ := r.BasicAuth()
 	if id != "app" || password != secret || r.PostFormValue("grant_type") != "client_credentials" {
+		// The description echoes the secret, so that a message which quoted it would be caught.
 		w.WriteHeader(http.StatusUnauthorized)
 		_ = json.NewEncoder(w).Encode(map[string]string{
 			"error": "invalid_client", "error_description": "you sent " + password + r.PostFormValue("client_secret"),
@@ -163,6 +172,7 @@ func (s *tokenServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(map[string]string{"access_token": unsignedJWT(time.Now().Add(s.lifetime))})
 }
 
+// issued returns the form of each request that got a token.
 func (s *tokenServer) issued() []url.Values {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -177,5 +187,6 @@ func (s *tokenServer) lines() string {
 
 func unsignedJWT(expires time.Time) string {
 	encode := func(s string) string { return base64.RawURLEncoding.EncodeToString([]byte(s)) }
-	return encode(`{"alg":"none"}`) + "." + encode(fmt.Sprintf(`{"sub":"reader","exp":%.3f}`, float64(expires.UnixMilli())/1000)) + "."
+	claims := fmt.Sprintf(`{"sub":"reader","exp":%.3f}`, float64(expires.UnixMilli())/1000)
+	return encode(`{"alg":"none"}`) + "." + encode(claims) + "."
 }

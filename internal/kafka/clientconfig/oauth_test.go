@@ -24,7 +24,8 @@ import (
 func TestOAuthAsProvidersHandItOut(t *testing.T) {
 	const module = "sasl.jaas.config=org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required "
 	const confluent = "sasl.mechanism=OAUTHBEARER\nsasl.oauthbearer.token.endpoint.url=URL\n" + module +
-		"\\\n clientId='app' clientSecret='PW' scope='read all' \\\n extension_logicalCluster='lkc-1' extension_identityPoolId='pool-2';\n" +
+		"\\\n clientId='app' clientSecret='PW' scope='read all' \\\n" +
+		" extension_logicalCluster='lkc-1' extension_identityPoolId='pool-2';\n" +
 		"sasl.login.callback.handler.class=org.apache.kafka.common.security.oauthbearer."
 	const extensions = "identityPoolId=pool-2\x01logicalCluster=lkc-1\x01"
 	for name, c := range map[string]struct{ file, audience, extensions string }{
@@ -43,14 +44,17 @@ func TestOAuthAsProvidersHandItOut(t *testing.T) {
 			sasl.oauthbearer.scope=read all
 			sasl.oauthbearer.token.endpoint.url=URL`},
 		"Strimzi": {audience: "kafka", file: module +
-			`oauth.client.id="app" oauth.client.secret="PW" oauth.token.endpoint.uri="URL" oauth.scope="read all" oauth.audience="kafka";
+			`oauth.client.id="app" oauth.client.secret="PW" oauth.token.endpoint.uri="URL" ` +
+			`oauth.scope="read all" oauth.audience="kafka";
 			sasl.login.callback.handler.class=io.strimzi.kafka.oauth.client.JaasClientOauthLoginCallbackHandler`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			server := startTokenServer(t, time.Hour)
 			s := mustLoad(t, "SASL_SSL://a:1", strings.NewReplacer("URL", server.URL, "PW", secret).Replace(c.file))
 			message := firstMessage(t, s)
-			if !strings.HasPrefix(message, "n,,\x01auth=Bearer eyJ") || !strings.HasSuffix(message, ".\x01"+c.extensions+"\x01") {
+			hasJWT := strings.HasPrefix(message, "n,,\x01auth=Bearer eyJ")
+			hasExtensions := strings.HasSuffix(message, ".\x01"+c.extensions+"\x01")
+			if !hasJWT || !hasExtensions {
 				t.Errorf("sent %q", message)
 			}
 			if grant := server.issued()[0]; grant.Get("scope") != "read all" || grant.Get("audience") != c.audience {
@@ -79,25 +83,35 @@ func TestConnectionsShareOneToken(t *testing.T) {
 
 func TestTokenRefresh(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		fetched, down := 0, false
+		const tokenLife = 100 * time.Second
+		fetched := 0
+		endpointIsDown := false
 		cache := tokenCache{fetch: func(context.Context) (*oauth2.Token, error) {
-			if down {
+			if endpointIsDown {
 				return nil, errors.New("down")
 			}
 			fetched++
-			return &oauth2.Token{AccessToken: fmt.Sprint("token ", fetched), Expiry: time.Now().Add(100 * time.Second)}, nil
+			return &oauth2.Token{AccessToken: fmt.Sprint("token ", fetched), Expiry: time.Now().Add(tokenLife)}, nil
 		}}
+
 		for _, step := range []struct {
-			wait time.Duration
-			down bool
-			want string
+			wait           time.Duration
+			endpointIsDown bool
+			want           string // Empty for an error.
 		}{
-			{0, false, "token 1"}, {49, false, "token 1"}, {1, false, "token 2"},
-			{60, true, "token 2"}, {39, true, "token 2"}, {1, true, ""}, {0, false, "token 3"},
+			{want: "token 1"},
+			{wait: 49 * time.Second, want: "token 1"},
+			{wait: time.Second, want: "token 2"}, // Half of the first token's life has passed.
+			{wait: 60 * time.Second, endpointIsDown: true, want: "token 2"},
+			{wait: 39 * time.Second, endpointIsDown: true, want: "token 2"},
+			{wait: time.Second, endpointIsDown: true}, // The second token has expired.
+			{want: "token 3"},
 		} {
-			time.Sleep(step.wait * time.Second)
-			down = step.down
-			if got, err := cache.current(t.Context()); got != step.want || (err != nil) != (step.want == "") {
+			time.Sleep(step.wait)
+			endpointIsDown = step.endpointIsDown
+			got, err := cache.current(t.Context())
+			wantErr := step.want == ""
+			if got != step.want || (err != nil) != wantErr {
 				t.Fatalf("at %+v got %q and %v", step, got, err)
 			}
 		}
@@ -111,10 +125,10 @@ func TestTokenExpiry(t *testing.T) {
 		token oauth2.Token
 		want  time.Time
 	}{
-		{oauth2.Token{AccessToken: unsignedJWT(soon), Expiry: late}, soon},
-		{oauth2.Token{AccessToken: unsignedJWT(late), Expiry: soon}, soon},
-		{oauth2.Token{AccessToken: unsignedJWT(late)}, late},
-		{oauth2.Token{AccessToken: "not.a.jwt"}, now.Add(time.Minute)},
+		{token: oauth2.Token{AccessToken: unsignedJWT(soon), Expiry: late}, want: soon},
+		{token: oauth2.Token{AccessToken: unsignedJWT(late), Expiry: soon}, want: soon},
+		{token: oauth2.Token{AccessToken: unsignedJWT(late)}, want: late},
+		{token: oauth2.Token{AccessToken: "not.a.jwt"}, want: now.Add(time.Minute)},
 	} {
 		if got := tokenExpiry(&c.token, now); !got.Equal(c.want) {
 			t.Errorf("%+v expires at %v, want %v", c.token, got, c.want)
@@ -141,7 +155,8 @@ func TestTokenFile(t *testing.T) {
 func TestTokenEndpointFailures(t *testing.T) {
 	server := startTokenServer(t, time.Hour)
 	try := func(lines ...string) error {
-		_, _, err := mustLoad(t, "SASL_SSL://a:1", append([]string{server.lines()}, lines...)...).mechanism.Authenticate(t.Context(), "a:1")
+		s := mustLoad(t, "SASL_SSL://a:1", append([]string{server.lines()}, lines...)...)
+		_, _, err := s.mechanism.Authenticate(t.Context(), "a:1")
 		return err
 	}
 	answering := func(status int) string {
@@ -156,7 +171,8 @@ func TestTokenEndpointFailures(t *testing.T) {
 	wantPermanent(t, try(answering(http.StatusNotFound)), "404", "check the URL")
 	wantTransient(t, try(answering(http.StatusServiceUnavailable)), "503")
 	wantTransient(t, try(answering(http.StatusOK)), "sent no access token")
-	wantTransient(t, try("sasl.oauthbearer.token.endpoint.url=http://me:"+secret+"@"+closedPort(t)+"/token?key="+secret), "cannot reach the token endpoint", "/token (")
+	urlWithSecrets := "http://me:" + secret + "@" + closedPort(t) + "/token?key=" + secret
+	wantTransient(t, try("sasl.oauthbearer.token.endpoint.url="+urlWithSecrets), "cannot reach the token endpoint", "/token (")
 
 	authority := kafkatest.NewAuthority(t, "web authority")
 	secure := newTokenServer(t, time.Hour)
@@ -165,5 +181,7 @@ func TestTokenEndpointFailures(t *testing.T) {
 	secure.StartTLS()
 	wantPermanent(t, try(secure.lines()), "is not trusted", "https.ca.location")
 	must(t, try(secure.lines(), "https.ca.location="+writeTemp(t, authority.PEM())))
-	must(t, try(secure.lines(), `sasl.jaas.config=M required oauth.ssl.truststore.password="pw" oauth.ssl.truststore.location="`+writeTemp(t, authority.TrustPKCS12("pw"))+`";`))
+	truststore := writeTemp(t, authority.TrustPKCS12("pw"))
+	must(t, try(secure.lines(),
+		`sasl.jaas.config=M required oauth.ssl.truststore.password="pw" oauth.ssl.truststore.location="`+truststore+`";`))
 }

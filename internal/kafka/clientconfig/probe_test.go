@@ -19,7 +19,8 @@ import (
 	"replicate.example/replicate/internal/testing/kafkatest"
 )
 
-// serve handles each connection to a new loopback port, and then closes it.
+// serve listens on a new loopback port, and returns its address. It passes each connection to handle, and then
+// closes the connection.
 func serve(t *testing.T, handle func(net.Conn)) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
@@ -39,6 +40,7 @@ func serve(t *testing.T, handle func(net.Conn)) string {
 	return listener.Addr().String()
 }
 
+// silence reads from a connection, and never answers.
 func silence(conn net.Conn) { _, _ = io.Copy(io.Discard, conn) }
 
 // advertising starts a fake broker that lists the given addresses as the cluster's brokers.
@@ -49,7 +51,11 @@ func advertising(t *testing.T, addrs ...string) string {
 		resp := req.ResponseKind().(*kmsg.MetadataResponse)
 		for id, addr := range addrs {
 			parsed := netip.MustParseAddrPort(addr)
-			resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: int32(id), Host: parsed.Addr().String(), Port: int32(parsed.Port())})
+			resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{
+				NodeID: int32(id),
+				Host:   parsed.Addr().String(),
+				Port:   int32(parsed.Port()),
+			})
 		}
 		return resp, nil, true
 	})
@@ -59,27 +65,29 @@ func advertising(t *testing.T, addrs ...string) string {
 func TestProbeNeedsOneGoodBroker(t *testing.T) {
 	_, good := startFake(t)
 	start := time.Now()
-	must(t, mustLoad(t, closedPort(t)+","+serve(t, silence)+","+good).Probe(t.Context()))
-	must(t, mustLoad(t, advertising(t, closedPort(t), serve(t, silence), good)).Probe(t.Context()))
+	must(t, probe(t, closedPort(t)+","+serve(t, silence)+","+good))
+	must(t, probe(t, advertising(t, closedPort(t), serve(t, silence), good)))
 	if took := time.Since(start); took > attemptTimeout/2 {
-		t.Errorf("waited %v for the bad ones", took)
+		t.Errorf("waited %v for the brokers that do not answer", took)
 	}
 }
 
 func TestProbeTellsAnOutageFromAMistake(t *testing.T) {
-	probe := func(addr string) error { return mustLoad(t, addr).Probe(t.Context()) }
-	down, hangsUp := closedPort(t), serve(t, func(net.Conn) {})
-	wantTransient(t, probe(down), "cannot reach "+down, "refused")
-	wantTransient(t, probe(hangsUp), "did not answer as a broker")
-	wantTransient(t, probe("SSL://"+hangsUp), "did not answer as a broker")
-	wantTransient(t, probe(advertising(t)), "no live broker")
-	wantTransient(t, probe(advertising(t, down)+","+down), "cannot reach "+down)
-	wantPermanent(t, probe(advertising(t, down)), "advertises its brokers as "+down, "advertised.listeners")
-
-	wantPermanent(t, probe(down+","+serve(t, func(conn net.Conn) {
+	down := closedPort(t)
+	closesAtOnce := serve(t, func(net.Conn) {})
+	webServer := serve(t, func(conn net.Conn) {
 		_, _ = io.WriteString(conn, "HTTP/1.1 400 Bad Request\r\n\r\n")
 		silence(conn)
-	})), "is a web server")
+	})
+
+	wantTransient(t, probe(t, down), "cannot reach "+down, "refused")
+	wantTransient(t, probe(t, closesAtOnce), "did not answer as a broker")
+	wantTransient(t, probe(t, "SSL://"+closesAtOnce), "did not answer as a broker")
+	wantTransient(t, probe(t, advertising(t)), "no live broker")
+	wantTransient(t, probe(t, advertising(t, down)+","+down), "cannot reach "+down)
+
+	wantPermanent(t, probe(t, advertising(t, down)), "advertises its brokers as "+down, "advertised.listeners")
+	wantPermanent(t, probe(t, down+","+webServer), "is a web server")
 }
 
 func TestProbeKeepsItsDeadline(t *testing.T) {
@@ -99,8 +107,11 @@ func TestSASLOverTLS(t *testing.T) {
 			_, addr := startFake(t, kfake.EnableSASL(), kfake.Superuser(mechanism, "me", secret),
 				kfake.TLS(&tls.Config{Certificates: []tls.Certificate{ca.Issue("broker", "127.0.0.1").TLS()}}))
 			load := func(protocol string, lines ...string) *Settings {
-				return mustLoad(t, protocol+"://"+addr, append([]string{trust, "sasl.mechanism=" + mechanism, "sasl.username=me", "sasl.password=" + secret}, lines...)...)
+				good := []string{trust, "sasl.mechanism=" + mechanism, "sasl.username=me", "sasl.password=" + secret}
+				return mustLoad(t, protocol+"://"+addr, append(good, lines...)...)
 			}
+
+			// Several clients may share the settings.
 			s := load("SASL_SSL")
 			var clients sync.WaitGroup
 			for range 4 {
@@ -114,7 +125,9 @@ func TestSASLOverTLS(t *testing.T) {
 				})
 			}
 			clients.Wait()
-			wantPermanent(t, load("SASL_SSL", "sasl.password=wrong-"+secret).Probe(t.Context()), "refused the "+mechanism+" credentials")
+
+			wrongPassword := load("SASL_SSL", "sasl.password=wrong-"+secret)
+			wantPermanent(t, wrongPassword.Probe(t.Context()), "refused the "+mechanism+" credentials")
 			wantPermanent(t, load("SSL").Probe(t.Context()), "requires SASL", "security.protocol=SASL_SSL", mechanism)
 			wantPermanent(t, load("SASL_PLAINTEXT").Probe(t.Context()), "expects TLS", "security.protocol=SASL_SSL")
 		})
@@ -130,9 +143,11 @@ func TestExplain(t *testing.T) {
 		defer client.Close()
 		return s.Explain(client.Ping(t.Context()))
 	}
-	wantPermanent(t, ping(startTLS(t, ca.Issue("broker", "127.0.0.1").TLS(), nil)), "unknown authority", "ssl.ca.location")
+	untrusted := startTLS(t, ca.Issue("broker", "127.0.0.1").TLS(), nil)
+	wantPermanent(t, ping(untrusted), "unknown authority", "ssl.ca.location")
 	wantTransient(t, ping(closedPort(t)), "refused", "advertised.listeners")
-	wantTransient(t, ping(serve(t, func(conn net.Conn) { _, _ = conn.Read(make([]byte, 4096)) })), "security.protocol is PLAINTEXT")
+	closesAfterRequest := serve(t, func(conn net.Conn) { _, _ = conn.Read(make([]byte, 4096)) })
+	wantTransient(t, ping(closesAfterRequest), "security.protocol is PLAINTEXT")
 
 	s := mustLoad(t, "SASL_SSL://a:1", "sasl.mechanism=PLAIN", "sasl.username=me", "sasl.password="+secret)
 	explained := s.Explain(kerr.SaslAuthenticationFailed)

@@ -13,35 +13,39 @@ import (
 
 func TestPasswordsAsProvidersHandThemOut(t *testing.T) {
 	const connectionString = "Endpoint=sb://ns.example/;SharedAccessKeyName=Root;SharedAccessKey=a+b/c="
+	const plainLogin = "sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required "
+	const scramLogin = "sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required "
 	for name, c := range map[string]struct{ file, mechanism, message string }{
-		"Confluent Cloud, Java": {`
+		"Confluent Cloud, Java": {file: `
 			bootstrap.servers=SASL_SSL://broker.example:9092
 			security.protocol=SASL_SSL
-			sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required username='KEY' password='a/b+c';
+			` + plainLogin + `username='KEY' password='a/b+c';
 			sasl.mechanism=PLAIN
 			client.dns.lookup=use_all_dns_ips
 			session.timeout.ms=45000
 			acks=all
-			basic.auth.user.info={{ SR_KEY }}:{{ SR_SECRET }}`, "PLAIN", "\x00KEY\x00a/b+c"},
-		"Confluent Cloud, librdkafka": {`
+			basic.auth.user.info={{ SR_KEY }}:{{ SR_SECRET }}`,
+			mechanism: "PLAIN", message: "\x00KEY\x00a/b+c"},
+		"Confluent Cloud, librdkafka": {file: `
 			bootstrap.servers=broker.example:9092
 			security.protocol=SASL_SSL
 			sasl.mechanisms=PLAIN
 			sasl.username=KEY
 			sasl.password=a\tb#c\
-			session.timeout.ms=45000`, "PLAIN", "\x00KEY\x00" + `a\tb#c\`},
-		"Azure Event Hubs": {`
+			session.timeout.ms=45000`,
+			mechanism: "PLAIN", message: "\x00KEY\x00" + `a\tb#c\`},
+		"Azure Event Hubs": {file: `
 			bootstrap.servers=ns.example:9093
 			security.protocol=SASL_SSL
 			sasl.mechanism=PLAIN
-			sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required username="$ConnectionString" password="` + connectionString + `";`,
-			"PLAIN", "\x00$ConnectionString\x00" + connectionString},
-		"Strimzi": {`
+			` + plainLogin + `username="$ConnectionString" password="` + connectionString + `";`,
+			mechanism: "PLAIN", message: "\x00$ConnectionString\x00" + connectionString},
+		"Strimzi": {file: `
 			bootstrap.servers=cluster-kafka-bootstrap:9093
 			security.protocol=SASL_SSL
 			sasl.mechanism=SCRAM-SHA-512
-			sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required username="my-user" password="pw";`,
-			"SCRAM-SHA-512", "n,,n=my-user,r="},
+			` + scramLogin + `username="my-user" password="pw";`,
+			mechanism: "SCRAM-SHA-512", message: "n,,n=my-user,r="},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, err := Load(Sources{File: writeTemp(t, c.file)})
@@ -57,22 +61,27 @@ func TestPasswordsAsProvidersHandThemOut(t *testing.T) {
 	}
 }
 
-func TestFlagOverridesTheOtherDialect(t *testing.T) {
+func TestOverrideWinsOverTheOtherDialect(t *testing.T) {
 	const jaas = `sasl.jaas.config=PlainLoginModule required username="me" password="jaas";`
-	for file, c := range map[string]struct{ flag, want string }{
-		jaas: {"sasl.password=flag", "flag"},
-		"sasl.mechanism=PLAIN\nsasl.username=other\nsasl.password=file": {jaas, "jaas"},
+	for _, c := range []struct{ file, override, wantPassword string }{
+		{file: jaas, override: "sasl.password=override", wantPassword: "override"},
+		{file: "sasl.mechanism=PLAIN\nsasl.username=other\nsasl.password=file", override: jaas, wantPassword: "jaas"},
 	} {
-		s, err := Load(Sources{File: writeTemp(t, file), Properties: []string{c.flag}, Bootstrap: []string{"SASL_SSL://a:1"}})
+		s, err := Load(Sources{
+			File:       writeTemp(t, c.file),
+			Properties: []string{c.override},
+			Bootstrap:  []string{"SASL_SSL://a:1"},
+		})
 		must(t, err)
-		if got := firstMessage(t, s); got != "\x00me\x00"+c.want {
-			t.Errorf("-X %s gave %q", c.flag, got)
+		if got := firstMessage(t, s); got != "\x00me\x00"+c.wantPassword {
+			t.Errorf("the override %s gave %q", c.override, got)
 		}
 	}
 }
 
 func TestDelegationToken(t *testing.T) {
-	s := mustLoad(t, "SASL_SSL://a:1", "sasl.mechanism=SCRAM-SHA-256", `sasl.jaas.config=ScramLoginModule required username="id" password="hmac" tokenauth="true";`)
+	s := mustLoad(t, "SASL_SSL://a:1", "sasl.mechanism=SCRAM-SHA-256",
+		`sasl.jaas.config=ScramLoginModule required username="id" password="hmac" tokenauth="true";`)
 	if got := firstMessage(t, s); !strings.HasSuffix(got, ",tokenauth=true") {
 		t.Errorf("got %q", got)
 	}
@@ -131,7 +140,8 @@ func TestKerberosSettings(t *testing.T) {
 	t.Setenv("KRB5_CONFIG", writeTemp(t, "includedir /nowhere/\r\n[libdefaults]\r\n default_realm = EXAMPLE.TEST\r\n"))
 	load := func(keytab, principal string) (*Settings, error) {
 		return loadLines(t, "SASL_PLAINTEXT://a:1", "sasl.kerberos.service.name=brokers",
-			`sasl.jaas.config=com.sun.security.auth.module.Krb5LoginModule required useKeyTab=true keyTab="`+keytab+`" principal="`+principal+`";`)
+			`sasl.jaas.config=com.sun.security.auth.module.Krb5LoginModule required `+
+				`useKeyTab=true keyTab="`+keytab+`" principal="`+principal+`";`)
 	}
 
 	s, err := load(path, "reader")

@@ -22,12 +22,14 @@ import (
 	"replicate.example/replicate/internal/testing/kafkatest"
 )
 
-// startTLS starts a fake broker that presents server, and requires a certificate from clients if that is not nil.
-func startTLS(t *testing.T, server tls.Certificate, clients *kafkatest.Certificate) string {
+// startTLS starts a fake broker that presents the server certificate. If clientAuthority is not nil, the broker
+// requires a client certificate from that authority.
+func startTLS(t *testing.T, server tls.Certificate, clientAuthority *kafkatest.Certificate) string {
 	config := &tls.Config{Certificates: []tls.Certificate{server}}
-	if clients != nil {
-		config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, x509.NewCertPool()
-		config.ClientCAs.AddCert(clients.X509)
+	if clientAuthority != nil {
+		config.ClientAuth = tls.RequireAndVerifyClientCert
+		config.ClientCAs = x509.NewCertPool()
+		config.ClientCAs.AddCert(clientAuthority.X509)
 	}
 	_, addr := startFake(t, kfake.TLS(config))
 	return "SSL://" + addr
@@ -43,15 +45,17 @@ func encryptedKeys(t testing.TB, c *kafkatest.Certificate, password string) map[
 	must(t, err)
 	sec1, err := x509.MarshalECPrivateKey(c.Key)
 	must(t, err)
-	traditional, err := x509.EncryptPEMBlock(rand.Reader, "EC PRIVATE KEY", sec1, []byte(password), x509.PEMCipherAES256) //nolint:staticcheck // The format under test.
+	//nolint:staticcheck // This is the format under test.
+	traditional, err := x509.EncryptPEMBlock(rand.Reader, "EC PRIVATE KEY", sec1, []byte(password), x509.PEMCipherAES256)
 	must(t, err)
 
-	// A legacy PKCS12 file holds its key in just this form, after the identifier and an explicit tag.
-	store, err := pkcs12.LegacyDES.Encode(c.Key, c.X509, nil, password)
+	// No library here writes a triple DES key. But a legacy PKCS12 file holds its key in just that form, after the
+	// identifier of a key bag and an explicit tag.
+	keystore, err := pkcs12.LegacyDES.Encode(c.Key, c.X509, nil, password)
 	must(t, err)
 	shroudedKeyBag, err := asn1.Marshal(asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 12, 10, 1, 2})
 	must(t, err)
-	_, rest, _ := bytes.Cut(store, shroudedKeyBag)
+	_, rest, _ := bytes.Cut(keystore, shroudedKeyBag)
 	var tagged asn1.RawValue
 	_, err = asn1.Unmarshal(rest, &tagged)
 	must(t, err)
@@ -67,7 +71,11 @@ func TestEveryFormOfCertificate(t *testing.T) {
 	ca := kafkatest.NewAuthority(t, "ca")
 	client := ca.Issue("client")
 	addr := startTLS(t, ca.Issue("broker", "127.0.0.1").TLS(), ca)
-	file := func(key string, data ...[]byte) string { return key + "=" + writeTemp(t, bytes.Join(data, nil)) + "\n" }
+
+	// Each of these returns a line that gives data to a key: in a file, on continued lines, or with \n escapes.
+	file := func(key string, data ...[]byte) string {
+		return key + "=" + writeTemp(t, bytes.Join(data, nil)) + "\n"
+	}
 	continued := func(key string, data []byte) string {
 		return key + "=" + strings.ReplaceAll(strings.TrimSpace(string(data)), "\n", " \\\n  ") + "\n"
 	}
@@ -77,9 +85,10 @@ func TestEveryFormOfCertificate(t *testing.T) {
 	t.Setenv("CLIENT_KEY", strings.ReplaceAll(string(client.KeyPEM()), "\n", `\n`))
 
 	identity := file("ssl.certificate.location", client.PEM()) + file("ssl.key.location", client.KeyPEM())
+	windowsPEM := []byte("\ufeff" + strings.ReplaceAll(string(ca.PEM()), "\n", "\r\n"))
 	for name, trust := range map[string]string{
 		"PEM bundle":           file("ssl.ca.location", kafkatest.NewAuthority(t, "other").PEM(), ca.PEM()),
-		"PEM from Windows":     file("ssl.ca.location", []byte("\ufeff"), bytes.ReplaceAll(ca.PEM(), []byte("\n"), []byte("\r\n"))),
+		"PEM from Windows":     file("ssl.ca.location", windowsPEM),
 		"PEM directory":        "ssl.ca.location=" + filepath.Dir(writeTemp(t, ca.PEM())),
 		"DER":                  file("ssl.ca.location", ca.X509.Raw),
 		"inline, Java":         continued("ssl.truststore.certificates", ca.PEM()) + "ssl.truststore.type=PEM",
@@ -87,31 +96,41 @@ func TestEveryFormOfCertificate(t *testing.T) {
 		"JKS":                  file("ssl.truststore.location", ca.TrustJKS("pw")) + "ssl.truststore.password=pw",
 		"JKS with no password": file("ssl.truststore.location", ca.TrustJKS("pw")),
 		"JKS, Latin-1":         file("ssl.truststore.location", ca.TrustJKS("p\xe4")) + "ssl.truststore.password=pä",
-		"PKCS12 called JKS":    file("ssl.truststore.location", ca.TrustPKCS12("pw")) + "ssl.truststore.password=pw\nssl.truststore.type=JKS",
+		"PKCS12 called JKS": file("ssl.truststore.location", ca.TrustPKCS12("pw")) +
+			"ssl.truststore.password=pw\nssl.truststore.type=JKS",
 	} {
-		t.Run("trust "+name, func(t *testing.T) { must(t, mustLoad(t, addr, identity, trust).Probe(t.Context())) })
+		t.Run("trust "+name, func(t *testing.T) { must(t, probe(t, addr, identity, trust)) })
 	}
 
 	identities := map[string]string{
-		"one PEM file":       file("ssl.keystore.location", ca.PEM(), client.KeyPEM(), client.PEM()),
-		"inline, Java":       continued("ssl.keystore.key", client.KeyPEM()) + continued("ssl.keystore.certificate.chain", client.PEM()),
+		"one PEM file": file("ssl.keystore.location", ca.PEM(), client.KeyPEM(), client.PEM()),
+		"inline, Java": continued("ssl.keystore.key", client.KeyPEM()) +
+			continued("ssl.keystore.certificate.chain", client.PEM()),
 		"inline, librdkafka": "ssl.key.pem=${env:CLIENT_KEY}\n" + escaped("ssl.certificate.pem", client.PEM()),
-		"PKCS12":             file("ssl.keystore.location", client.PKCS12("pw")) + "ssl.keystore.password=pw\nssl.key.password=pw",
-		"JKS":                file("ssl.keystore.location", client.JKS("pw", "pw")) + "ssl.keystore.password=pw",
-		"JKS, two passwords": file("ssl.keystore.location", client.JKS("pw", "other")) + "ssl.keystore.password=pw\nssl.key.password=other",
+		"PKCS12": file("ssl.keystore.location", client.PKCS12("pw")) +
+			"ssl.keystore.password=pw\nssl.key.password=pw",
+		"JKS": file("ssl.keystore.location", client.JKS("pw", "pw")) + "ssl.keystore.password=pw",
+		"JKS, two passwords": file("ssl.keystore.location", client.JKS("pw", "other")) +
+			"ssl.keystore.password=pw\nssl.key.password=other",
 	}
+	certificateFile := file("ssl.certificate.location", client.PEM())
 	for scheme, key := range encryptedKeys(t, client, "pw") {
-		identities[scheme] = file("ssl.certificate.location", client.PEM()) + file("ssl.key.location", key) + "ssl.key.password=pw"
-		identities[scheme+", inline"] = file("ssl.certificate.location", client.PEM()) + continued("ssl.keystore.key", key) + "ssl.key.password=pw"
+		identities[scheme] = certificateFile + file("ssl.key.location", key) + "ssl.key.password=pw"
+		identities[scheme+", inline"] = certificateFile + continued("ssl.keystore.key", key) + "ssl.key.password=pw"
 	}
+
 	rsaKey, err := rsa.GenerateKey(rand.Reader, 2048)
 	must(t, err)
-	rsaCertificate, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{NotAfter: ca.X509.NotAfter}, ca.X509, rsaKey.Public(), ca.Key)
+	rsaTemplate := &x509.Certificate{NotAfter: ca.X509.NotAfter}
+	rsaCertificate, err := x509.CreateCertificate(rand.Reader, rsaTemplate, ca.X509, rsaKey.Public(), ca.Key)
 	must(t, err)
-	identities["RSA, PKCS1"] = file("ssl.certificate.location", encodePEM("CERTIFICATE", rsaCertificate), encodePEM("RSA PRIVATE KEY", x509.MarshalPKCS1PrivateKey(rsaKey)))
+	identities["RSA, PKCS1"] = file("ssl.certificate.location",
+		encodePEM("CERTIFICATE", rsaCertificate),
+		encodePEM("RSA PRIVATE KEY", x509.MarshalPKCS1PrivateKey(rsaKey)))
+
 	for name, identity := range identities {
 		t.Run("identity "+name, func(t *testing.T) {
-			must(t, mustLoad(t, addr, file("ssl.ca.location", ca.PEM()), identity).Probe(t.Context()))
+			must(t, probe(t, addr, file("ssl.ca.location", ca.PEM()), identity))
 		})
 	}
 
@@ -139,24 +158,24 @@ func TestBadCertificateFiles(t *testing.T) {
 		want string
 	}
 	cases := []bad{
-		{"ssl.ca.location", nil, "not PEM, PKCS12 or JKS"},
-		{"ssl.ca.location", client.KeyPEM(), "has no certificate"},
-		{"ssl.ca.location", ca.PEM()[:100], "no END line"},
-		{"ssl.ca.location", encodePEM("CERTIFICATE", []byte("junk")), "malformed"},
-		{"ssl.truststore.location", ca.TrustJKS("pw"), "check ssl.truststore.password"},
-		{"ssl.truststore.location", ca.TrustJKS("pw")[:50], "damaged JKS"},
-		{"ssl.truststore.location", ca.TrustPKCS12("pw"), "check ssl.truststore.password"},
-		{"ssl.keystore.location", client.PKCS12("pw"), "check ssl.keystore.password"},
-		{"ssl.keystore.location", client.PKCS12("pw")[:50], "cannot be read as PKCS12"},
-		{"ssl.keystore.location", client.JKS("pw", "pw"), "check ssl.keystore.password"},
-		{"ssl.keystore.location", client.JKS(secret, "pw"), "check ssl.key.password"},
-		{"ssl.keystore.location", ca.TrustJKS(secret), "no private key"},
-		{"ssl.certificate.location", client.PEM(), "no private key"},
-		{"ssl.key.location", client.KeyPEM(), "no matching certificate"},
-		{"ssl.key.location", append(client.KeyPEM(), ca.PEM()...), "no matching certificate"},
+		{key: "ssl.ca.location", data: nil, want: "not PEM, PKCS12 or JKS"},
+		{key: "ssl.ca.location", data: client.KeyPEM(), want: "has no certificate"},
+		{key: "ssl.ca.location", data: ca.PEM()[:100], want: "no END line"},
+		{key: "ssl.ca.location", data: encodePEM("CERTIFICATE", []byte("junk")), want: "malformed"},
+		{key: "ssl.truststore.location", data: ca.TrustJKS("pw"), want: "check ssl.truststore.password"},
+		{key: "ssl.truststore.location", data: ca.TrustJKS("pw")[:50], want: "damaged JKS"},
+		{key: "ssl.truststore.location", data: ca.TrustPKCS12("pw"), want: "check ssl.truststore.password"},
+		{key: "ssl.keystore.location", data: client.PKCS12("pw"), want: "check ssl.keystore.password"},
+		{key: "ssl.keystore.location", data: client.PKCS12("pw")[:50], want: "cannot be read as PKCS12"},
+		{key: "ssl.keystore.location", data: client.JKS("pw", "pw"), want: "check ssl.keystore.password"},
+		{key: "ssl.keystore.location", data: client.JKS(secret, "pw"), want: "check ssl.key.password"},
+		{key: "ssl.keystore.location", data: ca.TrustJKS(secret), want: "no private key"},
+		{key: "ssl.certificate.location", data: client.PEM(), want: "no private key"},
+		{key: "ssl.key.location", data: client.KeyPEM(), want: "no matching certificate"},
+		{key: "ssl.key.location", data: append(client.KeyPEM(), ca.PEM()...), want: "no matching certificate"},
 	}
 	for _, key := range encryptedKeys(t, client, "pw") {
-		cases = append(cases, bad{"ssl.key.location", append(key, client.PEM()...), "check ssl.key.password"})
+		cases = append(cases, bad{key: "ssl.key.location", data: append(key, client.PEM()...), want: "check ssl.key.password"})
 	}
 	for _, c := range cases {
 		_, err := loadLines(t, "SSL://a:1", c.key+"="+writeTemp(t, c.data),
@@ -179,20 +198,24 @@ func TestBrokerVerification(t *testing.T) {
 	ca := kafkatest.NewAuthority(t, "ca")
 	trust := "ssl.ca.location=" + writeTemp(t, ca.PEM())
 	const anyName = "ssl.endpoint.identification.algorithm="
-	probe := func(addr string, lines ...string) error { return mustLoad(t, addr, lines...).Probe(t.Context()) }
 
 	misnamed := startTLS(t, ca.Issue("broker", "kafka.example").TLS(), nil)
-	wantPermanent(t, probe(misnamed, trust), "is for kafka.example, not 127.0.0.1")
-	must(t, probe(misnamed, trust, anyName))
-	must(t, probe(misnamed, trust, anyName+"none"))
-	wantPermanent(t, probe(misnamed, anyName), "unknown authority", "CN=ca")
-	must(t, probe(misnamed, "enable.ssl.certificate.verification=false"))
+	wantPermanent(t, probe(t, misnamed, trust), "is for kafka.example, not 127.0.0.1")
+	must(t, probe(t, misnamed, trust, anyName))
+	must(t, probe(t, misnamed, trust, anyName+"none"))
+	wantPermanent(t, probe(t, misnamed, anyName), "unknown authority", "CN=ca")
+	must(t, probe(t, misnamed, "enable.ssl.certificate.verification=false"))
 
 	expired := ca.Sign(&x509.Certificate{NotAfter: time.Now().Add(-time.Hour)})
-	wantPermanent(t, probe(startTLS(t, expired.TLS(), nil), trust, anyName), "expired")
+	wantPermanent(t, probe(t, startTLS(t, expired.TLS(), nil), trust, anyName), "expired")
 
 	intermediate := func(permitted ...string) *kafkatest.Certificate {
-		return ca.Sign(&x509.Certificate{Subject: pkix.Name{CommonName: "intermediate"}, IsCA: true, KeyUsage: x509.KeyUsageCertSign, PermittedDNSDomains: permitted})
+		return ca.Sign(&x509.Certificate{
+			Subject:             pkix.Name{CommonName: "intermediate"},
+			IsCA:                true,
+			KeyUsage:            x509.KeyUsageCertSign,
+			PermittedDNSDomains: permitted,
+		})
 	}
 	free, constrained := intermediate(), intermediate("elsewhere.example")
 	s := mustLoad(t, "SSL://a:1", trust)
@@ -200,11 +223,11 @@ func TestBrokerVerification(t *testing.T) {
 		issuer, leaf *kafkatest.Certificate
 		valid        bool
 	}{
-		"common name alone":           {free, free.Issue("kafka.example"), true},
-		"wildcard common name":        {free, free.Issue("*.example"), true},
-		"another common name":         {free, free.Issue("other.example"), false},
-		"overruled common name":       {free, free.Issue("kafka.example", "other.example"), false},
-		"outside the name constraint": {constrained, constrained.Issue("kafka.example"), false},
+		"common name alone":           {issuer: free, leaf: free.Issue("kafka.example"), valid: true},
+		"wildcard common name":        {issuer: free, leaf: free.Issue("*.example"), valid: true},
+		"another common name":         {issuer: free, leaf: free.Issue("other.example")},
+		"overruled common name":       {issuer: free, leaf: free.Issue("kafka.example", "other.example")},
+		"outside the name constraint": {issuer: constrained, leaf: constrained.Issue("kafka.example")},
 	} {
 		state := tls.ConnectionState{PeerCertificates: []*x509.Certificate{c.leaf.X509, c.issuer.X509}}
 		if err := s.tls.config("kafka.example:9093").VerifyConnection(state); (err == nil) != c.valid {
@@ -213,23 +236,26 @@ func TestBrokerVerification(t *testing.T) {
 	}
 }
 
+// The files are renewed one at a time, and each step must show in what the same settings do next.
 func TestRenewal(t *testing.T) {
 	oldCA, newCA := kafkatest.NewAuthority(t, "old"), kafkatest.NewAuthority(t, "new")
 	addr := startTLS(t, newCA.Issue("broker", "127.0.0.1").TLS(), newCA)
-	trust, store, password := writeTemp(t, oldCA.PEM()), writeTemp(t, oldCA.Issue("client").PKCS12("first")), writeTemp(t, "first")
-	s := mustLoad(t, addr, "ssl.ca.location="+trust, "ssl.keystore.location="+store,
+	trust := writeTemp(t, oldCA.PEM())
+	keystore := writeTemp(t, oldCA.Issue("client").PKCS12("first"))
+	password := writeTemp(t, "first")
+	s := mustLoad(t, addr, "ssl.ca.location="+trust, "ssl.keystore.location="+keystore,
 		"ssl.keystore.password=${directory:"+filepath.ToSlash(filepath.Dir(password))+":file}")
 	wantPermanent(t, s.Probe(t.Context()), "unknown authority")
 
 	must(t, os.WriteFile(trust, newCA.PEM(), 0o600))
 	wantPermanent(t, s.Probe(t.Context()), "refused the client certificate", "CN=old")
 
-	must(t, os.WriteFile(store, newCA.Issue("client").PKCS12("second"), 0o600))
+	must(t, os.WriteFile(keystore, newCA.Issue("client").PKCS12("second"), 0o600))
 	wantPermanent(t, s.Probe(t.Context()), "CN=old", "older than their files", "password is wrong")
 
 	must(t, os.WriteFile(password, []byte("second"), 0o600))
 	must(t, s.Probe(t.Context()))
 
-	must(t, os.Truncate(store, 10))
+	must(t, os.Truncate(keystore, 10))
 	must(t, s.Probe(t.Context())) // A half-written file leaves the last good one in use.
 }
