@@ -22,14 +22,14 @@ type tlsSettings struct {
 func readTLS(props *properties) *tlsSettings {
 	settings := &tlsSettings{certificates: readCertificateSources(props)}
 	settings.skipVerification = !props.parseBool(props.get("enable.ssl.certificate.verification"), true)
-	if settings.skipVerification {
-		props.warnf("enable.ssl.certificate.verification is false, so anyone on the network can pose as a broker: " +
-			"remove it, and give the brokers' authority in ssl.ca.location")
-	}
 
 	// A file's content decides its type, as it does in Java under the default type, JKS.
 	props.accept("ssl.keystore.type", "ssl.truststore.type")
 
+	if settings.skipVerification {
+		props.warnf("enable.ssl.certificate.verification is false, so anyone on the network can pose as a broker: " +
+			"remove it, and give the brokers' authority in ssl.ca.location")
+	}
 	settings.skipHostNameCheck = readSkipHostNameCheck(props)
 	settings.minVersion, settings.maxVersion = readTLSVersions(props)
 	props.fail(settings.certificates.reload())
