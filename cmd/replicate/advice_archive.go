@@ -1,3 +1,106 @@
 package main
 
-func archiveAdvice(error) string { return "" }
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"replicate.example/replicate/internal/archive/importer"
+	"replicate.example/replicate/internal/archive/local"
+	"replicate.example/replicate/internal/archive/manifest"
+	"replicate.example/replicate/internal/archive/member"
+	"replicate.example/replicate/internal/archive/reader"
+	"replicate.example/replicate/internal/archive/uploader"
+	"replicate.example/replicate/internal/logread/selection"
+)
+
+// archiveAdvice returns the next step after an error of the packages under internal/archive.
+func archiveAdvice(err error) string {
+	return cmp.Or(archivePullAdvice(err), archiveUploadAdvice(err), archiveFormatAdvice(err), archiveReadAdvice(err))
+}
+
+func archiveReadAdvice(err error) string {
+	switch {
+	case errors.Is(err, reader.ErrNoArchive):
+		return "Give the URL that replicate mirror --archive was given."
+	case errors.Is(err, reader.ErrDescriptorLost):
+		return `The records may all be there. "Damage" in docs/archive.md says how to write archive.json again.`
+	case errors.Is(err, reader.ErrNothingSelected):
+		return "replicate offsets --archive URL lists the archive's partitions."
+	case errors.Is(err, reader.ErrNoIdentity):
+		return "Give the file of the age secret key with --identity."
+	case errors.Is(err, reader.ErrWrongIdentity):
+		return "Give the right key's file with --identity. Repeat the flag if the recipients have changed over time."
+	case errors.Is(err, reader.ErrSecretAsRecipient):
+		return "Give the public key, which age-keygen -y FILE prints."
+	}
+	return ""
+}
+
+func archiveFormatAdvice(err error) string {
+	if manifest.IsNewerFormat(err) {
+		return "Install a newer release of replicate."
+	}
+	if older, ok := errors.AsType[*local.OlderStoreError](err); ok {
+		return fmt.Sprintf("To raise the store's format, run: replicate upgrade -d '%s' --yes", older.Dir)
+	}
+	return ""
+}
+
+func archiveUploadAdvice(err error) string {
+	if notDescended, ok := errors.AsType[*uploader.NotDescendedError](err); ok {
+		return adviseDescent(notDescended)
+	}
+	switch {
+	case errors.Is(err, uploader.ErrNoURL):
+		return "--group, --archive-retain and --archive-recipient need --archive URL."
+	case errors.Is(err, uploader.ErrNoRecipient):
+		return "Give --archive-recipient with the public key, or --archive-recipient none to stop encrypting."
+	case errors.Is(err, uploader.ErrTopicSpared):
+		return "To expire such topics too, add --prune-compacted."
+	case errors.As(err, new(*uploader.MissingDescriptorError)):
+		return "If the archive is gone for good, run the mirror once with --archive none."
+	case errors.As(err, new(*uploader.OtherArchiveError)):
+		return "If that is meant, run the mirror once with --archive none, and then give the URL again."
+	case errors.As(err, new(*uploader.LostManifestsError)):
+		return "Bring the manifests back from the bucket's versions or replica, or give --archive a new URL."
+	case errors.As(err, new(*member.GroupInUseError)):
+		return "Give --group a name of its own."
+	}
+	return ""
+}
+
+// adviseDescent gives the pull after which a mirror can go on with the archive.
+func adviseDescent(e *uploader.NotDescendedError) string {
+	if !e.NeverJoined {
+		return fmt.Sprintf("Run replicate pull '%s' into a new or empty directory (-o end leaves out the records), "+
+			"and mirror from that directory.", e.URL)
+	}
+
+	selected := fmt.Sprintf("-t '%s'", e.Partition.Topic)
+	if len(e.SelectedPartitions) > 0 {
+		selected += " -p " + selection.FormatPartitions(e.SelectedPartitions)
+	}
+	return fmt.Sprintf("To go on from the archive's end, and set aside what was fetched meanwhile, run: "+
+		"replicate pull '%s' -d '%s' %s -o end", e.URL, e.Dir, selected)
+}
+
+func archivePullAdvice(err error) string {
+	if conflict, ok := errors.AsType[*importer.ConflictError](err); ok {
+		if conflict.MayHoldLastCopy {
+			return "Keep this store, and pull into a new or empty directory, which -d names."
+		}
+		return "Pull into a new or empty directory, which -d names."
+	}
+	if incomplete, ok := errors.AsType[*importer.IncompleteError](err); ok && incomplete.MetDamage() {
+		return "replicate verify --archive URL lists the damage. To get what follows the damage, " +
+			"pull into another directory with -o OFFSET."
+	}
+	switch {
+	case errors.As(err, new(*importer.BackwardsError)):
+		return "To get the earlier offsets too, pull into a new directory, which -d names."
+	case errors.Is(err, importer.ErrLossEvents), errors.Is(err, importer.ErrUnrelatedLog):
+		return "replicate events shows the offsets."
+	}
+	return ""
+}

@@ -8,9 +8,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"replicate.example/replicate/internal/archive"
+	"replicate.example/replicate/internal/archive/importer"
+	"replicate.example/replicate/internal/archive/reader"
 	"replicate.example/replicate/internal/logread/selection"
 	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/report"
 	"replicate.example/replicate/internal/ui/output"
 	"replicate.example/replicate/internal/ui/progress"
 	"replicate.example/replicate/internal/ui/units"
@@ -23,19 +25,14 @@ func pullCommand() *cli.Command {
 		ArgsUsage: "URL",
 		Description: "replicate pull 's3://backups/kafka?region=eu-west-1'\n" +
 			"replicate pull file:///mnt/archive -t orders -o @-2d --identity key.txt",
-		Flags:  slices.Concat([]cli.Flag{dirFlag()}, topicFlags(), rangeFlags(), []cli.Flag{identityFlag(), compressionFlag(), jsonFlag()}),
+		Flags: slices.Concat(
+			[]cli.Flag{dirFlag()},
+			topicFlags(),
+			rangeFlags(),
+			[]cli.Flag{identityFlag(), compressionFlag(), jsonFlag()},
+		),
 		Action: pull,
 	}
-}
-
-type pullRow struct {
-	summaryRow
-	SetAside *string `json:"set_aside"`
-}
-
-func (r pullRow) Header() []string { return r.Heading("SET-ASIDE", "FROM", "TO", "PULLED", "ERROR") }
-func (r pullRow) Cells() []string {
-	return r.Row(output.Cell(r.SetAside), r.StartOffset, r.EndOffset, units.Size(r.Bytes), output.Cell(r.Error))
 }
 
 func pull(c *cli.Context) error {
@@ -43,40 +40,66 @@ func pull(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	console := consoleOf(c)
-	options := logstore.Options{Logger: console.Logger}
-	if options.Compression, err = parseCompression(c); err != nil {
+	compression, err := parseCompression(c)
+	if err != nil {
 		return err
 	}
-	limitMemory(archive.PullMemory)
-	return withArchive(c, "URL", c.Args().First(), func(a *archive.Archive, filter selection.Filter) error {
-		started := time.Now()
-		job, err := a.Prepare(c.Context, filter, offsets, console.Logger)
+
+	limitMemory(importer.Memory)
+	return withArchive(c, "URL", c.Args().First(), func(archive *reader.Reader, filter selection.Filter) error {
+		startedAt := time.Now()
+		console := consoleOf(c)
+
+		// The archive is read first, so that a mistyped URL or topic leaves no empty store behind.
+		job, err := importer.Prepare(c.Context, archive, filter, offsets, console.Logger)
 		if err != nil {
 			return err
 		}
-		s, err := logstore.Open(c.String("dir"), options)
+		store, err := logstore.Open(c.String("dir"), logstore.Options{Logger: console.Logger, Compression: compression})
 		if err != nil {
 			return err
 		}
-		stop := progress.Report(console.line, console.Logger, job.Progress)
-		pulled, failure := job.Run(c.Context, s)
-		stop()
-		if err := s.Close(); err != nil || len(pulled) == 0 {
-			return cmp.Or(err, failure)
+
+		stopProgress := progress.Report(console.line, console.Logger, job.Progress)
+		results, failure := job.Run(c.Context, store)
+		stopProgress()
+		if err := store.Close(); err != nil {
+			return err
 		}
-		var rows []pullRow
-		for _, p := range pulled {
-			row := pullRow{summaryRow{output.At(p.Identity), p.From, p.To, p.Bytes, p.Err == nil, nil}, output.Present(p.SetAside)}
-			if p.Err != nil {
-				row.Error = new(p.Err.Error())
-			}
-			rows = append(rows, row)
-		}
-		if err := output.Write(c.App.Writer, rows, c.Bool("json")); err != nil || c.Bool("json") {
-			return cmp.Or(failure, err)
-		}
-		fmt.Fprintf(c.App.Writer, "Pulled %s into %s in %s.\n", units.Size(job.Progress().Bytes), units.Count(len(rows), "log"), time.Since(started).Round(time.Millisecond))
-		return failure
+
+		// After a failure the user needs to see what was pulled all the same.
+		printErr := printPulled(c, results, job.Progress().Bytes, time.Since(startedAt))
+		return cmp.Or(failure, printErr)
 	})
+}
+
+func printPulled(c *cli.Context, results []importer.Result, bytes int64, took time.Duration) error {
+	if len(results) == 0 {
+		return nil
+	}
+
+	var rows []report.PullRow
+	for _, result := range results {
+		row := report.PullRow{
+			Where:       output.At(result.Identity),
+			StartOffset: result.From,
+			EndOffset:   result.To,
+			Bytes:       result.Bytes,
+			Complete:    result.Err == nil,
+			SetAside:    output.Present(result.SetAside),
+		}
+		if result.Err != nil {
+			row.Error = new(result.Err.Error())
+		}
+		rows = append(rows, row)
+	}
+	if err := output.Write(c.App.Writer, rows, c.Bool("json")); err != nil {
+		return err
+	}
+
+	if !c.Bool("json") {
+		fmt.Fprintf(c.App.Writer, "Pulled %s into %s in %s.\n",
+			units.Size(bytes), units.Count(len(rows), "log"), took.Round(time.Millisecond))
+	}
+	return nil
 }

@@ -1,16 +1,11 @@
-package archive
+package archive_test
 
 import (
-	"bytes"
-	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
-	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -19,7 +14,12 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/archive/bucket"
+	"replicate.example/replicate/internal/archive/importer"
+	"replicate.example/replicate/internal/archive/manifest"
+	"replicate.example/replicate/internal/archive/member"
+	"replicate.example/replicate/internal/archive/reader"
+	"replicate.example/replicate/internal/archive/uploader"
+	"replicate.example/replicate/internal/kafka/meta"
 	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/logread/selection"
 	"replicate.example/replicate/internal/logstore"
@@ -28,96 +28,30 @@ import (
 	"replicate.example/replicate/internal/testing/batchtest"
 )
 
-// memory is a bucket that can fail a write before or after it takes effect.
-type memory struct {
-	mu         sync.Mutex
-	objects    map[string][]byte
-	requests   int
-	overwrites bool
-	fault      func() (before, after bool)
-}
+var (
+	t0         = meta.TopicPartition{Topic: "t", Partition: 0} // The partition that the tests archive.
+	quiet      = slog.New(slog.DiscardHandler)
+	storesMade atomic.Int64
+)
 
-var errOutage = errors.New("outage")
-
-func (m *memory) Create(_ context.Context, key string, write func(io.Writer) error) error {
-	var data bytes.Buffer
-	if err := write(&data); err != nil {
-		return err
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.requests++
-	var before, after bool
-	if m.fault != nil {
-		before, after = m.fault()
-	}
-	if before {
-		return errOutage
-	} else if m.objects[key] != nil && !m.overwrites {
-		return bucket.ErrExists
-	}
-	if m.objects[key] = data.Bytes(); after {
-		return errOutage
-	}
-	return nil
-}
-
-func (m *memory) Open(_ context.Context, key string) (io.ReadCloser, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.requests++; m.objects[key] == nil {
-		return nil, bucket.ErrNotFound
-	}
-	return io.NopCloser(bytes.NewReader(m.objects[key])), nil
-}
-
-func (m *memory) List(_ context.Context, dir string) ([]string, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.requests++
-	names := map[string]bool{}
-	for key := range m.objects {
-		if rest, ok := strings.CutPrefix(key, dir+"/"); ok {
-			name, _, _ := strings.Cut(rest, "/")
-			names[name] = true
-		}
-	}
-	return slices.Collect(maps.Keys(names)), nil
-}
-
-func (m *memory) Delete(_ context.Context, key string) error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.requests++
-	delete(m.objects, key)
-	return nil
-}
-
-func (*memory) Close() error { return nil }
-
-// keys returns the objects whose names hold the text, in order.
-func (m *memory) keys(text string) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(m.objects)), func(key string) bool { return !strings.Contains(key, text) })
-}
-
-// rig is an archive in memory, whose writers are moved one step at a time.
+// rig is an archive in memory, whose writers a test moves one step at a time.
 type rig struct {
 	testing.TB
-	bucket   *memory
-	config   Config
+	bucket   *memoryBucket
+	config   uploader.Config // For the next node that attaches.
+	inGroup  bool            // The next node that attaches is a member of a group.
 	identity *age.X25519Identity
 }
 
-var (
-	t0     = partitionKey{"t", 0}
-	quiet  = slog.New(slog.DiscardHandler)
-	stores atomic.Int64
-)
-
 func newRig(tb testing.TB) *rig {
-	r := &rig{TB: tb, bucket: &memory{objects: map[string][]byte{}}}
-	r.config = Config{URL: "file:///archive", Logger: quiet, Fail: func(error) {}, bucket: r.bucket, segmentBytes: 300}
-	return r
+	objects := newMemoryBucket()
+	return &rig{TB: tb, bucket: objects, config: uploader.Config{
+		URL:          "file:///archive",
+		Logger:       quiet,
+		Fail:         func(error) {},
+		Bucket:       objects,
+		SegmentBytes: 300, // About five of the batches that produce makes.
+	}}
 }
 
 func (r *rig) must(err error) {
@@ -127,40 +61,136 @@ func (r *rig) must(err error) {
 	}
 }
 
-func (r *rig) encrypt() {
-	var err error
-	r.identity, err = age.GenerateX25519Identity()
-	r.must(err)
-	r.config.Recipients = []string{r.identity.Recipient().String()}
+// requireError requires an error whose message contains a text.
+func (r *rig) requireError(err error, text string) {
+	r.Helper()
+	if err == nil || !strings.Contains(err.Error(), text) {
+		r.Fatalf("got %v, want an error with %q", err, text)
+	}
 }
 
-// node is a store, and its archiver once it has been attached.
+// requireIs requires an error that wraps another.
+func (r *rig) requireIs(err, want error) {
+	r.Helper()
+	if !errors.Is(err, want) {
+		r.Fatalf("got %v, want %v", err, want)
+	}
+}
+
+// requireType requires an error that wraps one of a type, and returns that one.
+func requireType[E error](r *rig, err error) E {
+	r.Helper()
+	typed, ok := errors.AsType[E](err)
+	if !ok {
+		r.Fatalf("got %v, want a %T", err, typed)
+	}
+	return typed
+}
+
+// encrypt has the nodes that attach from now on encrypt, and gives the readers the key.
+func (r *rig) encrypt() {
+	identity, err := age.GenerateX25519Identity()
+	r.must(err)
+	r.identity = identity
+	r.config.Recipients = []string{identity.Recipient().String()}
+}
+
+func (r *rig) openArchive() *reader.Reader {
+	r.Helper()
+	archive, err := reader.OpenBucket(r.Context(), r.bucket, r.config.URL)
+	r.must(err)
+	if r.identity != nil {
+		archive.Identities = []age.Identity{r.identity}
+	}
+	return archive
+}
+
+func (r *rig) verify() reader.Verification {
+	r.Helper()
+	verification, err := r.openArchive().Verify(r.Context(), selection.Filter{})
+	r.must(err)
+	return verification
+}
+
+// manifestKey returns the key of a manifest of t0.
+func manifestKey(number int64) string {
+	return manifest.Key(t0, manifest.Name(number))
+}
+
+// newWriter returns a node that has archived so many offsets, whose values are v0, v1 and so on.
+func (r *rig) newWriter(count int64) *node {
+	writer := r.newNode()
+	r.must(writer.attach())
+	writer.beginGeneration(0)
+	writer.archive(0, count, "v")
+	return writer
+}
+
+// pullAfresh returns a new node that has pulled the whole archive.
+func (r *rig) pullAfresh() *node {
+	r.Helper()
+	pulled := r.newNode()
+	r.must(pulled.pull(""))
+	return pulled
+}
+
+// node is a store in memory. It has an uploader once it is attached, and in a group also a member.
 type node struct {
 	*rig
 	*logstore.Store
-	dir      string
-	files    vfs.FS
-	archiver *Archiver
+	dir    string
+	files  vfs.FS
+	format logstore.Format
+
+	uploader *uploader.Uploader
+	member   *member.Member
 }
 
 func (r *rig) newNode() *node {
-	n := &node{rig: r, dir: fmt.Sprint("/store-", stores.Add(1)), files: vfs.NewMem()}
+	return r.newNodeOfFormat(logstore.NewestFormat)
+}
+
+func (r *rig) newNodeOfFormat(format logstore.Format) *node {
+	n := &node{rig: r, dir: fmt.Sprint("/store-", storesMade.Add(1)), files: vfs.NewMem(), format: format}
 	n.open()
 	r.Cleanup(func() { _ = n.Close() })
 	return n
 }
 
 func (n *node) open() {
-	volume := disk.Volume{FS: n.files, Now: time.Now, Miniature: true}
-	var err error
-	n.Store, err = logstore.Open(n.dir, logstore.Options{Compression: logstore.CompressionNone, Volume: volume})
+	store, err := logstore.Open(n.dir, logstore.Options{
+		Compression: logstore.CompressionNone,
+		Volume:      disk.Volume{FS: n.files, Now: time.Now, Miniature: true},
+		Format:      n.format,
+	})
 	n.must(err)
+	n.Store = store
 }
 
-func (n *node) attach() (err error) {
-	n.archiver, err = newArchiver(n.Context(), n.Store, n.config)
+// idleFetcher is a member.Fetcher that fetches nothing. The tests append to the stores themselves.
+type idleFetcher struct{}
+
+func (idleFetcher) Assign(string, int32, replica.Log) {}
+func (idleFetcher) Unassign(string, int32)            {}
+
+// attach does what a mirror does at its start, but leaves the steps to the test.
+func (n *node) attach() error {
+	config := n.config
+	if n.inGroup {
+		config.Join = func(uploads *uploader.Uploader) uploader.Group {
+			n.member = member.New(member.Config{Store: n.Store, Fetcher: idleFetcher{}, Logger: quiet}, uploads)
+			return n.member
+		}
+	}
+	uploads, err := uploader.New(n.Context(), n.Store, config)
 	n.must(err)
-	return n.archiver.connect(n.Context())
+	n.uploader = uploads
+	return uploads.Connect(n.Context())
+}
+
+func (n *node) detach() {
+	_, err := uploader.New(n.Context(), n.Store, uploader.Config{URL: uploader.Detach, Logger: quiet})
+	n.must(err)
 }
 
 func (n *node) restart() error {
@@ -169,51 +199,88 @@ func (n *node) restart() error {
 	return n.attach()
 }
 
+// step uploads at most one segment and one manifest of t0.
 func (n *node) step() (more bool, err error) {
 	n.must(n.Sync())
-	return n.archiver.step(n.Context(), n.archiver.partition(t0))
+	turn, err := n.uploader.Hold(n.Context(), t0)
+	n.must(err)
+	defer turn.Release(n.Context(), nil)
+	return turn.Step(n.Context())
 }
 
+// flush uploads all of t0.
 func (n *node) flush() {
 	n.Helper()
-	for more := true; more; {
-		var err error
-		more, err = n.step()
+	for {
+		more, err := n.step()
 		n.must(err)
+		if !more {
+			return
+		}
 	}
+}
+
+// claim has a member take t0 over.
+func (n *node) claim() error {
+	return n.member.Claim(n.Context(), t0)
+}
+
+// pull pulls a range of offsets, written as for the flag -o.
+func (n *node) pull(offsets string) error {
+	part, err := selection.ParseRange(offsets, "", time.Now())
+	n.must(err)
+	job, err := importer.Prepare(n.Context(), n.openArchive(), selection.Filter{}, part, quiet)
+	if err != nil {
+		return err
+	}
+	_, err = job.Run(n.Context(), n.Store)
+	return err
+}
+
+// expireBefore has the source drop some offsets, and the archive follow. It needs the policy "source".
+func (n *node) expireBefore(offset int64) {
+	log := n.current()
+	log.Status.SourceLogStart = offset
+	n.must(n.SetStatus(log.ID, log.Status))
+	n.must(n.Sync())
+	n.must(n.uploader.Expire(n.Context()))
 }
 
 func (n *node) current() replica.Log {
 	n.Helper()
 	n.must(n.Sync())
-	logs := n.Logs()
-	i := slices.IndexFunc(logs, replica.Log.Current)
-	if i < 0 {
+	log, ok := manifest.Local{Logs: n.Logs()}.Current()
+	if !ok {
 		n.Fatal("the store has no current log")
 	}
-	return logs[i]
+	return log
 }
 
-// create starts the partition's next generation.
-func (n *node) create(start int64) {
-	var old replica.Log
-	if n.must(n.Sync()); slices.ContainsFunc(n.Logs(), replica.Log.Current) {
-		old = n.current()
-	}
-	id := checkpoint.Identity{Topic: "t", Generation: old.Generation + 1, TopicID: checkpoint.TopicID{byte(old.Generation + 1)}}
-	_, err := n.Create(logstore.LogSpec{Identity: id, Start: start, Supersedes: old.ID, Reason: replica.ReasonTopicRecreated})
+// beginGeneration starts the next generation of t0.
+func (n *node) beginGeneration(startOffset int64) {
+	n.must(n.Sync())
+	old, _ := manifest.Local{Logs: n.Logs()}.Current()
+	generation := old.Generation + 1
+	id := checkpoint.Identity{Topic: t0.Topic, Generation: generation, TopicID: checkpoint.TopicID{byte(generation)}}
+
+	_, err := n.Create(logstore.LogSpec{
+		Identity:   id,
+		Start:      startOffset,
+		Supersedes: old.ID,
+		Reason:     replica.ReasonTopicRecreated,
+	})
 	n.must(err)
-	n.must(n.SetTopic(replica.Topic{Name: "t", ID: id.TopicID, Partitions: 1, CleanupPolicy: "delete"}))
+	n.must(n.SetTopic(replica.Topic{Name: t0.Topic, ID: id.TopicID, Partitions: 1, CleanupPolicy: "delete"}))
 }
 
-func (n *node) append(a logstore.Append) {
+func (n *node) append(fetched logstore.Append) {
 	n.Helper()
-	a.Status = checkpoint.Status{State: checkpoint.Stopped}
-	_, err := n.Append(n.current().ID, a)
+	fetched.Status = checkpoint.Status{State: checkpoint.Stopped}
+	_, err := n.Append(n.current().ID, fetched)
 	n.must(err)
 }
 
-// produce appends a batch for each of so many offsets.
+// produce appends so many batches of one record each. A record's value is the tag and the offset.
 func (n *node) produce(epoch int32, count int64, tag string) {
 	end := n.current().LogEnd
 	for offset := end; offset < end+count; offset++ {
@@ -221,88 +288,88 @@ func (n *node) produce(epoch int32, count int64, tag string) {
 	}
 }
 
-func (r *rig) reader() *Archive {
-	a := &Archive{bucket: r.bucket, url: r.config.URL}
-	if r.identity != nil {
-		a.Identities = []age.Identity{r.identity}
-	}
-	_, err := a.readMarker(r.Context())
-	r.must(err)
-	return a
+// archive is produce, and then uploads the batches, beginning with a new segment.
+func (n *node) archive(epoch int32, count int64, tag string) {
+	n.produce(epoch, count, tag)
+	n.flush()
 }
 
-func (n *node) pull(offsets string) error {
-	part, err := selection.ParseRange(offsets, "", time.Now())
-	n.must(err)
-	job, err := n.reader().Prepare(n.Context(), selection.Filter{}, part, quiet)
-	if err == nil {
-		_, err = job.Run(n.Context(), n.Store)
-	}
-	return err
-}
-
-// given is a Fetcher that only remembers.
-type given map[partitionKey]replica.Log
-
-func (g given) Assign(topic string, partition int32, log replica.Log) {
-	g[partitionKey{topic, partition}] = log
-}
-func (g given) Unassign(topic string, partition int32) { delete(g, partitionKey{topic, partition}) }
-
-// claim has a member take the partition over.
-func (n *node) claim() error {
-	n.archiver.connected.Store(true)
-	return n.archiver.group.claim(n.Context(), n.archiver.partition(t0))
-}
-
-// describe says all that a reader can learn of a log from an offset on, having verified it.
-func (n *node) describe(log replica.Log, from int64) string {
+// truncate cuts the current log, and returns what is kept.
+func (n *node) truncate(offset int64) replica.Log {
 	n.Helper()
+	kept, err := n.Truncate(n.current().ID, offset, replica.ReasonEpochDiverged)
+	n.must(err)
+	return kept
+}
+
+func (n *node) pruneBefore(offset int64) error {
+	return n.Prune(n.Context(), []logstore.Removal{{Log: n.current(), Before: offset, Reason: replica.ReasonRequested}})
+}
+
+func (n *node) pruneWhole() {
+	n.must(n.Prune(n.Context(), []logstore.Removal{logstore.PlanWhole(n.current())}))
+}
+
+// view returns a view of the store, which the caller must close.
+func (n *node) view() *logstore.View {
 	view, err := n.View()
 	n.must(err)
+	return view
+}
+
+// describe verifies a log, and returns all that a reader can learn of it from an offset on.
+func (n *node) describe(log replica.Log, from int64) string {
+	n.Helper()
+	view := n.view()
 	defer view.Close()
 	if problems, err := view.Verify(n.Context(), log); err != nil || len(problems) > 0 {
 		n.Fatalf("%s does not verify: %v %v", log.Identity, problems, err)
 	}
-	// A store that held none of a tail's batches does not keep the gap after them, nor what that left undecided.
-	tail := log.SetAside != ""
-	if tail {
+
+	// A store that held none of a tail's batches does not keep the gap after them, nor what that gap left undecided.
+	isTail := log.SetAside != ""
+	if isTail {
 		log.LogEnd = log.BatchEnd
 	}
+
+	var text strings.Builder
 	gaps, err := view.Gaps(log, from, log.LogEnd)
 	n.must(err)
-	var text strings.Builder
-	if fmt.Fprintf(&text, "ends at %d and %d\ngaps %v\n", log.BatchEnd, log.LogEnd, gaps); !tail {
+	fmt.Fprintf(&text, "ends at %d and %d\ngaps %v\n", log.BatchEnd, log.LogEnd, gaps)
+	if !isTail {
 		fmt.Fprintf(&text, "stable at %d\n", max(from, log.LastStableOffset()))
 	}
-	for b, err := range view.Batches(log, from, log.LogEnd) {
+
+	for stored, err := range view.Batches(log, from, log.LogEnd) {
 		n.must(err)
-		fmt.Fprintf(&text, "%d-%d %x", b.StartOffset, b.EndOffset, b.Data[12:21])
-		if tail && b.Transaction.Outcome >= replica.Undecided {
-			b.Transaction = replica.Transaction{Outcome: replica.Undecided}
+		epochMagicAndCRC := stored.Data[12:21]
+		fmt.Fprintf(&text, "%d-%d %x", stored.StartOffset, stored.EndOffset, epochMagicAndCRC)
+
+		transaction := stored.Transaction
+		if isTail && transaction.Outcome >= replica.Undecided {
+			transaction = replica.Transaction{Outcome: replica.Undecided}
 		}
-		if records, _ := b.Records(); len(records) > 0 {
-			fmt.Fprintf(&text, " %s outcome %d at %d, epoch %d", records[0].Value, b.Transaction.Outcome, b.Transaction.EndOffset,
-				log.Epochs.TruncateFromEnd(b.EndOffset).LatestEpoch())
+		if records, _ := stored.Records(); len(records) > 0 {
+			epoch := log.Epochs.TruncateFromEnd(stored.EndOffset).LatestEpoch()
+			fmt.Fprintf(&text, " %s outcome %d at %d, epoch %d",
+				records[0].Value, transaction.Outcome, transaction.EndOffset, epoch)
 		}
 		text.WriteString("\n")
 	}
 	return text.String()
 }
 
-func (n *node) events() (events []replica.Event) {
-	view, err := n.View()
-	n.must(err)
+func (n *node) events() []replica.Event {
+	view := n.view()
 	defer view.Close()
-	events, err = view.Events()
+	events, err := view.Events()
 	n.must(err)
 	return events
 }
 
 // values returns the values of a log's records, separated by spaces.
 func (n *node) values(log replica.Log) string {
-	view, err := n.View()
-	n.must(err)
+	view := n.view()
 	defer view.Close()
 	var values []string
 	for record, err := range logread.Records(view, log, 0, log.LogEnd, replica.ReadUncommitted) {
@@ -310,4 +377,22 @@ func (n *node) values(log replica.Log) string {
 		values = append(values, string(record.Value))
 	}
 	return strings.Join(values, " ")
+}
+
+// allValues returns the values of each of the store's logs.
+func (n *node) allValues() []string {
+	n.must(n.Sync())
+	var all []string
+	for _, log := range n.Logs() {
+		all = append(all, n.values(log))
+	}
+	return all
+}
+
+// requireLogs requires the store to have logs with these values, and no others.
+func (n *node) requireLogs(want ...string) {
+	n.Helper()
+	if got := n.allValues(); !slices.Equal(got, want) {
+		n.Fatalf("the store has %q, want %q", got, want)
+	}
 }

@@ -14,93 +14,74 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go/logging"
 	"gocloud.dev/blob"
-	_ "gocloud.dev/blob/s3blob" // It registers its scheme.
-	"gocloud.dev/gcerrors"
+	_ "gocloud.dev/blob/s3blob" // Importing the driver registers its URL scheme.
 )
 
-// partSize is how much of a large object is held in memory, and sent in one request.
-const partSize = 8 << 20
+const (
+	// partSize is how many bytes of a large object are held in memory, and sent in one request.
+	partSize = 8 << 20
 
+	abortTimeout = 3 * time.Second
+)
+
+// cloud is a bucket in an object store, through the drivers of gocloud.dev.
 type cloud struct {
-	*blob.Bucket
-	s3 *s3.Client // Nil for the other providers.
+	blobs *blob.Bucket
+	s3    *s3.Client // It is nil for the other providers.
 }
 
 func openCloud(ctx context.Context, location string) (Bucket, error) {
-	u, err := url.Parse(location)
+	parsed, err := url.Parse(location)
 	if err != nil {
 		return nil, err
 	}
-	if !blob.DefaultURLMux().ValidBucketScheme(u.Scheme) {
-		return nil, fmt.Errorf("this build has the tag s3only, and so no driver for %s://", u.Scheme)
+	if !blob.DefaultURLMux().ValidBucketScheme(parsed.Scheme) {
+		return nil, fmt.Errorf("this build has the tag s3only, and so no driver for %s://", parsed.Scheme)
 	}
-	prefix := strings.Trim(u.Path, "/")
-	u.Path = ""
-	b, err := blob.OpenBucket(context.WithoutCancel(ctx), u.String()) // Credentials are renewed under this context.
+	prefix := strings.Trim(parsed.Path, "/")
+	parsed.Path = ""
+
+	// The SDKs renew credentials under this context, so it must outlive the caller's.
+	blobs, err := blob.OpenBucket(context.WithoutCancel(ctx), parsed.String())
 	if err != nil {
 		return nil, err
 	}
+
 	var client *s3.Client
-	if b.As(&client) {
+	if blobs.As(&client) {
 		if client.Options().Region == "" {
-			return nil, errors.Join(errors.New("it has no region: add region= to the URL, or set AWS_REGION; most servers other than Amazon's take us-east-1"), b.Close())
+			return nil, errors.Join(errNoRegion, blobs.Close())
 		}
-		// The SDK would print a warning for each object that has no checksum of its own kind. The manifests have ours.
-		*client = *s3.New(client.Options(), func(o *s3.Options) { o.Logger = logging.Nop{} })
+		// The SDK would print a warning for each object that has no checksum of the SDK's own kind. The manifests
+		// hold the checksums that count.
+		*client = *s3.New(client.Options(), func(options *s3.Options) { options.Logger = logging.Nop{} })
 	}
+
 	if prefix != "" {
-		b = blob.PrefixedBucket(b, prefix+"/")
+		blobs = blob.PrefixedBucket(blobs, prefix+"/")
 	}
-	return cloud{b, client}, nil
+	return cloud{blobs: blobs, s3: client}, nil
 }
 
-// denial is ErrDenied in other words.
-type denial string
-
-func (d denial) Error() string { return string(d) }
-func (denial) Unwrap() error   { return ErrDenied }
-
-// explain names the kind of error, and keeps only the end of the SDK's chain of causes.
-func explain(key string, err error) error {
-	if err == nil {
-		return nil
-	}
-	text := err.Error()
-	for _, mark := range []string{"(code=Unknown): ", "request send failed, ", "api error "} {
-		if _, rest, found := strings.Cut(text, mark); found {
-			text = rest
-		}
-	}
-	text = strings.Join(strings.Fields(text), " ")
-	var request *url.Error
-	switch code := gcerrors.Code(err); {
-	case code == gcerrors.FailedPrecondition:
-		return fmt.Errorf("%s: %w", key, ErrExists)
-	case strings.Contains(text, "NoSuchBucket") || strings.Contains(text, "ContainerNotFound") || strings.Contains(text, "bucket doesn't exist"):
-		return denial("there is no such bucket: check its name, or create it")
-	case strings.Contains(text, "no EC2 IMDS role found"): // The last place where the SDK looks.
-		return denial("no credentials were found: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE")
-	case code == gcerrors.NotFound:
-		return fmt.Errorf("%s: %w", key, ErrNotFound)
-	case code == gcerrors.PermissionDenied || strings.Contains(text, "InvalidAccessKeyId") || strings.Contains(text, "SignatureDoesNotMatch"):
-		return fmt.Errorf("%s: %w (%s)", key, ErrDenied, text)
-	case errors.Is(err, context.Canceled):
-		return context.Canceled
-	case strings.Contains(text, "credentials"): // What failed is another server.
-	case errors.Is(err, context.DeadlineExceeded):
-		text = "the object store did not answer in time"
-	case errors.Is(err, io.EOF):
-		text = "the connection was cut"
-	case errors.As(err, &request): // Its URL would only repeat the key.
-		text = request.Err.Error()
-	}
-	return fmt.Errorf("%s: %s", key, text)
-}
+var errNoRegion = errors.New("the bucket has no region: add region= to the URL, or set AWS_REGION; " +
+	"most servers other than Amazon's take us-east-1")
 
 func (c cloud) Create(ctx context.Context, key string, write func(io.Writer) error) error {
+	return c.store(ctx, key, write, &blob.WriterOptions{IfNotExist: true})
+}
+
+func (c cloud) Replace(ctx context.Context, key string, write func(io.Writer) error) error {
+	return c.store(ctx, key, write, &blob.WriterOptions{})
+}
+
+// store uploads an object. It completes the options, which say only whether the upload is conditional.
+func (c cloud) store(ctx context.Context, key string, write func(io.Writer) error, options *blob.WriterOptions) error {
 	ctx, abandon := context.WithCancel(ctx)
 	defer abandon()
-	options := &blob.WriterOptions{IfNotExist: true, ContentType: "application/octet-stream", BufferSize: partSize, MaxConcurrency: 1}
+
+	options.BufferSize = partSize
+	options.MaxConcurrency = 1
+	options.ContentType = "application/octet-stream"
 	if strings.HasSuffix(key, ".json") {
 		options.ContentType = "application/json"
 	}
@@ -109,75 +90,95 @@ func (c cloud) Create(ctx context.Context, key string, write func(io.Writer) err
 		as(&request)
 		return nil
 	}
-	w, err := c.NewWriter(ctx, key, options)
+
+	object, err := c.blobs.NewWriter(ctx, key, options)
 	if err != nil {
 		return explain(key, err)
 	}
-	sink := &noting{Writer: w}
-	err = write(sink)
-	ours := err != nil && sink.err == nil
-	if ours {
-		abandon() // Closing would otherwise store what was written so far.
+	watched := &watchedWriter{object: object}
+	writeErr := write(watched)
+
+	callerFailed := writeErr != nil && watched.lastErr == nil
+	if callerFailed {
+		abandon() // Close would otherwise store what was written so far.
 	}
-	closeErr := w.Close()
+	closeErr := object.Close()
 	if ctx.Err() != nil {
 		c.abortParts(ctx, request, closeErr)
 	}
-	switch failure := cmp.Or(closeErr, err); {
-	case ours || failure == nil:
-		return err
-	case ctx.Err() != nil: // The SDK's account of it is long, and may not wrap the cause.
-		return explain(key, ctx.Err())
-	default:
-		return explain(key, failure)
+
+	failure := cmp.Or(closeErr, writeErr)
+	switch {
+	case callerFailed || failure == nil:
+		return writeErr
+	case ctx.Err() != nil:
+		return explain(key, ctx.Err()) // The SDK's account of a cancellation is long, and may not wrap the cause.
 	}
+	return explain(key, failure)
 }
 
-// abortParts frees those of an upload whose context has ended. The SDK tries that under the same
-// context, so they would stay, unlisted and paid for.
+// abortParts frees the parts of a multipart upload whose context has ended. The SDK tries to do so under that same
+// context, so the parts would stay, unlisted and paid for.
 func (c cloud) abortParts(ctx context.Context, request *transfermanager.UploadObjectInput, cause error) {
-	if upload, ok := errors.AsType[transfermanager.MultipartUploadError](cause); ok {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
-		defer cancel()
-		_, _ = c.s3.AbortMultipartUpload(ctx, &s3.AbortMultipartUploadInput{Bucket: request.Bucket, Key: request.Key, UploadId: new(upload.UploadID())})
+	upload, isMultipart := errors.AsType[transfermanager.MultipartUploadError](cause)
+	if !isMultipart {
+		return
 	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), abortTimeout)
+	defer cancel()
+	_, _ = c.s3.AbortMultipartUpload(ctx, &s3.AbortMultipartUploadInput{
+		Bucket:   request.Bucket,
+		Key:      request.Key,
+		UploadId: new(upload.UploadID()),
+	})
 }
 
-// noting tells a failure of the object store from one of the caller's own.
-type noting struct {
-	io.Writer
-	err error
+// watchedWriter tells a failure of the object store from a failure of the caller's own.
+type watchedWriter struct {
+	object  io.Writer
+	lastErr error
 }
 
-func (n *noting) Write(p []byte) (written int, err error) {
-	written, n.err = n.Writer.Write(p)
-	return written, n.err
+func (w *watchedWriter) Write(data []byte) (int, error) {
+	written, err := w.object.Write(data)
+	w.lastErr = err
+	return written, err
 }
 
 func (c cloud) Open(ctx context.Context, key string) (io.ReadCloser, error) {
-	r, err := c.NewReader(ctx, key, nil)
+	object, err := c.blobs.NewReader(ctx, key, nil)
 	if err != nil {
 		return nil, explain(key, err)
 	}
-	return r, nil
+	return object, nil
 }
 
-func (c cloud) List(ctx context.Context, dir string) (names []string, err error) {
+func (c cloud) List(ctx context.Context, dir string) ([]string, error) {
 	prefix := strings.TrimPrefix(dir+"/", "/")
-	for objects := c.Bucket.List(&blob.ListOptions{Prefix: prefix, Delimiter: "/"}); ; {
+	objects := c.blobs.List(&blob.ListOptions{Prefix: prefix, Delimiter: "/"})
+
+	var names []string
+	for {
 		object, err := objects.Next(ctx)
 		if err == io.EOF { //nolint:errorlint // A cut connection wraps io.EOF, and must not pass for the end of the list.
 			return names, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, explain("listing /"+prefix, err)
 		}
-		names = append(names, strings.TrimSuffix(strings.TrimPrefix(object.Key, prefix), "/"))
+		name := strings.TrimPrefix(object.Key, prefix)
+		names = append(names, strings.TrimSuffix(name, "/"))
 	}
 }
 
 func (c cloud) Delete(ctx context.Context, key string) error {
-	if err := explain(key, c.Bucket.Delete(ctx, key)); !errors.Is(err, ErrNotFound) {
-		return err
+	err := explain(key, c.blobs.Delete(ctx, key))
+	if errors.Is(err, ErrNotFound) {
+		return nil
 	}
-	return nil
+	return err
+}
+
+func (c cloud) Close() error {
+	return c.blobs.Close()
 }

@@ -22,82 +22,40 @@ import (
 )
 
 const (
+	rootKey     = "."
 	incomingDir = ".incoming"
-	// A file that is still being written after this long is taken for a dead process's.
+
+	// abandonedAfter is the age at which a file in incomingDir is taken for that of a dead process.
 	abandonedAfter = time.Hour
+
+	// The root's mode alone decides who gets in.
+	rootMode fs.FileMode = 0o700
+	dirMode  fs.FileMode = 0o755
 )
 
-// directory is a bucket on a file system. The driver of gocloud.dev neither syncs, nor has one winner
-// when processes race, so this one writes a file aside, syncs it and links it into place.
+// directory is a bucket on a file system.
+//
+// The file driver of gocloud.dev neither syncs, nor has one winner when processes race for a key. So this driver
+// writes each object to a file in incomingDir, syncs the file, and gives it its name with a hard link, which fails
+// if the name is taken.
 type directory struct {
-	root  string
-	swept sync.Once
-	made  sync.Map // Directories that are known to be durable.
-}
-
-func (d *directory) path(key string) (string, error) {
-	local, err := filepath.Localize(key)
-	if err != nil {
-		return "", fmt.Errorf("%q is not a key inside the archive", key)
-	}
-	return filepath.Join(d.root, local), nil
-}
-
-// away tells a lost mount from what is only absent: once the root has been used, it must be there.
-func (d *directory) away() error {
-	if _, used := d.made.Load(incomingDir); used {
-		if _, err := os.Stat(filepath.Join(d.root, incomingDir)); errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("%s is no longer there: is it mounted?", d.root)
-		}
-	}
-	return nil
-}
-
-func (d *directory) classify(key string, err error) error {
-	switch {
-	case errors.Is(err, fs.ErrExist):
-		return fmt.Errorf("%s: %w", key, ErrExists)
-	case errors.Is(err, fs.ErrNotExist):
-		return cmp.Or(d.away(), fmt.Errorf("%s: %w", key, ErrNotFound))
-	case errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENOTDIR):
-		return fmt.Errorf("%w: %w", ErrDenied, err)
-	}
-	return err
-}
-
-// makeDir makes a directory and its parents durable. It never makes the root again, which may be a lost mount.
-func (d *directory) makeDir(key string) error {
-	if _, known := d.made.Load(key); known {
-		return nil
-	}
-	dir, err := d.path(key)
-	if key == "." {
-		// The root's parent is to it what a bucket is to a path. If it is absent, a mount may be.
-		if _, err = os.Stat(filepath.Dir(dir)); errors.Is(err, fs.ErrNotExist) {
-			err = fmt.Errorf("%w: %s does not exist: make it, or mount it", ErrDenied, filepath.Dir(dir))
-		}
-	} else if err == nil {
-		err = d.makeDir(path.Dir(key))
-	}
-	if err != nil {
-		return err
-	}
-	mode := fs.FileMode(0o755) // The root's mode decides who gets in.
-	if key == "." {
-		mode = 0o700
-	}
-	if err := os.Mkdir(dir, mode); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	} else if err == nil || key != "." {
-		if err := disk.SyncDir(vfs.Default, filepath.Dir(dir)); err != nil {
-			return err
-		}
-	}
-	d.made.Store(key, true)
-	return nil
+	root        string
+	sweepOnce   sync.Once
+	durableDirs sync.Map // The keys of the directories that this process knows to be durable.
 }
 
 func (d *directory) Create(ctx context.Context, key string, write func(io.Writer) error) error {
+	return d.store(ctx, key, write, os.Link)
+}
+
+func (d *directory) Replace(ctx context.Context, key string, write func(io.Writer) error) error {
+	return d.store(ctx, key, write, os.Rename)
+}
+
+// store writes an object to a temporary file, and has putInPlace give that file the object's name.
+func (d *directory) store(
+	ctx context.Context, key string, write func(io.Writer) error, putInPlace func(temporary, name string) error,
+) error {
 	name, err := d.path(key)
 	if err != nil {
 		return err
@@ -105,39 +63,99 @@ func (d *directory) Create(ctx context.Context, key string, write func(io.Writer
 	if err := cmp.Or(ctx.Err(), d.makeDir(incomingDir), d.makeDir(path.Dir(key))); err != nil {
 		return d.classify(key, err)
 	}
-	d.swept.Do(d.sweep)
+	d.sweepOnce.Do(d.removeAbandoned)
+
 	temporary := filepath.Join(d.root, incomingDir, rand.Text())
 	defer os.Remove(temporary)
+
+	// The guard keeps the first error of the file system, also that of the sync in Finish.
 	guard := disk.NewGuard(vfs.Default, func() bool { return false })
 	stream := guard.Stream(temporary)
-	err = write(streamWriter{ctx, stream, guard})
-	if _ = stream.Finish(); err != nil && guard.Err() == nil {
-		return err
+	writeErr := write(streamWriter{ctx: ctx, stream: stream, guard: guard})
+	_ = stream.Finish()
+	if writeErr != nil && guard.Err() == nil {
+		return writeErr // The error is the caller's own.
 	}
-	if err = cmp.Or(guard.Err(), ctx.Err()); err == nil {
-		err = os.Link(temporary, name)
+	if err := cmp.Or(guard.Err(), ctx.Err()); err != nil {
+		return d.classify(key, err)
 	}
-	if err == nil {
-		err = disk.SyncDir(vfs.Default, filepath.Dir(name))
+
+	if err := putInPlace(temporary, name); err != nil {
+		return d.classify(key, err)
 	}
-	return d.classify(key, err)
+	return d.classify(key, disk.SyncDir(vfs.Default, filepath.Dir(name)))
 }
 
+// streamWriter stops its caller as soon as the disk has failed or the context has ended.
 type streamWriter struct {
 	ctx    context.Context
 	stream *disk.Stream
 	guard  *disk.Guard
 }
 
-func (w streamWriter) Write(p []byte) (int, error) {
-	return len(p), cmp.Or(w.stream.Write(p), w.guard.Err(), w.ctx.Err())
+func (w streamWriter) Write(data []byte) (int, error) {
+	err := w.stream.Write(data)
+	return len(data), cmp.Or(err, w.guard.Err(), w.ctx.Err())
 }
 
-func (d *directory) sweep() {
-	entries, _ := os.ReadDir(filepath.Join(d.root, incomingDir))
+// makeDir makes a directory and its parents durable. It makes each at most once, so that a mount which is lost
+// later is not replaced by a directory on the disk beneath.
+func (d *directory) makeDir(key string) error {
+	if _, known := d.durableDirs.Load(key); known {
+		return nil
+	}
+	dir, err := d.path(key)
+	if err != nil {
+		return err
+	}
+
+	mode := dirMode
+	if key == rootKey {
+		mode = rootMode
+		err = requireParent(dir)
+	} else {
+		err = d.makeDir(path.Dir(key))
+	}
+	if err != nil {
+		return err
+	}
+
+	err = os.Mkdir(dir, mode)
+	existed := errors.Is(err, fs.ErrExist)
+	if err != nil && !existed {
+		return err
+	}
+
+	// A directory that exists may be one that a process made and died before syncing. The parent of a root that
+	// exists is no part of the archive, and is left alone.
+	if !existed || key != rootKey {
+		if err := disk.SyncDir(vfs.Default, filepath.Dir(dir)); err != nil {
+			return err
+		}
+	}
+	d.durableDirs.Store(key, true)
+	return nil
+}
+
+// requireParent treats the root's parent as an object store treats a bucket: it must exist. A missing parent may
+// be a missing mount.
+func requireParent(root string) error {
+	parent := filepath.Dir(root)
+	_, err := os.Stat(parent)
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%w: %s does not exist: make it, or mount it", ErrDenied, parent)
+	}
+	return err
+}
+
+// removeAbandoned deletes the temporary files that dead processes have left. A failure only wastes space.
+func (d *directory) removeAbandoned() {
+	incoming := filepath.Join(d.root, incomingDir)
+	entries, _ := os.ReadDir(incoming)
 	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > abandonedAfter {
-			_ = os.Remove(filepath.Join(d.root, incomingDir, entry.Name()))
+		info, err := entry.Info()
+		if err == nil && time.Since(info.ModTime()) > abandonedAfter {
+			_ = os.Remove(filepath.Join(incoming, entry.Name()))
 		}
 	}
 }
@@ -147,22 +165,24 @@ func (d *directory) Open(_ context.Context, key string) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, err
 	}
-	f, err := os.Open(name)
+	file, err := os.Open(name)
 	if err != nil {
 		return nil, d.classify(key, err)
 	}
-	return f, nil
+	return file, nil
 }
 
-func (d *directory) List(_ context.Context, dir string) (names []string, err error) {
+func (d *directory) List(_ context.Context, dir string) ([]string, error) {
 	name, err := d.path(path.Clean(dir))
 	if err != nil {
 		return nil, err
 	}
 	entries, err := os.ReadDir(name)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, d.away()
+		return nil, d.checkMounted()
 	}
+
+	var names []string
 	for _, entry := range entries {
 		if !strings.HasPrefix(entry.Name(), ".") {
 			names = append(names, entry.Name())
@@ -176,10 +196,44 @@ func (d *directory) Delete(_ context.Context, key string) error {
 	if err != nil {
 		return err
 	}
-	if err := os.Remove(name); !errors.Is(err, fs.ErrNotExist) {
-		return d.classify(key, err)
+	err = os.Remove(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return d.checkMounted()
 	}
-	return d.away()
+	return d.classify(key, err)
 }
 
 func (*directory) Close() error { return nil }
+
+// path returns the file for a key, and refuses a key that would lead out of the root.
+func (d *directory) path(key string) (string, error) {
+	local, err := filepath.Localize(key)
+	if err != nil {
+		return "", fmt.Errorf("%q is not a key inside the archive", key)
+	}
+	return filepath.Join(d.root, local), nil
+}
+
+// checkMounted tells a lost mount from an absent object. Once this process has written here, incomingDir must exist.
+func (d *directory) checkMounted() error {
+	if _, hasWritten := d.durableDirs.Load(incomingDir); !hasWritten {
+		return nil
+	}
+	if _, err := os.Stat(filepath.Join(d.root, incomingDir)); errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s is no longer there: is it mounted?", d.root)
+	}
+	return nil
+}
+
+// classify turns an error of the file system into one of the errors of a Bucket, where one fits.
+func (d *directory) classify(key string, err error) error {
+	switch {
+	case errors.Is(err, fs.ErrExist):
+		return fmt.Errorf("%s: %w", key, ErrExists)
+	case errors.Is(err, fs.ErrNotExist):
+		return cmp.Or(d.checkMounted(), fmt.Errorf("%s: %w", key, ErrNotFound))
+	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.ENOTDIR):
+		return fmt.Errorf("%w: %w", ErrDenied, err)
+	}
+	return err
+}

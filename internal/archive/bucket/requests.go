@@ -1,4 +1,4 @@
-package archive
+package bucket
 
 import (
 	"bytes"
@@ -9,24 +9,91 @@ import (
 	"time"
 )
 
-// read returns an object, or as much of it as shows that it is over the limit.
-func (a *Archive) read(ctx context.Context, key string, limit int64, into []byte) ([]byte, error) {
-	r, err := a.bucket.Open(ctx, key)
+// The functions in this file put a bound on the time and the memory that a request to a Bucket may take.
+
+const (
+	requestTimeout = 30 * time.Second
+	listTimeout    = 4 * requestTimeout // A listing may take several requests.
+
+	// maxSmallObject is far above the size of any manifest.
+	maxSmallObject = 64 << 20
+
+	// SegmentTimeout is the time that uploading or downloading one segment may take.
+	SegmentTimeout = 15 * time.Minute
+
+	// RequestsAtOnce is how many small requests a task should have in flight.
+	RequestsAtOnce = 16
+)
+
+// ErrNoAnswer means that a request has timed out.
+var ErrNoAnswer = errors.New("the object store does not answer")
+
+// ReadInto appends an object to a buffer. Of an object over the limit it reads one byte more than the limit, so
+// that the caller can tell. The caller's context bounds the time.
+func ReadInto(ctx context.Context, b Bucket, key string, limitBytes int64, buffer []byte) ([]byte, error) {
+	object, err := b.Open(ctx, key)
 	if err != nil {
 		return nil, err
 	}
-	defer r.Close()
-	data := bytes.NewBuffer(into)
-	if _, err := data.ReadFrom(io.LimitReader(r, limit+1)); err != nil {
+	defer object.Close()
+
+	data := bytes.NewBuffer(buffer)
+	if _, err := data.ReadFrom(io.LimitReader(object, limitBytes+1)); err != nil {
 		return nil, fmt.Errorf("%s: %w", key, err)
 	}
 	return data.Bytes(), nil
 }
 
-// inTime gives up on a request at a deadline, also if that is a system call on a mount that hangs.
-func inTime[T any](ctx context.Context, limit time.Duration, request func(context.Context) (T, error)) (T, error) {
+// ReadSmall returns an object that is not a segment.
+func ReadSmall(ctx context.Context, b Bucket, key string) ([]byte, error) {
+	return withDeadline(ctx, requestTimeout, func(ctx context.Context) ([]byte, error) {
+		return ReadInto(ctx, b, key, maxSmallObject, nil)
+	})
+}
+
+// CreateSmall creates an object that is not a segment. It fails with ErrExists if the key is taken.
+func CreateSmall(ctx context.Context, b Bucket, key string, data []byte) error {
+	_, err := withDeadline(ctx, requestTimeout, func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, b.Create(ctx, key, writeAll(data))
+	})
+	return err
+}
+
+// ReplaceSmall stores an object that is not a segment, whether or not the key is taken.
+func ReplaceSmall(ctx context.Context, b Bucket, key string, data []byte) error {
+	_, err := withDeadline(ctx, requestTimeout, func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, b.Replace(ctx, key, writeAll(data))
+	})
+	return err
+}
+
+func writeAll(data []byte) func(io.Writer) error {
+	return func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	}
+}
+
+// List returns the names in a directory.
+func List(ctx context.Context, b Bucket, dir string) ([]string, error) {
+	return withDeadline(ctx, listTimeout, func(ctx context.Context) ([]string, error) {
+		return b.List(ctx, dir)
+	})
+}
+
+// Delete removes an object, if it exists.
+func Delete(ctx context.Context, b Bucket, key string) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return b.Delete(ctx, key)
+}
+
+// withDeadline gives up on a request after a time. The request runs in a goroutine of its own, because a context
+// cannot interrupt a system call on a mount that hangs.
+func withDeadline[T any](ctx context.Context, limit time.Duration, request func(context.Context) (T, error)) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
+
 	type result struct {
 		value T
 		err   error
@@ -34,37 +101,17 @@ func inTime[T any](ctx context.Context, limit time.Duration, request func(contex
 	done := make(chan result, 1)
 	go func() {
 		value, err := request(ctx)
-		done <- result{value, err}
+		done <- result{value: value, err: err}
 	}()
+
 	select {
-	case r := <-done:
-		return r.value, r.err
+	case answer := <-done:
+		return answer.value, answer.err
 	case <-ctx.Done():
 		var none T
 		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			return none, errSilent
+			return none, ErrNoAnswer
 		}
 		return none, ctx.Err()
 	}
-}
-
-var errSilent = errors.New("the object store does not answer")
-
-func (a *Archive) readSmall(ctx context.Context, key string) ([]byte, error) {
-	return inTime(ctx, requestTimeout, func(ctx context.Context) ([]byte, error) { return a.read(ctx, key, maxManifest, nil) })
-}
-
-func (a *Archive) createSmall(ctx context.Context, key string, data []byte) error {
-	_, err := inTime(ctx, requestTimeout, func(ctx context.Context) (struct{}, error) {
-		return struct{}{}, a.bucket.Create(ctx, key, func(w io.Writer) error {
-			_, err := w.Write(data)
-			return err
-		})
-	})
-	return err
-}
-
-// list may take several requests.
-func (a *Archive) list(ctx context.Context, dir string) ([]string, error) {
-	return inTime(ctx, 4*requestTimeout, func(ctx context.Context) ([]string, error) { return a.bucket.List(ctx, dir) })
 }

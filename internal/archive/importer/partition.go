@@ -1,207 +1,258 @@
-package archive
+package importer
 
 import (
 	"context"
 	"errors"
-	"fmt"
 
-	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/archive/manifest"
+	"replicate.example/replicate/internal/archive/reader"
 	"replicate.example/replicate/internal/logstore"
 	"replicate.example/replicate/internal/replica"
 )
 
-// rebuild puts one partition into a store.
-type rebuild struct {
-	*Archive
-	store   *logstore.Store
-	catalog *catalog
-	head    *manifest
-	pull    *Pull
+// partitionPull takes one partition through the stages of Pull.Run. One goroutine at a time works on it.
+type partitionPull struct {
+	pull   *Pull
+	head   *manifest.Manifest
+	target target
 
-	earlier  *manifest // The head that the store descended from before.
-	upToDate bool
-	pulled   []Pulled
+	// These are set by checkDescent.
+	earlierHead *manifest.Manifest // The head that the store descended from before this pull, or nil.
+	upToDate    bool               // The earlier head is still the head.
+	unrelated   []replica.Log      // The store's logs for which isUnrelated is true.
+
+	results []Result
 }
 
-// run pulls the partition's logs, oldest generation first.
-func (r *rebuild) run(ctx context.Context) error {
-	if err := r.store.Sync(); err != nil {
-		return err
-	}
-	_, h, err := r.catalog.load(r.store, r.head.key(), r.id)
+// downloadLogs pulls the partition's logs, oldest generation first.
+func (p *partitionPull) downloadLogs(ctx context.Context) error {
+	_, held, err := p.target.syncAndLoad()
 	if err != nil {
 		return err
 	}
+
+	// A mirror may go on from the store only if the current log reaches the archive's end.
 	descends := true
-	for _, l := range r.head.Logs {
-		log, _ := findLog(h.logs, l.Generation, l.SetAside)
-		result, err := r.pullLog(ctx, l, log)
-		if result.Topic != "" {
-			r.pulled = append(r.pulled, result)
+	for _, archived := range p.head.Logs {
+		job := logPull{partitionPull: p, archived: archived}
+		job.log, job.existed = held.Log(archived.Generation, archived.SetAside)
+		err := job.run(ctx)
+		if job.result == nil {
+			if err != nil {
+				return err
+			}
+			continue
 		}
+
+		p.results = append(p.results, *job.result)
 		if err != nil {
 			return err
 		}
-		descends = descends && !isDamage(result.Err) && (l != r.head.current() || result.To == l.End)
+		stopsShort := archived == p.head.Current() && job.result.To != archived.End
+		if stopsShort || reader.IsDamage(job.result.Err) {
+			descends = false
+		}
 	}
-	if r.upToDate || !descends {
+
+	if p.upToDate || !descends {
 		return nil
 	}
-	return r.takeHead(false)
+	return p.target.joinChain(false)
 }
 
-// takeHead notes that the store descends from the head.
-func (r *rebuild) takeHead(wrote bool) error {
-	cuts := r.store.TruncationCount()
-	if err := r.store.Sync(); err != nil {
-		return err
+// logPull extends one of the store's logs, or begins it.
+type logPull struct {
+	*partitionPull
+	archived *manifest.Log
+
+	log     replica.Log // The store's log, as it was before this pull added any batch.
+	existed bool        // The store had the log before this pull.
+	result  *Result     // It stays nil for a log that the range leaves out.
+}
+
+// run returns an error that must end the whole pull. Any error that concerns only this log is in the result.
+func (l *logPull) run(ctx context.Context) error {
+	from, to, err := l.resolveRange(ctx)
+	if reader.IsDamage(err) {
+		l.startResult()
+		l.result.Err = err
+		return nil
 	}
-	_, h, err := r.catalog.load(r.store, r.head.key(), r.id)
 	if err != nil {
 		return err
 	}
-	return note{Head: r.head, Wrote: wrote, Since: h.lastEvent}.save(r.store, r.head.key(), cuts, r.head.reach(h.logs))
-}
 
-// pullLog goes on with a log, or begins it if its id is 0. It returns no result for one that the range leaves out.
-func (r *rebuild) pullLog(ctx context.Context, l *archivedLog, log replica.Log) (result Pulled, err error) {
-	archived := r.head.describe(l)
-	from, to, err := r.pull.offsets.ResolveOffsets(archived, func(timestamp int64) (int64, error) {
-		defer r.pull.takeTurn()()
-		return r.offsetForTime(ctx, r.head, l, timestamp)
-	})
-	if log.ID == 0 {
-		from = r.resume(l, from)
+	// The current log is made even if it gets no batch, so that a mirror can go on from it.
+	isCurrent := l.archived == l.head.Current()
+	leftOut := from == to && l.archived.Start < l.archived.End && !isCurrent
+	if leftOut && !l.existed {
+		return nil
 	}
-	if isDamage(err) {
-		return Pulled{Identity: archived.Identity, From: log.LogEnd, To: log.LogEnd, Err: err}, nil
-	} else if err != nil || log.ID == 0 && from == to && l.Start < l.End && l != r.head.current() {
-		return result, err
-	}
-	// A store that descends from the head has all of it, and may have gone on by itself.
-	done := r.upToDate && log.ID != 0 && (l == r.head.current() || log.LogEnd >= l.End)
-	if from = min(from, l.BatchEnd); log.ID == 0 {
-		if log, err = r.begin(l, from); err != nil {
-			return result, err
-		}
-	}
-	result = Pulled{Identity: archived.Identity, From: log.LogEnd, To: log.LogEnd}
-	if !done {
-		err = r.fill(ctx, l, log, to, &result)
-	}
-	if backwards := result.Err == nil && from < min(log.LogStart, to); backwards && r.startsEarlierByCut(l) {
-		r.pull.logger.Warn("after a truncation the range starts before the store's log; a pull into a new directory has all of it", "log", log.String())
-	} else if backwards {
-		result.Err = fmt.Errorf("it starts at offset %d here, and cannot be extended backwards: pull into a new directory", log.LogStart)
-	}
-	return result, err
-}
 
-// fill extends a log up to an offset. Damage is the result's error, and not its own.
-func (r *rebuild) fill(ctx context.Context, l *archivedLog, log replica.Log, to int64, result *Pulled) (err error) {
-	var c contents
-	if result.Err = errUnfinished; !r.pull.offsets.AtEnd() || log.LogEnd < l.BatchEnd {
-		if c, err = r.contents(ctx, r.head, l, highest{Offset: log.LogEnd}); err != nil {
+	from = min(from, l.archived.BatchEnd)
+	if !l.existed {
+		l.log, err = l.target.begin(l.archived, from)
+		if err != nil {
 			return err
 		}
 	}
-	// These come first, because a pull that is run again does not read these manifests again.
-	if err := r.setGroups(log.ID, append(c.groups, l.Groups...)); err != nil {
-		return err
-	}
-	r.pull.total.Add(max(0, to-log.LogEnd))
-	for _, p := range c.pieces {
-		if p.from, p.to = max(p.from, result.To), min(p.to, to); p.from < p.to && err == nil {
-			err = r.pullPiece(ctx, l, log.ID, c, p, result)
+	l.startResult()
+
+	// A store that descends from the head has all of the current log, and its mirror may have gone further.
+	complete := l.upToDate && l.existed && (isCurrent || l.log.LogEnd >= l.archived.End)
+	if !complete {
+		if err := l.extendTo(ctx, to); err != nil {
+			return err
 		}
 	}
-	if err != nil && !isDamage(err) {
-		return err
-	}
-	if result.Err = err; c.damage != nil && err == nil {
-		r.pull.logger.Warn("a manifest that lists no selected records cannot be read, so some old group offsets may be lacking", "error", c.damage.Error())
-	}
-	if err := r.finish(l, log.ID, result.Err); err != nil {
-		return err
-	}
-	log, err = r.store.Log(log.ID)
-	r.pull.done.Add(max(0, to-result.To))
-	result.To = log.LogEnd
-	return err
-}
 
-func (r *rebuild) pullPiece(ctx context.Context, l *archivedLog, id replica.LogID, c contents, p piece, result *Pulled) error {
-	defer r.pull.takeTurn()()
-	data, err := r.batches(ctx, r.head.key(), c, p)
-	if err != nil || len(data) == 0 {
-		return err
+	if l.result.Err == nil && from < min(l.log.LogStart, to) {
+		l.reportEarlierStart()
 	}
-	log, err := r.store.ImportBatches(id, data, p.StoredAt, convert(l.Gaps, gap.inStore), convert(l.Undecided, transaction.undecided))
-	if errors.Is(err, logstore.ErrBadBatch) {
-		return damageError{r.head.key().object(p.Name), err}
-	} else if err != nil {
-		return err
-	}
-	r.pull.done.Add(min(log.LogEnd, p.to) - result.To)
-	r.pull.bytes.Add(int64(len(data)))
-	result.To, result.Bytes = log.LogEnd, result.Bytes+int64(len(data))
 	return nil
 }
 
-// takeTurn waits until another segment may be held in memory.
-func (p *Pull) takeTurn() (end func()) {
-	p.turns <- struct{}{}
-	return func() { <-p.turns }
+func (l *logPull) startResult() {
+	l.result = &Result{Identity: l.head.Describe(l.archived).Identity, From: l.log.LogEnd, To: l.log.LogEnd}
 }
 
-func (r *rebuild) begin(l *archivedLog, start int64) (replica.Log, error) {
-	like := r.head.describe(l)
-	like.LogStart, like.Status.Error = start, errUnfinished.Error()
-	return r.store.BeginImport(like)
-}
-
-func (r *rebuild) setGroups(id replica.LogID, groups []groupOffset) error {
-	return r.store.ImportGroupOffsets(id, convert(groups, groupOffset.inStore))
-}
-
-// finish gives a log the state and the settings that the archive has for it.
-func (r *rebuild) finish(l *archivedLog, id replica.LogID, failure error) error {
-	archived, archiving := r.head.describe(l), r.store
-	if failure != nil {
-		archived.Status.Error = "its pull stopped at damage: " + failure.Error()
+// resolveRange returns the offsets of the archived log that the user has asked for.
+func (l *logPull) resolveRange(ctx context.Context) (from, to int64, err error) {
+	from, to, err = l.pull.offsets.ResolveOffsets(l.head.Describe(l.archived), func(timestamp int64) (int64, error) {
+		release := l.pull.reserveSegment()
+		defer release()
+		return l.pull.archive.OffsetForTime(ctx, l.head, l.archived, timestamp)
+	})
+	if err == nil && !l.existed {
+		from = l.resumeFrom(from)
 	}
-	if err := r.addTopic(l); err != nil {
+	return from, to, err
+}
+
+// resumeFrom moves back a start that was counted from the log's end, for a log that the store has to begin although
+// it has pulled the partition before. Otherwise the store would miss what came between the two pulls.
+func (l *logPull) resumeFrom(from int64) int64 {
+	archived := l.archived
+	if l.earlierHead == nil || !l.pull.offsets.Relative() {
+		return from
+	}
+	if l.earlierHead.Log(archived.Generation, archived.SetAside) == nil {
+		return archived.Start // The whole log is new.
+	}
+	if archived.SetAside != "" {
+		return from
+	}
+
+	// repeatTruncations has dropped the store's log, so it begins again at the lowest cut.
+	for _, truncation := range l.truncationsBeyond(l.earlierHead.Events, archived.Generation) {
+		from = min(from, truncation.StartOffset)
+	}
+	return max(from, archived.Start)
+}
+
+// reportEarlierStart deals with a range that starts before the store's log. That is the user's mistake, unless a
+// truncation may be the cause: a cut moves a start that is counted from the end, and a mirror may upload as a tail
+// what the archive had expired before this store began.
+func (l *logPull) reportEarlierStart() {
+	backwards := &BackwardsError{LogStart: l.log.LogStart}
+	movedByTruncation := l.pull.offsets.Relative() && len(l.truncationsBeyond(nil, l.archived.Generation)) > 0
+	if l.archived.SetAside == "" && !movedByTruncation {
+		l.result.Err = backwards
+		return
+	}
+	l.pull.logger.Warn("after a truncation the range starts before the store's log",
+		"log", l.log.String(), "error", backwards)
+}
+
+// extendTo imports the log's batches up to an offset, and then the rest of the log's state.
+func (l *logPull) extendTo(ctx context.Context, to int64) error {
+	l.result.Err = errUnfinished
+
+	// A pull of no records reads no manifest but the head.
+	var contents reader.Contents
+	if !l.pull.offsets.AtEnd() || l.log.LogEnd < l.archived.BatchEnd {
+		var err error
+		contents, err = l.pull.archive.Contents(ctx, l.head, l.archived, manifest.Highest{Offset: l.log.LogEnd})
+		if err != nil {
+			return err
+		}
+	}
+
+	// The groups come before the batches, because a pull that is run again skips the manifests of pulled batches.
+	if err := l.target.importGroups(l.log.ID, append(contents.Groups, l.archived.Groups...)); err != nil {
 		return err
 	}
-	return archiving.FinishImport(id, archived, convert(l.Gaps, gap.inStore), convert(l.Undecided, transaction.undecided))
-}
 
-// addTopic saves a log's topic settings. A member reads them from the cluster, and keeps those.
-func (r *rebuild) addTopic(l *archivedLog) error {
-	if l.Settings.Partitions == 0 || r.pull == nil || r.pull.newestSettings[topicKey{r.head.Topic, l.TopicID}] != l {
-		return nil
+	l.pull.offsetsTotal.Add(max(0, to-l.log.LogEnd))
+	damage := l.importPieces(ctx, contents, to)
+	if damage != nil && !reader.IsDamage(damage) {
+		return damage
 	}
-	return r.store.SetTopic(l.topic(r.head.Topic))
+	l.result.Err = damage
+	if damage == nil && contents.Damage != nil {
+		l.pull.logger.Warn("a manifest that lists no selected records cannot be read, "+
+			"so some old group offsets may be lacking", "error", contents.Damage)
+	}
+
+	if err := l.importTopic(); err != nil {
+		return err
+	}
+	if err := l.target.finish(l.archived, l.log.ID, damage); err != nil {
+		return err
+	}
+
+	finished, err := l.target.store.Log(l.log.ID)
+	l.pull.offsetsDone.Add(max(0, to-l.result.To))
+	l.result.To = finished.LogEnd
+	return err
 }
 
-type topicKey struct {
-	name string
-	id   checkpoint.TopicID
-}
-
-// newestSettings picks, for each incarnation of a topic, the log whose settings were seen last.
-func newestSettings(all []selected) map[topicKey]*archivedLog {
-	newest := map[topicKey]*archivedLog{}
-	for _, s := range all {
-		if s.head == nil {
+// importPieces stops at the first error, because a log must have no unrecorded gap.
+func (l *logPull) importPieces(ctx context.Context, contents reader.Contents, to int64) error {
+	for _, piece := range contents.Pieces {
+		piece.From = max(piece.From, l.result.To)
+		piece.To = min(piece.To, to)
+		if piece.From >= piece.To {
 			continue
 		}
-		for _, l := range s.head.Logs {
-			key := topicKey{s.topic, l.TopicID}
-			if known := newest[key]; l.SetAside == "" && (known == nil || l.Source.ContactedAt.After(known.Source.ContactedAt)) {
-				newest[key] = l
-			}
+		if err := l.importPiece(ctx, contents, piece); err != nil {
+			return err
 		}
 	}
-	return newest
+	return nil
+}
+
+func (l *logPull) importPiece(ctx context.Context, contents reader.Contents, piece reader.Piece) error {
+	release := l.pull.reserveSegment()
+	defer release()
+
+	batches, err := l.pull.archive.ReadPiece(ctx, contents, piece)
+	if err != nil || len(batches.Within) == 0 {
+		return err
+	}
+
+	gaps, undecided := l.archived.ReplicaGaps(), l.archived.ReplicaUndecided()
+	extended, err := l.target.store.ImportBatches(l.log.ID, batches.Within, piece.Segment.StoredAt, gaps, undecided)
+	if errors.Is(err, logstore.ErrBadBatch) {
+		return &reader.DamageError{Key: manifest.Key(contents.Partition, piece.Segment.Name), Cause: err}
+	}
+	if err != nil {
+		return err
+	}
+
+	size := int64(len(batches.Within))
+	l.pull.offsetsDone.Add(min(extended.LogEnd, piece.To) - l.result.To)
+	l.pull.bytesDone.Add(size)
+	l.result.To = extended.LogEnd
+	l.result.Bytes += size
+	return nil
+}
+
+// importTopic saves the topic's settings, if this log has the newest.
+func (l *logPull) importTopic() error {
+	topic := topicIncarnation{name: l.head.Topic, id: l.archived.TopicID}
+	if l.archived.Settings.Partitions == 0 || l.pull.newestSettings[topic] != l.archived {
+		return nil
+	}
+	return l.target.store.SetTopic(l.head.DescribeTopic(l.archived))
 }

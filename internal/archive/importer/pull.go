@@ -1,165 +1,281 @@
-package archive
+// Package importer puts archived logs into a store. It rebuilds a store for the pull command, and gives a member of
+// a group an empty log at the archive's end.
+//
+// A pull may be stopped at any moment and run again, and never costs the store a record.
+//
+// Start at [Pull.Run], which names the stages.
+//
+//	pull.go       a pull of many partitions
+//	reconcile.go  the stages that ready a store which already has logs of a partition
+//	partition.go  the stage that downloads a partition's logs
+//	target.go     the changes to the store, which a pull and a takeover share
+//	takeover.go   what a member does to its store when it takes a partition over
+//	errors.go     the errors that a caller can act on
+package importer
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/archive/bucket"
+	"replicate.example/replicate/internal/archive/local"
+	"replicate.example/replicate/internal/archive/manifest"
+	"replicate.example/replicate/internal/archive/reader"
 	"replicate.example/replicate/internal/logread/selection"
 	"replicate.example/replicate/internal/logstore"
 	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/task"
 	"replicate.example/replicate/internal/ui/progress"
-	"replicate.example/replicate/internal/ui/units"
 )
 
-// PullMemory is what a pull needs: its segments, and a store.
-const PullMemory = 2*segmentsAtOnce*segmentBytes + 128<<20
+// Memory is how many bytes a pull needs: for the segments that are being downloaded, as many again that wait for
+// the store's writer, and for the store itself.
+const Memory = 2*reader.SegmentsAtOnce*manifest.FullSegmentBytes + 128<<20
 
-// Pull rebuilds a store from the archive, as that was when Prepare read it.
+// Pull rebuilds a store from an archive, as the archive was when Prepare read its heads.
 type Pull struct {
-	*Archive
-	offsets    selection.Range
-	partitions []selected
-	logger     *slog.Logger
+	archive *reader.Reader
+	offsets selection.Range
+	logger  *slog.Logger
 
-	newestSettings map[topicKey]*archivedLog
-	turns          chan struct{}
+	heads        []*manifest.Manifest
+	damagedHeads []error
 
-	store              *logstore.Store
-	catalog            catalog
-	done, total, bytes atomic.Int64
+	// newestSettings names, for each incarnation of a topic, the log whose topic settings the store gets.
+	newestSettings map[topicIncarnation]*manifest.Log
+
+	// segmentSlots holds a value for each segment that is in memory.
+	segmentSlots chan struct{}
+
+	offsetsDone, offsetsTotal, bytesDone atomic.Int64
 }
 
-// Pulled is what a pull did for one log.
-type Pulled struct {
+// Result is what a pull did for one log.
+type Result struct {
 	checkpoint.Identity
-	From, To, Bytes int64
-	Err             error
+	From, To int64 // The offsets by which this run has extended the log.
+	Bytes    int64
+	Err      error // Why the log is not complete.
 }
 
-// Prepare reads the last manifests of the partitions that a filter takes. It needs no store yet.
-func (a *Archive) Prepare(ctx context.Context, filter selection.Filter, offsets selection.Range, logger *slog.Logger) (*Pull, error) {
-	all, err := a.selectHeads(ctx, filter)
-	if err == nil && len(all) == 0 {
-		err = fmt.Errorf("the archive at %s has no partitions yet", a.url)
+// Prepare reads the heads of the partitions that a filter takes. It needs no store, so a mistake in the selection
+// leaves no empty store behind.
+func Prepare(
+	ctx context.Context, archive *reader.Reader, filter selection.Filter, offsets selection.Range, logger *slog.Logger,
+) (*Pull, error) {
+	partitions, err := archive.Select(ctx, filter)
+	if err != nil {
+		return nil, err
 	}
-	for _, s := range all {
-		if err == nil && s.head != nil && s.head.Encrypted && len(a.Identities) == 0 && !offsets.AtEnd() {
-			err = fmt.Errorf("the archive of %s is encrypted: give its key with --identity", s.partitionKey)
+	if len(partitions) == 0 {
+		return nil, fmt.Errorf("the archive at %s has no partitions yet", archive.URL())
+	}
+	reader.WarnOfOrphans(logger, reader.OrphanKeys(partitions))
+
+	pull := &Pull{
+		archive:      archive,
+		offsets:      offsets,
+		logger:       logger,
+		segmentSlots: make(chan struct{}, reader.SegmentsAtOnce),
+	}
+	lacksKey := len(archive.Identities) == 0 && !offsets.AtEnd()
+	for _, partition := range partitions {
+		switch {
+		case partition.Damage != nil:
+			pull.damagedHeads = append(pull.damagedHeads, partition.Damage)
+		case partition.Head == nil: // The partition has only orphan segments.
+		case partition.Head.Encrypted && lacksKey:
+			return nil, fmt.Errorf("the archive of %s is encrypted, and %w", partition.Name, reader.ErrNoIdentity)
+		default:
+			pull.heads = append(pull.heads, partition.Head)
 		}
 	}
-	WarnOfUnlisted(logger, unlisted(all))
-	all = slices.DeleteFunc(all, func(s selected) bool { return s.head == nil && s.damage == nil })
-	return &Pull{Archive: a, offsets: offsets, partitions: all, logger: logger,
-		newestSettings: newestSettings(all), turns: make(chan struct{}, segmentsAtOnce)}, err
+	pull.newestSettings = newestSettings(pull.heads)
+	return pull, nil
 }
 
 // Progress may be called while Run is at work.
 func (p *Pull) Progress() progress.Sample {
-	return progress.Sample{Done: p.done.Load(), Left: max(0, p.total.Load()-p.done.Load()), Bytes: p.bytes.Load(), Partitions: len(p.partitions)}
+	done := p.offsetsDone.Load()
+	return progress.Sample{
+		Done:       done,
+		Left:       max(0, p.offsetsTotal.Load()-done),
+		Bytes:      p.bytesDone.Load(),
+		Partitions: len(p.heads) + len(p.damagedHeads),
+	}
 }
 
-// Run pulls into a store that is empty, or has been filled from this archive. Damage stops only its own log.
-func (p *Pull) Run(ctx context.Context, s *logstore.Store) ([]Pulled, error) {
-	p.store = s
-	var failures []error
-	var jobs []*rebuild
-	for _, one := range p.partitions {
-		if one.damage != nil {
-			failures = append(failures, one.damage)
-		} else {
-			jobs = append(jobs, &rebuild{Archive: p.Archive, store: s, catalog: &p.catalog, head: one.head, pull: p})
-		}
-	}
-	if err := p.adopt(jobs); err != nil {
+// Run pulls into a store that is empty, or that has been filled from this archive. Damage stops only its own log.
+// Run then finishes the other logs, and returns their results with an IncompleteError.
+func (p *Pull) Run(ctx context.Context, store *logstore.Store) ([]Result, error) {
+	if err := p.adoptStore(store); err != nil {
 		return nil, err
 	}
-	for _, stage := range []func() error{
-		func() error { return eachJob(ctx, jobs, requestsAtOnce, (*rebuild).check) },
-		func() error { return eachJob(ctx, jobs, 1, (*rebuild).makeWay) },
-		func() error { return eachJob(ctx, jobs, 1, (*rebuild).repeatCuts) },
-		func() error { return p.addEvents(jobs) },
-	} {
-		if err := stage(); err != nil {
-			return nil, err
-		}
+
+	catalog := local.NewCatalog(store)
+	var partitions []*partitionPull
+	for _, head := range p.heads {
+		into := target{store: store, catalog: catalog, archiveID: p.archive.Descriptor().ID, head: head}
+		partitions = append(partitions, &partitionPull{pull: p, head: head, target: into})
 	}
-	err := eachJob(ctx, jobs, requestsAtOnce, (*rebuild).run)
-	var pulled []Pulled
-	for _, job := range jobs {
-		pulled = append(pulled, job.pulled...)
+	runStage := func(atOnce int, stage func(*partitionPull, context.Context) error) error {
+		return task.Each(ctx, partitions, atOnce, func(ctx context.Context, partition *partitionPull) error {
+			return stage(partition, ctx)
+		})
 	}
-	for _, one := range pulled {
-		if one.Err != nil {
-			failures = append(failures, fmt.Errorf("%s, which ends at offset %d: %w", one.Identity, one.To, one.Err))
-		}
+
+	// Every partition is checked before any is changed, so a refusal leaves the logs as they were.
+	if err := runStage(bucket.RequestsAtOnce, (*partitionPull).checkDescent); err != nil {
+		return nil, err
 	}
-	if err = cmp.Or(err, s.Sync()); err == nil && len(failures) > 0 {
-		err = fmt.Errorf("%s could not be pulled whole; the first: %w", units.Count(len(failures), "log"), failures[0])
-		if slices.ContainsFunc(failures, isDamage) {
-			err = fmt.Errorf("%w\nreplicate verify --archive lists the damage, and -o pulls what follows it into another store", err)
-		}
+	if err := runStage(1, (*partitionPull).setAsideUnrelatedLogs); err != nil {
+		return nil, err
 	}
-	return pulled, err
+	// A truncation is repeated only if the store lacks its event, so the other events are imported afterwards.
+	if err := runStage(1, (*partitionPull).repeatTruncations); err != nil {
+		return nil, err
+	}
+	if err := p.importEvents(store); err != nil {
+		return nil, err
+	}
+	downloadErr := runStage(bucket.RequestsAtOnce, (*partitionPull).downloadLogs)
+	syncErr := store.Sync()
+
+	var results []Result
+	for _, partition := range partitions {
+		results = append(results, partition.results...)
+	}
+	return results, cmp.Or(downloadErr, syncErr, p.incomplete(results))
 }
 
-func eachJob(ctx context.Context, jobs []*rebuild, atOnce int, stage func(*rebuild, context.Context) error) error {
-	return task.Each(ctx, jobs, atOnce, func(ctx context.Context, job *rebuild) error { return stage(job, ctx) })
+// incomplete returns an IncompleteError if any log could not be pulled whole.
+func (p *Pull) incomplete(results []Result) error {
+	failures := slices.Clone(p.damagedHeads)
+	for _, result := range results {
+		if result.Err != nil {
+			failures = append(failures, fmt.Errorf("%s, which ends at offset %d: %w", result.Identity, result.To, result.Err))
+		}
+	}
+	if len(failures) == 0 {
+		return nil
+	}
+	return &IncompleteError{Failures: failures}
 }
 
-// adopt makes the store one that descends from this archive. It does not attach it: a copy that was
-// pulled to look at must not start to write there.
-func (p *Pull) adopt(jobs []*rebuild) error {
-	link := p.store.ArchiveLink()
-	if link.ID != p.id {
-		if len(p.store.Logs()) > 0 {
-			return fmt.Errorf("the store in %s has logs that are not from this archive: pull into a new or empty directory", p.store.Dir())
+// adoptStore makes the store's archived offsets refer to this archive. It does not attach the store, because a copy
+// that was pulled to look at must never start to write to the archive.
+func (p *Pull) adoptStore(store *logstore.Store) error {
+	descriptor := p.archive.Descriptor()
+	if err := local.CheckFormat(store, descriptor.Format); err != nil {
+		return err
+	}
+
+	link := store.ArchiveLink()
+	if link.ID != descriptor.ID {
+		if len(store.Logs()) > 0 {
+			return conflict("the store in %s has logs that are not from this archive", store.Dir())
 		}
-		link.URL, link.ID, link.Confirmed = "", p.id, false
-		if err := p.store.SetArchiveLink(link); err != nil {
+		link.URL = ""
+		link.ID = descriptor.ID
+		link.Confirmed = false
+		if err := store.SetArchiveLink(link); err != nil {
 			return err
 		}
 	}
-	var newest source
-	cluster := ""
-	for _, log := range p.store.Logs() {
-		if log.Status.ContactedAt.After(newest.ContactedAt) {
-			newest.ContactedAt = log.Status.ContactedAt // An older topic must not take the store back to an older cluster.
-		}
-	}
-	for _, job := range jobs {
-		if l := job.head.current(); l != nil && (!l.Source.ContactedAt.Before(newest.ContactedAt) || cluster == "" && p.store.ClusterID() == "") {
-			newest, cluster = l.Source, l.ClusterID
-		}
-	}
-	if cluster == "" || cluster == p.store.ClusterID() {
+
+	cluster := p.newestCluster(store)
+	if cluster == "" || cluster == store.ClusterID() {
 		return nil
 	}
-	return p.store.SetClusterID(cluster)
+	return store.SetClusterID(cluster)
 }
 
-func (p *Pull) addEvents(jobs []*rebuild) error {
-	var events []event
-	losses := 0
-	for _, job := range jobs {
-		events = append(events, job.head.Events...)
+// newestCluster returns the cluster of the pulled log whose source was contacted last. It returns "" if the store
+// has been in contact with its own cluster since, so that pulling an old topic does not take the store back to an
+// old cluster.
+func (p *Pull) newestCluster(store *logstore.Store) string {
+	var newest *manifest.Log
+	for _, head := range p.heads {
+		log := head.Current()
+		if log == nil {
+			continue
+		}
+		noClusterYet := newest == nil || newest.ClusterID == "" && store.ClusterID() == ""
+		if noClusterYet || !log.Source.ContactedAt.Before(newest.Source.ContactedAt) {
+			newest = log
+		}
 	}
-	slices.SortStableFunc(events, func(a, b event) int { return cmp.Or(a.At.Compare(b.At), cmp.Compare(a.Sequence, b.Sequence)) })
-	for _, e := range events {
-		if e.Kind != replica.EventPrune {
+	if newest == nil {
+		return ""
+	}
+
+	var storeContactedAt time.Time
+	for _, log := range store.Logs() {
+		if log.Status.ContactedAt.After(storeContactedAt) {
+			storeContactedAt = log.Status.ContactedAt
+		}
+	}
+	if store.ClusterID() != "" && newest.Source.ContactedAt.Before(storeContactedAt) {
+		return ""
+	}
+	return newest.ClusterID
+}
+
+// importEvents gives the store the events of all pulled partitions, in the order in which they happened.
+func (p *Pull) importEvents(store *logstore.Store) error {
+	var archived []manifest.Event
+	for _, head := range p.heads {
+		archived = append(archived, head.Events...)
+	}
+	slices.SortStableFunc(archived, func(a, b manifest.Event) int {
+		return cmp.Or(a.At.Compare(b.At), cmp.Compare(a.Sequence, b.Sequence))
+	})
+
+	var events []replica.Event
+	losses := 0
+	for _, event := range archived {
+		events = append(events, event.Event)
+		if event.Kind != replica.EventPrune {
 			losses++
 		}
 	}
 	if losses > 0 {
-		p.logger.Warn("the archive has loss events; see replicate events", "count", losses)
+		p.logger.Warn("the archive has loss events", "count", losses, "error", ErrLossEvents)
 	}
-	return p.store.ImportEvents(convert(events, func(e event) replica.Event { return e.Event }))
+	return store.ImportEvents(events)
 }
 
-var errUnfinished = errors.New("its pull has not finished: run it again")
+// reserveSegment waits until another segment may be held in memory.
+func (p *Pull) reserveSegment() (release func()) {
+	p.segmentSlots <- struct{}{}
+	return func() { <-p.segmentSlots }
+}
+
+// topicIncarnation tells a topic from an earlier one of the same name.
+type topicIncarnation struct {
+	name string
+	id   checkpoint.TopicID
+}
+
+// newestSettings picks, for each incarnation of a topic, the log whose source was contacted last. Each partition
+// has its own copy of the topic's settings, and an idle partition's copy may be old.
+func newestSettings(heads []*manifest.Manifest) map[topicIncarnation]*manifest.Log {
+	newest := map[topicIncarnation]*manifest.Log{}
+	for _, head := range heads {
+		for _, log := range head.Logs {
+			topic := topicIncarnation{name: head.Topic, id: log.TopicID}
+			known := newest[topic]
+			isNewer := known == nil || log.Source.ContactedAt.After(known.Source.ContactedAt)
+			if log.SetAside == "" && isNewer {
+				newest[topic] = log
+			}
+		}
+	}
+	return newest
+}

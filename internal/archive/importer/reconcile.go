@@ -1,164 +1,203 @@
-package archive
+package importer
 
 import (
 	"context"
-	"fmt"
-	"slices"
 
+	"replicate.example/replicate/internal/archive/manifest"
+	"replicate.example/replicate/internal/archive/reader"
 	"replicate.example/replicate/internal/replica"
 )
 
-// The stages here ready a store that already has logs of a partition for a pull. None may cost it a record.
+// The stages in this file ready a store that already has logs of a partition. None of them may cost the store a
+// record, because the archive may have expired or lost that record since.
 
-const pullAfresh = "pull into a new or empty directory"
-
-// check refuses a partition in which the store has gone its own way.
-func (r *rebuild) check(ctx context.Context) error {
-	n, h, err := r.catalog.load(r.store, r.head.key(), r.id)
-	r.earlier = n.Head
-	if r.upToDate = n.Head.id() == r.head.ID; err != nil || r.upToDate {
-		return err
-	}
-	if descends, err := r.descendsFrom(ctx, n.Head); err != nil {
-		return err
-	} else if !descends {
-		return fmt.Errorf("the archive has lost manifests of %s that this store knows, so the store may have the last copy of some records: keep it, and %s", r.head.key(), pullAfresh)
-	}
-	for _, log := range h.logs {
-		if r.begunApart(n, log) {
-			continue
-		}
-		if err := r.checkLog(log, h); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// descendsFrom reports whether nothing shows an earlier head to be of another chain. It may have expired.
-func (r *rebuild) descendsFrom(ctx context.Context, earlier *manifest) (bool, error) {
-	if earlier == nil || earlier.Number >= r.head.Number {
-		return earlier == nil, nil
-	}
-	found, err := r.manifest(ctx, r.head.key(), earlier.Number)
-	if isDamage(err) {
-		return true, nil
-	}
-	return found.id() == earlier.ID, err
-}
-
-// begunApart reports whether the store's mirror began a log without knowing that its archive had the
-// partition, as it does after the log before was pruned whole.
-func (r *rebuild) begunApart(n note, log replica.Log) bool {
-	link := r.store.ArchiveLink()
-	return link.URL != "" && link.Confirmed && n.Head == nil && n.Pending == nil && log.ArchivedOffset == 0
-}
-
-func (r *rebuild) checkLog(log replica.Log, h holdings) error {
-	own := fmt.Errorf("the store has its own records of %s, which the archive may lack: %s", log.Identity, pullAfresh)
-	expired := fmt.Errorf("the archive has expired what follows the store's %s: %s", log.Identity, pullAfresh)
-	l := r.head.log(log.Generation, log.SetAside)
-	if l == nil && slices.ContainsFunc(r.head.Events, func(e event) bool { return e.ID == log.SetAside }) {
-		return nil // The archive had expired all of this tail before the cut.
-	} else if l == nil || log.ArchivedOffset < log.LogEnd && log.Bytes > 0 {
-		return own
-	}
-	end := log.LogEnd
-	for _, e := range r.cutsSince(log, h) {
-		if tail := r.head.log(log.Generation, e.ID); tail != nil && tail.Start > end && log.Bytes > 0 {
-			return expired
-		}
-		if end = e.StartOffset; end <= log.LogStart {
-			return nil
-		}
-	}
-	if end < l.Start {
-		return expired
-	}
-	end = min(end, log.BatchEnd, l.BatchEnd)
-	if log.Bytes > 0 && end > l.Start && l.epochs().TruncateFromEnd(end).LatestEpoch() != log.Epochs.TruncateFromEnd(end).LatestEpoch() {
-		return own
-	}
-	return nil
-}
-
-// makeWay sets aside the logs that were begun apart from the archive, whose own then take their place.
-func (r *rebuild) makeWay(ctx context.Context) error {
-	n, h, err := r.catalog.load(r.store, r.head.key(), r.id)
-	archiving := r.store
-	for _, log := range h.logs {
-		switch {
-		case err != nil || log.SetAside != "" || !r.begunApart(n, log):
-		case log.Bytes == 0:
-			err = archiving.DropArchived(ctx, log.ID, replica.ReasonHandedOver)
-		default:
-			r.pull.logger.Warn("a log that does not descend from the archive's is set aside; see replicate events", "log", log.String())
-			err = archiving.SetAsideUnarchived(ctx, log)
-		}
-	}
+// checkDescent refuses a partition in which the store has gone its own way. It changes nothing in the store.
+func (p *partitionPull) checkDescent(ctx context.Context) error {
+	state, held, err := p.target.load()
 	if err != nil {
 		return err
 	}
-	return r.store.Sync()
-}
-
-// cutsSince returns, in order, the archive's truncations that are new to a log and shorten it.
-func (r *rebuild) cutsSince(log replica.Log, h holdings) (cuts []replica.Event) {
-	end := log.BatchEnd
-	for _, e := range r.head.Events {
-		if log.Current() && e.Cut && e.Generation == log.Generation && e.StartOffset < end &&
-			!slices.ContainsFunc(h.events, func(known event) bool { return known.ID == e.ID }) {
-			cuts, end = append(cuts, e.Event), e.StartOffset
-		}
+	p.earlierHead = state.Head
+	p.upToDate = manifest.IDOf(state.Head) == p.head.ID
+	if p.upToDate {
+		return nil
 	}
-	return cuts
-}
 
-// repeatCuts brings logs that an earlier pull left into line with the truncations since.
-func (r *rebuild) repeatCuts(ctx context.Context) error {
-	_, h, err := r.catalog.load(r.store, r.head.key(), r.id)
-	i := slices.IndexFunc(h.logs, replica.Log.Current)
-	if err != nil || r.upToDate || i < 0 {
+	if err := p.checkChain(ctx); err != nil {
 		return err
 	}
-	log, archiving := h.logs[i], r.store
-	// The archive may have batches where it had a gap at the end.
-	if log, err = r.store.Truncate(log.ID, log.BatchEnd, ""); err != nil {
-		return err
-	}
-	for _, e := range r.cutsSince(log, h) {
-		if log, err = archiving.ImportTruncation(log, e); err != nil {
+	for _, log := range held.Logs {
+		if p.isUnrelated(state, log) {
+			p.unrelated = append(p.unrelated, log)
+		} else if err := p.checkLog(log, held); err != nil {
 			return err
-		}
-		if e.StartOffset <= log.LogStart {
-			// Its batches are in the tail now, and the log is to begin again.
-			return archiving.DropArchived(context.WithoutCancel(ctx), log.ID, replica.ReasonHandedOver)
 		}
 	}
 	return nil
 }
 
-// resume moves back a start that was counted from the end, so that a log which is new since the last pull
-// lacks nothing that came in between.
-func (r *rebuild) resume(l *archivedLog, from int64) int64 {
-	switch {
-	case r.earlier == nil || !r.pull.offsets.Relative():
-	case r.earlier.log(l.Generation, l.SetAside) == nil:
-		return l.Start
-	case l.SetAside == "":
-		for _, e := range r.head.Events {
-			if e.Cut && e.Generation == l.Generation && !slices.ContainsFunc(r.earlier.Events, func(known event) bool { return known.ID == e.ID }) {
-				from = min(from, e.StartOffset)
-			}
-		}
-		return max(from, l.Start)
+// checkChain refuses a head that does not follow from the store's earlier head.
+func (p *partitionPull) checkChain(ctx context.Context) error {
+	earlier := p.earlierHead
+	if earlier == nil {
+		return nil
 	}
-	return from
+
+	if earlier.Number < p.head.Number {
+		found, err := p.pull.archive.Manifest(ctx, p.head.TopicPartition(), earlier.Number)
+		if reader.IsDamage(err) {
+			return nil // That manifest may have expired. Then checkLog has only the epochs to go by.
+		}
+		if err != nil || found.ID == earlier.ID {
+			return err
+		}
+	}
+
+	refusal := conflict("the archive has lost manifests of %s that this store knows, "+
+		"so the store may have the last copy of some records", p.head.TopicPartition())
+	refusal.MayHoldLastCopy = true
+	return refusal
 }
 
-// startsEarlierByCut reports whether a truncation, and not the user, may be why a range starts before the store's log.
-// A mirror may also upload as a tail what the archive had expired before this store began.
-func (r *rebuild) startsEarlierByCut(l *archivedLog) bool {
-	return l.SetAside != "" || r.pull.offsets.Relative() &&
-		slices.ContainsFunc(r.head.Events, func(e event) bool { return e.Cut && e.Generation == l.Generation })
+// isUnrelated reports whether the store's mirror began a log without knowing that its archive had the partition.
+// A mirror does that after the partition's previous log was pruned whole.
+func (p *partitionPull) isUnrelated(state manifest.UploadState, log replica.Log) bool {
+	link := p.target.store.ArchiveLink()
+	attached := link.URL != "" && link.Confirmed
+	neverUploaded := state.Head == nil && state.Pending == nil && log.ArchivedOffset == 0
+	return attached && neverUploaded
+}
+
+// checkLog refuses a log that the archive's log does not continue.
+func (p *partitionPull) checkLog(log replica.Log, held manifest.Local) error {
+	archived := p.head.Log(log.Generation, log.SetAside)
+	if archived == nil && manifest.HasEvent(p.head.Events, log.SetAside) {
+		return nil // The archive has no such tail, because it had expired all those batches before the truncation.
+	}
+	hasUnarchived := log.ArchivedOffset < log.LogEnd && log.Bytes > 0
+	if archived == nil || hasUnarchived {
+		return ownRecords(log)
+	}
+
+	// Each truncation moves the log's end back, and the archive's tail must continue what the log gives up.
+	end := log.LogEnd
+	for _, truncation := range p.truncationsToRepeat(log, held) {
+		tail := p.head.Log(log.Generation, truncation.ID)
+		if tail != nil && tail.Start > end && log.Bytes > 0 {
+			return expiredAfter(log)
+		}
+		end = truncation.StartOffset
+		if end <= log.LogStart {
+			return nil // Nothing of the log stays, so it begins again wherever the archive's log does.
+		}
+	}
+	if end < archived.Start {
+		return expiredAfter(log)
+	}
+
+	// Two logs that have the same leader epoch at an offset agree up to that offset (KIP-101).
+	commonEnd := min(end, log.BatchEnd, archived.BatchEnd)
+	overlap := log.Bytes > 0 && commonEnd > archived.Start
+	archivedEpoch := archived.EpochCache().TruncateFromEnd(commonEnd).LatestEpoch()
+	localEpoch := log.Epochs.TruncateFromEnd(commonEnd).LatestEpoch()
+	if overlap && archivedEpoch != localEpoch {
+		return ownRecords(log)
+	}
+	return nil
+}
+
+func ownRecords(log replica.Log) error {
+	return conflict("the store has its own records of %s, which the archive may lack", log.Identity)
+}
+
+func expiredAfter(log replica.Log) error {
+	return conflict("the archive has expired what follows the store's %s", log.Identity)
+}
+
+// setAsideUnrelatedLogs turns the unrelated logs into tails, so that the archive's logs can take their place.
+func (p *partitionPull) setAsideUnrelatedLogs(ctx context.Context) error {
+	if len(p.unrelated) == 0 {
+		return nil
+	}
+
+	store := p.target.store
+	for _, log := range p.unrelated {
+		var err error
+		switch {
+		case log.SetAside != "": // A tail is in no log's way.
+		case log.Bytes == 0:
+			err = store.DropArchived(ctx, log.ID, replica.ReasonHandedOver)
+		default:
+			p.pull.logger.Warn("a log that does not descend from the archive's is set aside",
+				"log", log.String(), "error", ErrUnrelatedLog)
+			err = store.SetAsideUnarchived(ctx, log)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return store.Sync()
+}
+
+// repeatTruncations repeats, on a log that an earlier pull left, the truncations that the archive has had since.
+// The store sets its own batches aside under the archived event's id, so its tail and the archive's are one log.
+func (p *partitionPull) repeatTruncations(ctx context.Context) error {
+	if p.upToDate {
+		return nil
+	}
+	_, held, err := p.target.load()
+	if err != nil {
+		return err
+	}
+	log, ok := held.Current()
+	if !ok {
+		return nil
+	}
+
+	// A gap at the log's end goes first, because the archive may since have got batches for those offsets.
+	store := p.target.store
+	log, err = store.Truncate(log.ID, log.BatchEnd, "")
+	if err != nil {
+		return err
+	}
+
+	for _, truncation := range p.truncationsToRepeat(log, held) {
+		log, err = store.ImportTruncation(log, truncation)
+		if err != nil {
+			return err
+		}
+		if truncation.StartOffset <= log.LogStart {
+			// All the log's batches are in the tail. The empty log must go even if the user interrupts, because
+			// the next pull would not repeat this truncation, and the log has to begin again at the cut.
+			return store.DropArchived(context.WithoutCancel(ctx), log.ID, replica.ReasonHandedOver)
+		}
+	}
+	return nil
+}
+
+// truncationsToRepeat returns, in order, the archive's truncations that are new to a log and shorten it.
+func (p *partitionPull) truncationsToRepeat(log replica.Log, held manifest.Local) []replica.Event {
+	if !log.Current() {
+		return nil
+	}
+	var truncations []replica.Event
+	end := log.BatchEnd
+	for _, truncation := range p.truncationsBeyond(held.Events, log.Generation) {
+		if truncation.StartOffset < end {
+			truncations = append(truncations, truncation)
+			end = truncation.StartOffset
+		}
+	}
+	return truncations
+}
+
+// truncationsBeyond returns the truncations that took archived batches of a generation, apart from the known ones.
+func (p *partitionPull) truncationsBeyond(known []manifest.Event, generation int32) []replica.Event {
+	var truncations []replica.Event
+	for _, event := range p.head.Events {
+		if event.Cut && event.Generation == generation && !manifest.HasEvent(known, event.ID) {
+			truncations = append(truncations, event.Event)
+		}
+	}
+	return truncations
 }

@@ -1,4 +1,4 @@
-package archive
+package manifest
 
 import (
 	"time"
@@ -8,69 +8,126 @@ import (
 	"replicate.example/replicate/internal/replica"
 )
 
-// The format has types of its own, so that the store's can change. These go between the two.
+// The format has types of its own, so that the store's types can change without changing any archive.
 
-func convert[From, To any](values []From, one func(From) To) (converted []To) {
+// Describe returns one of the manifest's logs as a store would show it, but without a LogID.
+func (m *Manifest) Describe(log *Log) replica.Log {
+	return replica.Log{
+		Identity: checkpoint.Identity{
+			Topic:      m.Topic,
+			Partition:  m.Partition,
+			Generation: log.Generation,
+			TopicID:    log.TopicID,
+			ClusterID:  log.ClusterID,
+			SetAside:   log.SetAside,
+		},
+		Checkpoint: checkpoint.Checkpoint{
+			LogStart:       log.Start,
+			BatchEnd:       log.BatchEnd,
+			LogEnd:         log.End,
+			ArchivedOffset: log.End,
+			LastEpoch:      log.LastEpoch,
+			MaxTimestamp:   checkpoint.Unknown,
+			Bytes:          log.Bytes(),
+			Open:           convert(log.Open, Transaction.asOpen),
+			Status: checkpoint.Status{
+				State:               log.State,
+				SourceLogStart:      log.Source.LogStart,
+				SourceHighWatermark: log.Source.HighWatermark,
+				ContactedAt:         log.Source.ContactedAt,
+				CaughtUpAt:          log.Source.CaughtUpAt,
+			},
+		},
+		Epochs: log.EpochCache(),
+	}
+}
+
+// DescribeTopic returns the settings that one of the manifest's logs has for its topic.
+func (m *Manifest) DescribeTopic(log *Log) replica.Topic {
+	return replica.Topic{
+		Name:              m.Topic,
+		ID:                log.TopicID,
+		Partitions:        log.Settings.Partitions,
+		ReplicationFactor: log.Settings.ReplicationFactor,
+		CleanupPolicy:     log.Settings.CleanupPolicy,
+		DeleteRetention:   time.Duration(log.Settings.DeleteRetentionMs) * time.Millisecond,
+		Config:            log.Settings.Config,
+	}
+}
+
+func settingsOf(topic replica.Topic) TopicSettings {
+	return TopicSettings{
+		Partitions:        topic.Partitions,
+		ReplicationFactor: topic.ReplicationFactor,
+		CleanupPolicy:     topic.CleanupPolicy,
+		DeleteRetentionMs: topic.DeleteRetention.Milliseconds(),
+		Config:            topic.Config,
+	}
+}
+
+// EpochCache returns the log's leader epochs.
+func (l *Log) EpochCache() epochcache.Cache {
+	cache, _ := epochcache.New(convert(l.Epochs, Epoch.entry)...) // Decode has checked the entries.
+	return cache
+}
+
+func (l *Log) setEpochs(cache epochcache.Cache) {
+	l.Epochs = convert(cache.Entries(), func(entry epochcache.Entry) Epoch { return Epoch(entry) })
+}
+
+func (e Epoch) entry() epochcache.Entry {
+	return epochcache.Entry(e)
+}
+
+// ReplicaGaps returns the log's gaps, in order.
+func (l *Log) ReplicaGaps() []replica.Gap {
+	return convert(l.Gaps, func(gap Gap) replica.Gap { return replica.Gap(gap) })
+}
+
+func (l *Log) setGaps(gaps []replica.Gap) {
+	l.Gaps = convert(gaps, func(gap replica.Gap) Gap { return Gap(gap) })
+}
+
+// ReplicaUndecided returns the log's undecided transactions, in order of end offset.
+func (l *Log) ReplicaUndecided() []replica.Transaction {
+	return convert(l.Undecided, func(t Transaction) replica.Transaction {
+		return replica.Transaction{
+			ProducerID:  t.ProducerID,
+			FirstOffset: t.FirstOffset,
+			EndOffset:   t.EndOffset,
+			Outcome:     replica.Undecided,
+		}
+	})
+}
+
+func (l *Log) setUndecided(undecided []replica.Transaction) {
+	l.Undecided = convert(undecided, fromUndecided)
+}
+
+func fromUndecided(t replica.Transaction) Transaction {
+	return Transaction{ProducerID: t.ProducerID, FirstOffset: t.FirstOffset, EndOffset: t.EndOffset}
+}
+
+func (l *Log) setOpen(open []checkpoint.Transaction) {
+	l.Open = convert(open, func(t checkpoint.Transaction) Transaction {
+		return Transaction{ProducerID: t.ProducerID, FirstOffset: t.FirstOffset}
+	})
+}
+
+func (t Transaction) asOpen() checkpoint.Transaction {
+	return checkpoint.Transaction{ProducerID: t.ProducerID, FirstOffset: t.FirstOffset}
+}
+
+// ReplicaGroupOffsets returns group offsets as a store takes them.
+func ReplicaGroupOffsets(offsets []GroupOffset) []replica.GroupOffset {
+	return convert(offsets, func(offset GroupOffset) replica.GroupOffset { return replica.GroupOffset(offset) })
+}
+
+// convert applies a function to each value. It returns nil for no values.
+func convert[From, To any](values []From, one func(From) To) []To {
+	var converted []To
 	for _, value := range values {
 		converted = append(converted, one(value))
 	}
 	return converted
-}
-
-func (e epoch) entry() epochcache.Entry            { return epochcache.Entry(e) }
-func (g gap) inStore() replica.Gap                 { return replica.Gap(g) }
-func (g groupOffset) inStore() replica.GroupOffset { return replica.GroupOffset(g) }
-
-func (t transaction) open() checkpoint.Transaction {
-	return checkpoint.Transaction{ProducerID: t.ProducerID, FirstOffset: t.FirstOffset}
-}
-
-func (t transaction) undecided() replica.Transaction {
-	return replica.Transaction{ProducerID: t.ProducerID, FirstOffset: t.FirstOffset, EndOffset: t.EndOffset, Outcome: replica.Undecided}
-}
-
-func (l *archivedLog) epochs() epochcache.Cache {
-	cache, _ := epochcache.New(convert(l.Epochs, epoch.entry)...) // Checked when the manifest was read.
-	return cache
-}
-
-func (l *archivedLog) setEpochs(cache epochcache.Cache) {
-	l.Epochs = convert(cache.Entries(), func(e epochcache.Entry) epoch { return epoch(e) })
-}
-
-func (l *archivedLog) setOpen(open []checkpoint.Transaction) {
-	l.Open = convert(open, func(t checkpoint.Transaction) transaction {
-		return transaction{ProducerID: t.ProducerID, FirstOffset: t.FirstOffset}
-	})
-}
-
-func settingsOf(t replica.Topic) topicSettings {
-	return topicSettings{t.Partitions, t.ReplicationFactor, t.CleanupPolicy, t.DeleteRetention.Milliseconds(), t.Config}
-}
-
-func (l *archivedLog) topic(name string) replica.Topic {
-	s := l.Settings
-	return replica.Topic{
-		Name: name, ID: l.TopicID, Partitions: s.Partitions, ReplicationFactor: s.ReplicationFactor,
-		CleanupPolicy: s.CleanupPolicy, DeleteRetention: time.Duration(s.DeleteRetentionMs) * time.Millisecond, Config: s.Config,
-	}
-}
-
-// describe returns the log as a store would show it, but without an id.
-func (m *manifest) describe(l *archivedLog) replica.Log {
-	return replica.Log{
-		Identity: checkpoint.Identity{
-			Topic: m.Topic, Partition: m.Partition, Generation: l.Generation,
-			TopicID: l.TopicID, ClusterID: l.ClusterID, SetAside: l.SetAside,
-		},
-		Checkpoint: checkpoint.Checkpoint{
-			LogStart: l.Start, BatchEnd: l.BatchEnd, LogEnd: l.End, ArchivedOffset: l.End, LastEpoch: l.LastEpoch,
-			MaxTimestamp: checkpoint.Unknown, Bytes: l.bytes(), Open: convert(l.Open, transaction.open),
-			Status: checkpoint.Status{
-				State: l.State, SourceLogStart: l.Source.LogStart, SourceHighWatermark: l.Source.HighWatermark,
-				ContactedAt: l.Source.ContactedAt, CaughtUpAt: l.Source.CaughtUpAt,
-			},
-		},
-		Epochs: l.epochs(),
-	}
 }

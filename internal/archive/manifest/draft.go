@@ -1,204 +1,225 @@
-package archive
+package manifest
 
 import (
 	"cmp"
-	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
 	"slices"
 	"time"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/kafka/meta"
 	"replicate.example/replicate/internal/replica"
 )
 
-// draft is the next manifest, on its way from the head to what a view of the store shows.
-type draft struct {
-	*manifest
-	archiver *Archiver
-	view     *logstore.View
-	local    []replica.Log
-	more     bool // A log has batches beyond the segment that this manifest adds.
+// Stamp is the randomness and the time that go into one manifest. The caller supplies them, so that a decision
+// depends on its arguments alone.
+type Stamp struct {
+	ID string    // A random id, never used before. Any other ids that the manifest needs are derived from it.
+	At time.Time // The time of any events that the decision records.
 }
 
-func findLog(logs []replica.Log, generation int32, setAside string) (replica.Log, bool) {
-	i := slices.IndexFunc(logs, func(log replica.Log) bool { return log.Generation == generation && log.SetAside == setAside })
-	if i < 0 {
-		return replica.Log{}, false
+// Draft decides the manifest that follows a partition's head.
+//
+// A draft starts as a copy of the head, and is brought into line with what the store holds. The draft never asks
+// the store or the archive anything. It says which facts it needs, and the caller brings them:
+//
+//	draft := NewDraft(...)
+//	sizes := measure(draft.Divisions())  // The caller measures the segments that truncations divide.
+//	draft.TakeEvents(sizes)
+//	facts := lookUp(draft.Positions())   // The caller reads what each local log has beyond the archive.
+//	upload := draft.TakeLogs(facts)
+//	send(upload)                         // The caller uploads the one segment, if there is one.
+//	decision := draft.Finish()
+//
+// Events come before logs because a truncation moves the offset from which a log is uploaded. A draft changes
+// nothing that it was given, so after a failure at any step the caller just drops the draft.
+type Draft struct {
+	next  *Manifest
+	local Local
+	since int64 // As in UploadState.
+	stamp Stamp
+
+	writer      string // The store's id as a writer, which goes into the segment's name.
+	headContent string
+
+	logs   []logDraft // Set by TakeLogs.
+	upload *Upload    // Set by TakeLogs, if any log has batches that the archive lacks.
+}
+
+// Writer is what a manifest depends on of the store that writes it.
+type Writer struct {
+	ID       string // The Writer of the store's replica.ArchiveLink.
+	Encrypts bool
+}
+
+// NewDraft begins the manifest that follows the head in a store's upload state.
+func NewDraft(tp meta.TopicPartition, state UploadState, local Local, writer Writer, stamp Stamp) *Draft {
+	next := successor(tp, state, stamp)
+	next.Encrypted = writer.Encrypts
+	return &Draft{
+		next:        next,
+		local:       local,
+		since:       state.Since,
+		stamp:       stamp,
+		writer:      writer.ID,
+		headContent: next.content(),
 	}
-	return logs[i], true
 }
 
-func (m *manifest) newBranch() int {
+// NewFence returns the manifest with which a new writer takes a partition over. It changes no log. Once it exists,
+// the previous writer finds the number of its own next manifest taken.
+func NewFence(head *Manifest, stamp Stamp) *Manifest {
+	return successor(head.TopicPartition(), UploadState{Head: head}, stamp)
+}
+
+// successor returns the next manifest as it is if nothing has changed. It keeps the head's obsolete objects, which
+// in an upload state are those that could not be deleted yet.
+func successor(tp meta.TopicPartition, state UploadState, stamp Stamp) *Manifest {
+	next := &Manifest{Topic: tp.Topic, Partition: tp.Partition}
+	if state.Head != nil {
+		next = state.Head.clone()
+	}
+	next.ID = stamp.ID
+	next.Number++
+	next.Fence = !state.Wrote
+
+	// Each manifest lists only what is new of these.
+	next.Segments = nil
+	for _, log := range next.Logs {
+		log.PassedGroups = nil
+	}
+	return next
+}
+
+// TakeEvents copies the store's new events into the draft in their order, and repeats each truncation on the
+// archived log. The sizes answer Divisions, and are keyed by the id of the truncation event.
+func (d *Draft) TakeEvents(sizes map[string]TailSize) {
+	for _, event := range d.local.Events {
+		d.takeEvent(event, sizes[event.ID])
+	}
+}
+
+// takeEvent returns the division that the event has caused, if any.
+func (d *Draft) takeEvent(event Event, size TailSize) *Division {
+	// The store lets the event of a gap grow as the gap does.
+	if i := indexOfEvent(d.next.Events, event.ID); i >= 0 {
+		known := &d.next.Events[i]
+		known.EndOffset = max(known.EndOffset, event.EndOffset)
+		return nil
+	}
+
+	// An event from before the store joined the chain is about a stretch that another writer has mirrored since.
+	// The archive needs such an event only to name a tail that the store still has.
+	sinceJoining := event.Sequence > d.since
+	_, namesTail := d.local.Log(event.Generation, event.ID)
+	if !sinceJoining && !namesTail {
+		return nil
+	}
+
+	log := d.next.Log(event.Generation, "")
+	archiveHasWhatWasDamaged := event.Reason == replica.ReasonDamage && log != nil && event.EndOffset <= log.BatchEnd
+	if archiveHasWhatWasDamaged {
+		return nil
+	}
+
+	var division *Division
+	if sinceJoining && event.Kind == replica.EventTruncation && log != nil {
+		event.Cut = event.StartOffset < log.BatchEnd
+		division = d.next.truncate(log, event.Event, size)
+	}
+	d.next.Events = append(d.next.Events, event)
+	return division
+}
+
+// Decision is a finished draft.
+type Decision struct {
+	Manifest *Manifest
+
+	// Changed says that the manifest differs from the head in a way that is worth a request. Otherwise the manifest
+	// must not be written, so that an idle partition costs nothing.
+	Changed bool
+
+	// More says that a log has batches beyond the segment that this manifest adds.
+	More bool
+}
+
+// Finish returns the decision. If TakeLogs returned an Upload, all its batches must have been added by now.
+func (d *Draft) Finish() Decision {
+	if d.upload != nil {
+		d.upload.addTo(d.next)
+	}
+
+	more := false
+	var newestGeneration int32
+	for _, log := range d.logs {
+		if log.follows {
+			log.describeEnd(d.next.Number)
+			more = more || log.archived.Partial
+		}
+		if log.Log.SetAside == "" {
+			newestGeneration = max(newestGeneration, log.Log.Generation)
+		}
+	}
+
+	// The store may not hold the older generations, and so cannot say of each that it is superseded.
+	for _, log := range d.next.Logs {
+		if log.Generation < newestGeneration {
+			log.State = checkpoint.Superseded
+		}
+	}
+	slices.SortStableFunc(d.next.Logs, func(a, b *Log) int { return cmp.Compare(a.Generation, b.Generation) })
+
+	return Decision{Manifest: d.next, Changed: d.next.content() != d.headContent, More: more}
+}
+
+// content returns the part of a manifest whose change calls for another manifest.
+func (m *Manifest) content() string {
+	logs := convert(m.Logs, func(log *Log) Log {
+		copied := *log
+		copied.Source = Source{}
+		return copied
+	})
+	return string(toJSON(logs)) + string(toJSON(m.Events))
+}
+
+// GiveUpOrphans lists as obsolete some segments that were uploaded for manifests which never came. It passes over
+// a segment that the manifest lists, and one that was uploaded for a later manifest, which may yet come.
+func (m *Manifest) GiveUpOrphans(names []string) {
+	for _, name := range names {
+		listed := slices.Contains(m.Obsolete, name) || slices.Contains(m.SegmentNames(), name)
+		if m.mayGiveUp(name) && !listed {
+			m.Obsolete = append(m.Obsolete, name)
+		}
+	}
+}
+
+// SegmentNames returns the names of the segments that the manifest adds.
+func (m *Manifest) SegmentNames() []string {
+	return convert(m.Segments, func(segment Segment) string { return segment.Name })
+}
+
+func (m *Manifest) newBranch() int {
 	m.Branches++
 	return m.Branches
 }
 
-// catchUp takes in the store's events, in their order, and then its logs.
-func (d *draft) catchUp(ctx context.Context, events []event, since int64) error {
-	for _, e := range events {
-		if err := d.takeEvent(ctx, e, e.Sequence > since); err != nil {
-			return err
-		}
-	}
-	// The current log goes last: it may never run dry, and would keep the others waiting.
-	if i := slices.IndexFunc(d.local, replica.Log.Current); i >= 0 {
-		d.local = append(slices.Concat(d.local[:i], d.local[i+1:]), d.local[i])
-	}
-	var newest int32
-	for _, log := range d.local {
-		l := d.log(log.Generation, log.SetAside)
-		if l == nil {
-			l = &archivedLog{
-				Generation: log.Generation, SetAside: log.SetAside, ClusterID: log.ClusterID,
-				Start: log.LogStart, BatchEnd: log.LogStart, End: log.LogStart, LastEpoch: checkpoint.Unknown,
-				Branch: d.newBranch(), FirstManifest: d.Number, LastManifest: d.Number,
-			}
-			d.Logs = append(d.Logs, l)
-		}
-		if err := d.takeLog(ctx, l, log); err != nil {
-			return err
-		}
-		if log.SetAside == "" {
-			newest = max(newest, log.Generation)
-		}
-	}
-	for _, l := range d.Logs {
-		if l.Generation < newest {
-			l.State = checkpoint.Superseded
-		}
-	}
-	slices.SortStableFunc(d.Logs, func(a, b *archivedLog) int { return cmp.Compare(a.Generation, b.Generation) })
-	return nil
+// recordEvent adds an event that happened in the archive and not in a store. The caller gives the event's kind,
+// reason, generation and offsets.
+func (m *Manifest) recordEvent(stamp Stamp, event replica.Event) {
+	event.ID = stamp.derive(fmt.Sprint("event ", len(m.Events)))
+	event.At = stamp.At
+	event.Topic = m.Topic
+	event.Partition = m.Partition
+	m.Events = append(m.Events, Event{Event: event})
 }
 
-func (d *draft) takeEvent(ctx context.Context, e event, sinceHead bool) error {
-	if i := slices.IndexFunc(d.Events, func(known event) bool { return known.ID == e.ID }); i >= 0 {
-		d.Events[i].EndOffset = max(d.Events[i].EndOffset, e.EndOffset)
-		return nil
-	}
-	l := d.log(e.Generation, "")
-	_, hasTail := findLog(d.local, e.Generation, e.ID)
-	switch {
-	case !sinceHead && !hasTail:
-		return nil // It is about a stretch that another member has since mirrored.
-	case e.Reason == replica.ReasonDamage && l != nil && e.EndOffset <= l.BatchEnd:
-		return nil // The archive has what the store lost.
-	}
-	var err error
-	if sinceHead && e.Kind == replica.EventTruncation && l != nil {
-		e.Cut = e.StartOffset < l.BatchEnd
-		err = d.cut(ctx, l, e.Event)
-	}
-	d.Events = append(d.Events, e)
-	return err
-}
+// IDBytes is the size of an id, which is written as twice as many hexadecimal digits.
+const IDBytes = 8
 
-func (d *draft) addEvent(l *archivedLog, kind replica.EventKind, reason replica.Reason, start, end int64) {
-	d.Events = append(d.Events, event{Event: replica.Event{
-		ID: newID(), At: now(), Kind: kind, Reason: reason,
-		Topic: d.Topic, Partition: d.Partition, Generation: l.Generation, StartOffset: start, EndOffset: end,
-	}})
-}
-
-func now() time.Time { return time.Now().UTC().Truncate(time.Millisecond) }
-
-func (d *draft) takeLog(ctx context.Context, l *archivedLog, log replica.Log) error {
-	if log.LogEnd < l.BatchEnd {
-		return nil // Only a part of it was pulled.
-	}
-	if log.LogStart > l.End {
-		d.skipPruned(l, log.LogStart)
-	}
-	archivedBefore := l.BatchEnd
-	if err := d.resume(l, log); err != nil {
-		return err
-	}
-	if err := d.upload(ctx, l, log); err != nil {
-		return err
-	}
-	status := log.Status
-	// Beyond the last batch there may be a gap, unless the store has since cut it.
-	l.End = max(l.BatchEnd, log.LogStart, min(l.End, log.ArchivedOffset))
-	l.TopicID, l.State = log.TopicID, checkpoint.Stopped
-	if status.State == checkpoint.Deleted || status.State == checkpoint.Superseded {
-		l.State = status.State
-	}
-	l.Source = source{status.SourceLogStart, status.SourceHighWatermark, status.ContactedAt.UTC(), l.Source.CaughtUpAt}
-	if l.Partial = l.BatchEnd < log.BatchEnd && log.Bytes > 0; !l.Partial {
-		l.End, l.Source.CaughtUpAt = log.LogEnd, status.CaughtUpAt.UTC()
-		l.setOpen(log.Open)
-	} else if d.more = true; l.Source.CaughtUpAt.IsZero() {
-		l.Source.CaughtUpAt = status.CaughtUpAt.UTC()
-	}
-	epochs := l.epochs()
-	for _, e := range log.Epochs.TruncateFromStart(l.Start).TruncateFromEnd(l.BatchEnd).Entries() {
-		epochs = epochs.Assign(e.Epoch, e.StartOffset)
-	}
-	l.setEpochs(epochs)
-	if topic, err := d.view.Topic(log.Identity); err != nil {
-		return err
-	} else if topic.Partitions > 0 && (topic.CleanupPolicy != "" || l.Settings.CleanupPolicy == "") {
-		l.Settings = settingsOf(topic)
-	}
-	if err := d.takeLosses(l, log, archivedBefore); err != nil {
-		return err
-	}
-	return d.takeGroups(l, log)
-}
-
-// skipPruned records what a store dropped while it was detached, and so can no longer upload.
-func (d *draft) skipPruned(l *archivedLog, start int64) {
-	d.addEvent(l, replica.EventGap, replica.ReasonNotArchived, l.End, start)
-	l.Gaps = append(l.Gaps, gap{l.End, start, replica.ReasonNotArchived})
-	for _, t := range l.Open {
-		d.addEvent(l, replica.EventUndecided, replica.ReasonNotArchived, t.FirstOffset, l.End)
-		l.Undecided = append(l.Undecided, transaction{t.ProducerID, t.FirstOffset, l.End})
-		l.Landmarks.GiveUp(t.ProducerID, l.End)
-	}
-	l.Open, l.End = nil, start
-}
-
-// takeLosses copies the gaps and the undecided transactions that lie beyond what was archived before.
-func (d *draft) takeLosses(l *archivedLog, log replica.Log, from int64) error {
-	gaps, err := d.view.Gaps(log, from, l.End)
-	if err != nil {
-		return err
-	}
-	// A gap after the last batch can be cut with no event to say so.
-	l.Gaps = slices.DeleteFunc(l.Gaps, func(g gap) bool { return g.StartOffset >= from && g.EndOffset > log.LogStart })
-	for _, g := range gaps {
-		l.Gaps = slices.DeleteFunc(l.Gaps, func(known gap) bool { return known.StartOffset == g.StartOffset && known.Reason == g.Reason })
-		l.Gaps = append(l.Gaps, gap(g))
-	}
-	slices.SortFunc(l.Gaps, func(a, b gap) int {
-		return cmp.Or(cmp.Compare(a.StartOffset, b.StartOffset), cmp.Compare(a.Reason, b.Reason))
-	})
-	undecided, err := d.view.UndecidedTransactions(log, from, l.End)
-	for _, t := range undecided {
-		if !slices.ContainsFunc(l.Undecided, func(u transaction) bool { return u.ProducerID == t.ProducerID && u.EndOffset == t.EndOffset }) {
-			l.Undecided = append(l.Undecided, transaction{t.ProducerID, t.FirstOffset, t.EndOffset})
-		}
-		l.Landmarks.GiveUp(t.ProducerID, t.EndOffset)
-		l.Open = slices.DeleteFunc(l.Open, func(o transaction) bool { return o.ProducerID == t.ProducerID && o.FirstOffset < t.EndOffset })
-	}
-	return err
-}
-
-func (d *draft) takeGroups(l *archivedLog, log replica.Log) error {
-	latest, err := d.view.GroupOffsets(log, time.Time{})
-	for _, g := range latest {
-		i, known := slices.BinarySearchFunc(l.Groups, g.Group, func(g groupOffset, name string) int { return cmp.Compare(g.Group, name) })
-		if !known {
-			l.Groups = slices.Insert(l.Groups, i, groupOffset{})
-		} else if !g.At.After(l.Groups[i].At) {
-			continue
-		}
-		passed, err := d.view.GroupHistory(log, g, l.Groups[i].At)
-		if err != nil {
-			return err
-		}
-		l.PassedGroups = append(l.PassedGroups, convert(passed, func(g replica.GroupOffset) groupOffset { return groupOffset(g) })...)
-		l.Groups[i], l.LastManifest = groupOffset(g), d.Number
-	}
-	return err
+// derive returns an id that is as random as the stamp's own, and differs for each purpose.
+func (s Stamp) derive(purpose string) string {
+	sum := sha256.Sum256([]byte(s.ID + " " + purpose))
+	return hex.EncodeToString(sum[:IDBytes])
 }

@@ -1,132 +1,162 @@
-package archive
+package manifest
 
 import (
-	"cmp"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"hash/crc32"
 	"slices"
+	"strings"
 	"time"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/epochcache"
+	"replicate.example/replicate/internal/kafka/meta"
 	"replicate.example/replicate/internal/logstore/landmark"
 	"replicate.example/replicate/internal/replica"
 )
 
-// The types here are the archive's format. docs/archive-format.md describes it.
+// The types in this file are written to archives, so their JSON must not change. Offset ranges exclude their end.
 
-const format = 1
+// Manifest describes one partition of an archive.
+//
+// A partition's manifests are numbered from 1, and form its chain. The manifest with the highest number is the
+// head. The head describes every log of the partition, but lists only the segment that was uploaded for the
+// head itself. So a writer needs nothing but the head, however long the chain is, while a reader walks the
+// chain to find the segments.
+//
+// A manifest is created on condition that its number is free, and is never changed. Whoever creates the next
+// number is the partition's writer, so writers need no lock.
+type Manifest struct {
+	// Format is the format in which the manifest was read. It is stored outside the manifest, in the envelope.
+	Format int `json:"-"`
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
-// manifest is all that is known of a partition, but for the segments that earlier manifests added.
-type manifest struct {
+	// ID is random. A writer that finds its number taken tells by the ID whether the manifest is its own.
 	ID        string    `json:"id"`
 	Number    int64     `json:"number"`
 	Topic     string    `json:"topic"`
 	Partition int32     `json:"partition"`
 	WrittenAt time.Time `json:"written_at"`
-	Fence     bool      `json:"fence,omitempty"` // Its writer's first. It is never deleted, so the writer before can never take its number.
-	Encrypted bool      `json:"encrypted,omitempty"`
 
-	Logs     []*archivedLog `json:"logs"`
-	Events   []event        `json:"events,omitempty"`
-	Branches int            `json:"branches"` // How many were ever made.
+	// Fence marks a writer's first manifest. Expiry never deletes a fence, because the previous writer may
+	// still be about to create that very number, and must find it taken.
+	Fence bool `json:"fence,omitempty"`
 
-	Segments []segment `json:"segments,omitempty"`
-	Obsolete []string  `json:"obsolete,omitempty"` // Names of objects that may be deleted from now on.
+	// Encrypted says that the manifest's writer encrypts its segments.
+	Encrypted bool `json:"encrypted,omitempty"`
+
+	Logs     []*Log  `json:"logs"` // Oldest generation first.
+	Events   []Event `json:"events,omitempty"`
+	Branches int     `json:"branches"` // How many branches the partition has ever had.
+
+	Segments []Segment `json:"segments,omitempty"` // What this manifest adds.
+	Obsolete []string  `json:"obsolete,omitempty"` // Names of objects that may be deleted once this manifest exists.
 }
 
-// archivedLog is a generation, or a tail that was set aside from one.
-type archivedLog struct {
+// Log is one generation of the partition, or a tail that was set aside from one.
+type Log struct {
 	Generation int32              `json:"generation"`
-	SetAside   string             `json:"set_aside,omitempty"`
+	SetAside   string             `json:"set_aside,omitempty"` // For a tail, the id of the truncation event.
 	TopicID    checkpoint.TopicID `json:"topic_id"`
 	ClusterID  string             `json:"cluster_id"`
 
 	State    checkpoint.State `json:"state"`
 	Start    int64            `json:"log_start_offset"`
 	BatchEnd int64            `json:"batch_end_offset"`
-	End      int64            `json:"log_end_offset"`
-	Partial  bool             `json:"partial,omitempty"` // Its writer had more of it.
+	End      int64            `json:"log_end_offset"`    // Beyond BatchEnd if the log ends in a gap.
+	Partial  bool             `json:"partial,omitempty"` // The writer had more batches of the log to upload.
 
-	// Its batches are in the spans, whose segments are listed in these manifests. New ones go to the branch.
-	Spans         []span  `json:"spans,omitempty"`
-	Branch        int     `json:"branch"`
+	Spans  []Span `json:"spans,omitempty"` // Where the batches from Start to BatchEnd are, in order.
+	Branch int    `json:"branch"`          // The branch to which the log's next segment goes.
+
+	// The manifests from FirstManifest to LastManifest list the log's segments and its groups' earlier offsets.
 	FirstManifest int64   `json:"first_manifest"`
 	LastManifest  int64   `json:"last_manifest"`
-	Highest       highest `json:"highest"`
+	Highest       Highest `json:"highest"`
 
-	LastEpoch int32              `json:"leader_epoch"`
-	Epochs    []epoch            `json:"epochs,omitempty"`
-	Open      []transaction      `json:"open_transactions,omitempty"`
-	Undecided []transaction      `json:"undecided_transactions,omitempty"`
-	Gaps      []gap              `json:"gaps,omitempty"`
+	LastEpoch int32              `json:"leader_epoch"` // The leader epoch of the last batch.
+	Epochs    []Epoch            `json:"epochs,omitempty"`
+	Open      []Transaction      `json:"open_transactions,omitempty"`
+	Undecided []Transaction      `json:"undecided_transactions,omitempty"`
+	Gaps      []Gap              `json:"gaps,omitempty"`
 	Landmarks landmark.Landmarks `json:"landmarks,omitempty"`
 
-	Settings     topicSettings `json:"topic_settings"`
-	Groups       []groupOffset `json:"groups,omitempty"`
-	PassedGroups []groupOffset `json:"passed_group_offsets,omitempty"` // Those that came and went since the manifest before.
-	Source       source        `json:"source"`
+	Settings TopicSettings `json:"topic_settings"`
+	Groups   []GroupOffset `json:"groups,omitempty"` // Each group's latest offset, ordered by group.
+
+	// PassedGroups are the offsets that groups had for a while between the previous manifest and this one.
+	PassedGroups []GroupOffset `json:"passed_group_offsets,omitempty"`
+
+	Source Source `json:"source"`
 }
 
-// highest is the end and the timestamp that a log's segments have ever reached. They never fall, so the
-// manifest in which a range begins is found by bisection.
-type highest struct {
+// Highest is the end offset and the timestamp that a log's segments have ever reached. Neither falls at a
+// truncation, so bisection finds the manifest in which a range begins.
+type Highest struct {
 	Offset    int64 `json:"offset"`
-	Timestamp int64 `json:"timestamp"`
+	Timestamp int64 `json:"timestamp"` // In milliseconds.
 }
 
-// span is a stretch of one branch. A branch is a run of segments whose offsets only rise, so a
-// truncation hands spans to the tail and starts a new branch, and no object is touched.
-type span struct {
+// Span is a range of offsets on one branch.
+//
+// A branch is a run of segments whose offsets follow on from each other. After a truncation the same offsets
+// hold other records, so the log goes on in a new branch. A branch and an offset thus name one batch for ever,
+// and a truncation only hands spans from a log to a tail, without touching any segment.
+type Span struct {
 	Branch int   `json:"branch"`
 	Start  int64 `json:"start_offset"`
 	End    int64 `json:"end_offset"`
-	Bytes  int64 `json:"bytes"`
+	Bytes  int64 `json:"bytes"` // The size of the batches.
 }
 
-// segment is an object of batches. Its offsets follow on from the branch's segment before.
-type segment struct {
-	Name string `json:"name"`
-	span
-	Size         int64     `json:"size"`
-	CRC          uint32    `json:"crc32c"`
-	MaxTimestamp int64     `json:"max_timestamp"`
-	StoredAt     time.Time `json:"stored_at"`
-}
-
-func (s span) overlaps(other span) bool {
+// Overlaps reports whether two spans share an offset of one branch.
+func (s Span) Overlaps(other Span) bool {
 	return s.Branch == other.Branch && s.Start < other.End && other.Start < s.End
 }
 
-type epoch struct {
+// Segment is an object that holds batches back to back, as a broker's .log file does.
+type Segment struct {
+	Name string `json:"name"`
+	Span
+
+	// Size and CRC are those of the object. Encryption makes Size larger than Bytes.
+	Size int64  `json:"size"`
+	CRC  uint32 `json:"crc32c"`
+
+	MaxTimestamp int64     `json:"max_timestamp"` // In milliseconds.
+	StoredAt     time.Time `json:"stored_at"`     // When the mirror stored the last batch. Ages count from here.
+}
+
+// Encrypted reports whether the segment's object is an age file.
+func (s Segment) Encrypted() bool {
+	return strings.HasSuffix(s.Name, encryptedSuffix)
+}
+
+// Epoch is an entry of a log's leader epoch cache (KIP-101).
+type Epoch struct {
 	Epoch       int32 `json:"epoch"`
 	StartOffset int64 `json:"start_offset"`
 }
 
-type transaction struct {
+// Transaction is a transaction whose outcome no archived marker tells: it is open, or undecided.
+type Transaction struct {
 	ProducerID  int64 `json:"producer_id"`
 	FirstOffset int64 `json:"first_offset"`
-	EndOffset   int64 `json:"end_offset,omitempty"`
+	EndOffset   int64 `json:"end_offset,omitempty"` // Where the mirror gave up on an undecided transaction.
 }
 
-type gap struct {
+// Gap is a range of a log in which records are, or may be, missing.
+type Gap struct {
 	StartOffset int64          `json:"start_offset"`
 	EndOffset   int64          `json:"end_offset"`
 	Reason      replica.Reason `json:"reason"`
 }
 
-type groupOffset struct {
+// GroupOffset is a consumer group's committed offset.
+type GroupOffset struct {
 	Group    string    `json:"group"`
 	Offset   int64     `json:"offset"`
 	Metadata string    `json:"metadata,omitempty"`
-	At       time.Time `json:"at"`
+	At       time.Time `json:"at"` // When the mirror first saw this offset.
 }
 
-type topicSettings struct {
+// TopicSettings is what a restore needs to create the topic again. Partitions is 0 if nothing is known.
+type TopicSettings struct {
 	Partitions        int32             `json:"partitions"`
 	ReplicationFactor int16             `json:"replication_factor"`
 	CleanupPolicy     string            `json:"cleanup_policy"`
@@ -134,158 +164,92 @@ type topicSettings struct {
 	Config            map[string]string `json:"config"`
 }
 
-// source changes all the time, so it is never itself the reason for a manifest.
-type source struct {
+// Source is what the mirror last heard from the partition's leader. It changes with every fetch, so a change
+// here is never by itself the reason for a manifest.
+type Source struct {
 	LogStart      int64     `json:"log_start_offset"`
 	HighWatermark int64     `json:"high_watermark"`
 	ContactedAt   time.Time `json:"contacted_at,omitzero"`
 	CaughtUpAt    time.Time `json:"caught_up_at,omitzero"`
 }
 
-type event struct {
+// Event is an event of the partition.
+type Event struct {
 	replica.Event
-	Sequence int64 `json:"sequence"`      // Orders the events of one millisecond.
-	Cut      bool  `json:"cut,omitempty"` // This truncation took batches that were already in the archive.
+
+	// Sequence is the event's number in the store that recorded it. It orders the events of one millisecond.
+	Sequence int64 `json:"sequence"`
+
+	// Cut marks a truncation that took batches which the archive already had. A store that pulled those
+	// batches must repeat the truncation.
+	Cut bool `json:"cut,omitempty"`
 }
 
-// envelope puts a checksum on the manifest's very bytes.
-type envelope struct {
-	Format   int             `json:"format"`
-	CRC      uint32          `json:"crc32c"`
-	Manifest json.RawMessage `json:"manifest"`
+// HasEvent reports whether the event with an id is among the events.
+func HasEvent(events []Event, id string) bool {
+	return indexOfEvent(events, id) >= 0
 }
 
-func toJSON[T any](value T) []byte {
-	data, err := json.Marshal(value)
-	if err != nil {
-		panic(err)
-	}
-	return data
+func indexOfEvent(events []Event, id string) int {
+	return slices.IndexFunc(events, func(event Event) bool { return event.ID == id })
 }
 
-func (m *manifest) encode() []byte {
-	body := toJSON(m)
-	return append(toJSON(envelope{format, crc32.Checksum(body, castagnoli), body}), '\n')
+// TopicPartition returns the partition that the manifest describes.
+func (m *Manifest) TopicPartition() meta.TopicPartition {
+	return meta.TopicPartition{Topic: m.Topic, Partition: m.Partition}
 }
 
-var errNewer = errors.New("upgrade replicate")
-
-func checkFormat(found int) error {
-	if found > format {
-		return fmt.Errorf("it has format %d, and this build reads up to %d: %w", found, format, errNewer)
-	} else if found < 1 {
-		return errors.New("it has no format number")
+// IDOf returns the id of a head, or "" for nil, which is the head of a partition that is not in the archive.
+func IDOf(head *Manifest) string {
+	if head == nil {
+		return ""
 	}
-	return nil
+	return head.ID
 }
 
-func decodeManifest(data []byte, key partitionKey, number int64) (*manifest, error) {
-	var e envelope
-	if err := json.Unmarshal(data, &e); err != nil {
-		return nil, err
+// NumberOf returns the number of a head, or 0 for nil.
+func NumberOf(head *Manifest) int64 {
+	if head == nil {
+		return 0
 	}
-	if err := checkFormat(e.Format); err != nil {
-		return nil, err
-	}
-	if crc32.Checksum(e.Manifest, castagnoli) != e.CRC {
-		return nil, errors.New("it does not match its checksum")
-	}
-	m := new(manifest)
-	if err := json.Unmarshal(e.Manifest, m); err != nil {
-		return nil, err
-	}
-	if m.key() != key || m.Number != number {
-		return nil, fmt.Errorf("it says that it is manifest %d of %q", m.Number, m.key().String())
-	}
-	return m, m.validate()
+	return head.Number
 }
 
-// validate refuses what would lead a reader out of the archive, or put a store out of order.
-func (m *manifest) validate() error {
-	for _, s := range m.Segments {
-		if n, isSegment, ok := parseName(s.Name); !ok || !isSegment || n != m.Number {
-			return fmt.Errorf("%q is not the name of one of its segments", s.Name)
-		}
-		if s.Start < 0 || s.Start >= s.End || s.Size <= 0 || s.Size > maxObject || s.Bytes <= 0 || s.Bytes > s.Size {
-			return fmt.Errorf("the offsets or the size of %s are impossible", s.Name)
-		}
-	}
-	for _, name := range m.Obsolete {
-		if n, isSegment, ok := parseName(name); !ok || n > m.Number || n == m.Number && !isSegment {
-			return fmt.Errorf("%q is not the name of an object that it may give up", name)
-		}
-	}
-	for _, e := range m.Events {
-		if e.ID == "" || e.Topic != m.Topic || e.Partition != m.Partition || e.StartOffset < 0 || e.EndOffset < e.StartOffset {
-			return errors.New("an event is malformed")
-		}
-	}
-	for _, l := range m.Logs {
-		if l == nil || !l.valid(m.Number) {
-			return errors.New("a log is malformed")
-		}
-	}
-	for _, l := range m.Logs {
-		if m.log(l.Generation, l.SetAside) != l || l.State != checkpoint.Superseded && l != m.current() {
-			return errors.New("a log is listed twice")
+// Log returns a generation, or with the id of a truncation the tail that was set aside from that generation.
+// It returns nil if the manifest has no such log.
+func (m *Manifest) Log(generation int32, setAside string) *Log {
+	for _, log := range m.Logs {
+		if log.Generation == generation && log.SetAside == setAside {
+			return log
 		}
 	}
 	return nil
 }
 
-func (l *archivedLog) valid(number int64) bool {
-	_, err := epochcache.New(convert(l.Epochs, epoch.entry)...)
-	next := l.Start
-	for _, s := range l.Spans {
-		if s.Start < next || s.End <= s.Start || s.Bytes < 0 {
-			return false
-		}
-		next = s.End
-	}
-	return err == nil && l.Generation >= 1 && l.Start >= 0 && next == l.BatchEnd && l.BatchEnd <= l.End &&
-		l.FirstManifest >= 1 && l.LastManifest <= number &&
-		slices.Contains([]checkpoint.State{checkpoint.Stopped, checkpoint.Deleted, checkpoint.Superseded}, l.State) &&
-		!slices.ContainsFunc(l.Gaps, func(g gap) bool { return g.StartOffset < 0 }) &&
-		!slices.ContainsFunc(slices.Concat(l.Open, l.Undecided), func(t transaction) bool { return min(t.ProducerID, t.FirstOffset) < 0 })
-}
-
-func (m *manifest) key() partitionKey { return partitionKey{m.Topic, m.Partition} }
-
-// id and number also answer for a partition that has no manifest.
-func (m *manifest) id() string    { return cmp.Or(m, &manifest{}).ID }
-func (m *manifest) number() int64 { return cmp.Or(m, &manifest{}).Number }
-
-func (m *manifest) log(generation int32, setAside string) *archivedLog {
-	for _, l := range m.Logs {
-		if l.Generation == generation && l.SetAside == setAside {
-			return l
+// Current returns the log that can still grow, or nil.
+func (m *Manifest) Current() *Log {
+	for _, log := range m.Logs {
+		if log.SetAside == "" && log.State != checkpoint.Superseded {
+			return log
 		}
 	}
 	return nil
 }
 
-// current returns the log that can still grow, or nil.
-func (m *manifest) current() *archivedLog {
-	for _, l := range m.Logs {
-		if l.SetAside == "" && l.State != checkpoint.Superseded {
-			return l
-		}
-	}
-	return nil
-}
-
-func (m *manifest) bytes() (total int64) {
-	for _, l := range m.Logs {
-		total += l.bytes()
+// Bytes returns the size of the batches of all the partition's logs.
+func (m *Manifest) Bytes() int64 {
+	var total int64
+	for _, log := range m.Logs {
+		total += log.Bytes()
 	}
 	return total
 }
 
-func (l *archivedLog) bytes() (total int64) {
-	for _, s := range l.Spans {
-		total += s.Bytes
+// Bytes returns the size of the log's batches.
+func (l *Log) Bytes() int64 {
+	var total int64
+	for _, span := range l.Spans {
+		total += span.Bytes
 	}
 	return total
 }
-
-func (l *archivedLog) uses(s segment) bool { return slices.ContainsFunc(l.Spans, s.overlaps) }

@@ -1,109 +1,132 @@
-package archive
+package manifest
 
 import (
-	"cmp"
-	"crypto/rand"
-	"encoding/hex"
 	"fmt"
 	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
+
+	"replicate.example/replicate/internal/kafka/meta"
 )
+
+// An object has a key, which is its whole path in the bucket, and a name, which is the last part of the key.
+// Manifests hold names, so that no manifest can point outside its own partition.
+
+// The keys at the top of an archive.
+const (
+	DescriptorKey = "archive.json"
+	PartitionsDir = "partitions"
+
+	// EncryptedKey exists once any mirror has encrypted. Only its existence counts: EncryptedText, which it
+	// holds, is for a person who looks into the bucket.
+	EncryptedKey  = "encrypted"
+	EncryptedText = "Mirrors that write here need --archive-recipient.\n"
+)
+
+// PerDirectory is how many manifests share a directory, with their segments. So two short listings find
+// a partition's head, however long the chain is.
+const PerDirectory = 1000
 
 const (
-	markerKey     = "archive.json"
-	encryptedKey  = "encrypted"
-	partitionsDir = "partitions"
-	// A partition's objects lie in one directory for each thousand manifests, so two short listings find the newest.
-	perDirectory = 1000
+	encryptedSuffix = ".age"
+	markDigits      = 8 // The first half of the id in a segment's name. See Mark.
+	partitionBits   = 31
 )
 
-type partitionKey struct {
-	topic     string
-	partition int32
-}
-
-func (k partitionKey) String() string { return fmt.Sprintf("%s-%d", k.topic, k.partition) }
-
-func (k partitionKey) compare(other partitionKey) int {
-	return cmp.Or(cmp.Compare(k.topic, other.topic), cmp.Compare(k.partition, other.partition))
-}
-
-// name is the partition's directory, as on a broker. What Kafka would not allow in it is escaped.
-func (k partitionKey) name() string {
-	var name strings.Builder
-	for i, c := range []byte(k.topic) {
-		if c == '_' || c == '-' || c == '.' && i > 0 || '0' <= c && c <= '9' || 'a' <= c|0x20 && c|0x20 <= 'z' {
-			name.WriteByte(c)
+// PartitionName returns the name of a partition's directory, as on a broker. A byte that Kafka does not allow in
+// a topic's name is escaped, and so is a leading dot, so that no name is hidden or leads to a parent directory.
+func PartitionName(tp meta.TopicPartition) string {
+	var topic strings.Builder
+	for i, char := range []byte(tp.Topic) {
+		isLetter := 'a' <= char && char <= 'z' || 'A' <= char && char <= 'Z'
+		isDigit := '0' <= char && char <= '9'
+		isPunctuation := char == '_' || char == '-' || char == '.' && i > 0
+		if isLetter || isDigit || isPunctuation {
+			topic.WriteByte(char)
 		} else {
-			fmt.Fprintf(&name, "%%%02X", c)
+			fmt.Fprintf(&topic, "%%%02X", char)
 		}
 	}
-	return fmt.Sprintf("%s-%d", &name, k.partition)
+	return fmt.Sprintf("%s-%d", &topic, tp.Partition)
 }
 
-func parsePartition(name string) (k partitionKey, ok bool) {
+// ParsePartition accepts exactly the names that PartitionName returns.
+func ParsePartition(name string) (meta.TopicPartition, bool) {
 	dash := strings.LastIndexByte(name, '-')
 	if dash < 1 {
-		return k, false
+		return meta.TopicPartition{}, false
 	}
-	number, err := strconv.ParseUint(name[dash+1:], 10, 31)
-	k.topic, _ = url.PathUnescape(name[:dash])
-	k.partition = int32(number)
-	return k, err == nil && k.name() == name
+	topic, topicErr := url.PathUnescape(name[:dash])
+	number, numberErr := strconv.ParseUint(name[dash+1:], 10, partitionBits)
+	tp := meta.TopicPartition{Topic: topic, Partition: int32(number)}
+	return tp, topicErr == nil && numberErr == nil && PartitionName(tp) == name
 }
 
-func (k partitionKey) dir() string { return partitionsDir + "/" + k.name() }
-
-func (k partitionKey) dirFor(number int64) string {
-	return fmt.Sprintf("%s/%07d", k.dir(), number/perDirectory)
+// PartitionDir returns the key of a partition's directory.
+func PartitionDir(tp meta.TopicPartition) string {
+	return PartitionsDir + "/" + PartitionName(tp)
 }
 
-// object returns the key for a name that parseName accepts.
-func (k partitionKey) object(name string) string {
-	number, _, _ := parseName(name)
-	return k.dirFor(number) + "/" + name
+// DirOf returns the key of the directory that holds the manifest with a number, and that manifest's segment.
+func DirOf(tp meta.TopicPartition, number int64) string {
+	return fmt.Sprintf("%s/%07d", PartitionDir(tp), number/PerDirectory)
 }
 
-func manifestName(number int64) string { return fmt.Sprintf("%010d.json", number) }
+// Key returns the key of a partition's object. The name must be one that ParseName accepts.
+func Key(tp meta.TopicPartition, name string) string {
+	parsed, _ := ParseName(name)
+	return DirOf(tp, parsed.Number) + "/" + name
+}
 
-// segmentName starts with an offset and ends in .log, which is what kafka-dump-log asks of a name.
-func segmentName(start, manifest int64, mark string, encrypted bool) string {
-	name := fmt.Sprintf("%020d.%010d-%s%s.log", start, manifest, mark, newID()[markDigits:])
+// Name returns the name of the manifest with a number.
+func Name(number int64) string {
+	return fmt.Sprintf("%010d.json", number)
+}
+
+// segmentName starts with an offset and ends in .log, because kafka-dump-log reads only files that are named so.
+// The id is 16 hexadecimal digits.
+func segmentName(startOffset, manifestNumber int64, id string, encrypted bool) string {
+	name := fmt.Sprintf("%020d.%010d-%s.log", startOffset, manifestNumber, id)
 	if encrypted {
 		name += encryptedSuffix
 	}
 	return name
 }
 
-const (
-	encryptedSuffix = ".age"
-	markDigits      = 8
+// Mark returns the first half of the id in a segment's name. The mark stands for the store that uploads the
+// segment, and for the pack with which the segment ends in that store. So a store can tell from the name alone
+// whether it still holds the batches of a segment that no manifest lists.
+func Mark(writer string, endOffset int64, storedAt time.Time) string {
+	return fmt.Sprintf("%08x", Checksum(fmt.Appendln(nil, writer, endOffset, storedAt.UnixMilli())))
+}
+
+// ParsedName is what the name of a manifest or a segment says.
+type ParsedName struct {
+	Number    int64 // The manifest's number, or the number of the manifest that the segment was uploaded for.
+	IsSegment bool
+
+	// The rest is set only for a segment.
+	StartOffset int64
+	Mark        string
+}
+
+var (
+	manifestPattern = regexp.MustCompile(`^(\d{10})\.json$`)
+	segmentPattern  = regexp.MustCompile(`^(\d{20})\.(\d{10})-([0-9a-f]{8})[0-9a-f]{8}\.log(?:\.age)?$`)
 )
 
-var namePattern = regexp.MustCompile(`^(?:(\d{10})\.json|\d{20}\.(\d{10})-[0-9a-f]{16}\.log(?:\.age)?)$`)
-
-// parseName returns the number of a manifest, or of the one that a segment was uploaded for.
-func parseName(name string) (number int64, isSegment, ok bool) {
-	match := namePattern.FindStringSubmatch(name)
-	if match == nil {
-		return 0, false, false
+// ParseName reads the name of a manifest or a segment, and returns false for any other name.
+func ParseName(name string) (ParsedName, bool) {
+	var parsed ParsedName
+	if match := manifestPattern.FindStringSubmatch(name); match != nil {
+		parsed.Number, _ = strconv.ParseInt(match[1], 10, 64)
+	} else if match := segmentPattern.FindStringSubmatch(name); match != nil {
+		parsed.IsSegment = true
+		parsed.StartOffset, _ = strconv.ParseInt(match[1], 10, 64)
+		parsed.Number, _ = strconv.ParseInt(match[2], 10, 64)
+		parsed.Mark = match[3]
 	}
-	number, _ = strconv.ParseInt(match[1]+match[2], 10, 64)
-	return number, match[2] != "", number > 0
-}
-
-// describeSegment returns what segmentName was given, for a name that parseName takes for a segment's.
-func describeSegment(name string) (start int64, mark string) {
-	offset, _, _ := strings.Cut(name, ".")
-	_, id, _ := strings.Cut(name, "-")
-	start, _ = strconv.ParseInt(offset, 10, 64)
-	return start, id[:markDigits]
-}
-
-func newID() string {
-	var id [8]byte
-	_, _ = rand.Read(id[:])
-	return hex.EncodeToString(id[:])
+	return parsed, parsed.Number > 0
 }

@@ -1,66 +1,119 @@
-package archive
+package manifest
 
 import (
 	"encoding/json"
-	"fmt"
+	"slices"
 
-	"replicate.example/replicate/internal/logstore"
 	"replicate.example/replicate/internal/logstore/landmark"
 	"replicate.example/replicate/internal/replica"
 )
 
-// note is a store's own record of a partition in the archive. The store descends from the archive
-// while the archive's last manifest is the note's head, or its pending one.
-type note struct {
-	Head    *manifest `json:"head"`
-	Pending *manifest `json:"pending,omitempty"` // Its segments are uploaded, and it may or may not have been created.
-	Wrote   bool      `json:"wrote"`             // The head is this store's own work.
-	Since   int64     `json:"since"`             // The store's events up to this number were before it took the head on.
+// UploadState is what a store remembers of one partition in the archive. The store keeps it as JSON.
+//
+// A store descends from the archive while the archive's head is the state's Head or its Pending manifest. Only a
+// store that descends from the archive may add to the chain: the logs of any other store may have other records
+// at the archived offsets.
+type UploadState struct {
+	// Head is the last manifest that the store wrote or pulled. It is nil if there is none.
+	Head *Manifest `json:"head"`
+
+	// Pending is the manifest that is to follow Head. Its segment is uploaded, but the manifest itself may or may
+	// not have been created. Saving it first lets the store know the manifest for its own after a crash.
+	Pending *Manifest `json:"pending,omitempty"`
+
+	// Wrote says that this store wrote Head. Otherwise the store's next manifest is a fence.
+	Wrote bool `json:"wrote"`
+
+	// Since is the number of the store's last event from before it joined the chain, by a pull or a takeover.
+	// The events up to that number concern logs that the store had then, and must not cut the archived log.
+	Since int64 `json:"since"`
 }
 
-func readNote(view *logstore.View, key partitionKey, archive string) (n note, err error) {
-	data, err := view.UploadState(key.topic, key.partition, archive)
-	if err == nil && data != nil {
-		if err = json.Unmarshal(data, &n); err != nil {
-			err = fmt.Errorf("the store's note of %s in the archive is damaged: %w", key, err)
+// Encode returns the state as a store keeps it.
+func (s UploadState) Encode() []byte {
+	return toJSON(s)
+}
+
+// DecodeUploadState reads what Encode returned.
+func DecodeUploadState(data []byte) (UploadState, error) {
+	var state UploadState
+	err := json.Unmarshal(data, &state)
+	return state, err
+}
+
+// Local is what a store holds of one partition at one instant.
+type Local struct {
+	Logs []replica.Log
+
+	// Events are the partition's events in the store's order. Pruning is left out, because the archive keeps what
+	// the store prunes.
+	Events []Event
+
+	// LastEvent is the number of the store's latest event, of any partition.
+	LastEvent int64
+}
+
+// Log returns a generation, or a tail that was set aside from it.
+func (l Local) Log(generation int32, setAside string) (replica.Log, bool) {
+	return l.find(func(log replica.Log) bool { return log.Generation == generation && log.SetAside == setAside })
+}
+
+// Current returns the log that can still grow.
+func (l Local) Current() (replica.Log, bool) {
+	return l.find(replica.Log.Current)
+}
+
+func (l Local) find(matches func(replica.Log) bool) (replica.Log, bool) {
+	i := slices.IndexFunc(l.Logs, matches)
+	if i < 0 {
+		return replica.Log{}, false
+	}
+	return l.Logs[i], true
+}
+
+// ArchivedPositions says how far the manifest has each of a store's logs. The answer is true only for a store that
+// descends from the manifest.
+func (m *Manifest) ArchivedPositions(logs []replica.Log) []landmark.ArchivedPosition {
+	var positions []landmark.ArchivedPosition
+	for _, local := range logs {
+		if archived := m.Log(local.Generation, local.SetAside); archived != nil {
+			positions = append(positions, landmark.ArchivedPosition{
+				Log:       int64(local.ID),
+				End:       min(archived.End, local.LogEnd),
+				Landmarks: archived.Landmarks,
+			})
 		}
 	}
-	return n, err
+	return positions
 }
 
-func (n note) save(s *logstore.Store, key partitionKey, cuts int64, reached []landmark.Reach) error {
-	return s.SaveUploadState(key.topic, key.partition, toJSON(n), cuts, reached)
-}
+// Covers reports whether another member of the group has archived the batches that a store had not yet uploaded of
+// a log. A wrong "yes" would drop records, so every doubt is a "no".
+func (m *Manifest) Covers(local replica.Log) bool {
+	archived := m.Log(local.Generation, local.SetAside)
+	if archived == nil || archived.BatchEnd < local.BatchEnd {
+		return false
+	}
+	if archived.TopicID != local.TopicID || archived.ClusterID != local.ClusterID {
+		return false
+	}
 
-// reach says how far a manifest has a store's logs. It holds only for logs that descend from it.
-func (m *manifest) reach(logs []replica.Log) (reached []landmark.Reach) {
-	for _, log := range logs {
-		if l := m.log(log.Generation, log.SetAside); l != nil {
-			reached = append(reached, landmark.Reach{Log: int64(log.ID), End: min(l.End, log.LogEnd), Landmarks: l.Landmarks})
-		}
+	// An archived log that starts later has either expired those batches, as the user asked, or never had them.
+	from := local.FirstUnarchived()
+	expiredFromThere := slices.ContainsFunc(m.Events, func(event Event) bool {
+		return event.isExpiryOf(local.Generation) && event.StartOffset <= from
+	})
+	if archived.Start > from && !expiredFromThere {
+		return false
 	}
-	return reached
-}
+	if archived.Start >= local.BatchEnd {
+		return true
+	}
 
-// next returns a copy of the head, to be made into the manifest that follows it.
-func (n note) next(key partitionKey) *manifest {
-	m := &manifest{Topic: key.topic, Partition: key.partition}
-	if n.Head != nil {
-		_ = json.Unmarshal(toJSON(n.Head), m)
-	}
-	m.ID, m.Number, m.Fence, m.Segments = newID(), m.Number+1, !n.Wrote, nil
-	for _, l := range m.Logs {
-		l.PassedGroups = nil
-	}
-	return m
-}
-
-// substance is the part of a manifest whose change calls for another.
-func (m *manifest) substance() string {
-	var logs []archivedLog
-	for _, l := range m.Logs {
-		logs = append(logs, *l)
-		logs[len(logs)-1].Source = source{}
-	}
-	return string(toJSON(logs)) + string(toJSON(m.Events))
+	// Two logs that have the same leader epoch at an offset agree up to that offset (KIP-101).
+	sameEpoch := archived.EpochCache().TruncateFromEnd(local.BatchEnd).LatestEpoch() == local.Epochs.LatestEpoch()
+	hasGapThere := slices.ContainsFunc(archived.Gaps, func(gap Gap) bool {
+		return gap.StartOffset < local.BatchEnd && gap.EndOffset > from
+	})
+	return sameEpoch && !hasGapThere
 }

@@ -1,113 +1,139 @@
-package archive
+package manifest
 
 import (
-	"context"
 	"slices"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/kafka/batch"
-	"replicate.example/replicate/internal/logstore/landmark"
 	"replicate.example/replicate/internal/replica"
 )
 
-// cut repeats a truncation: what the archive has beyond it becomes the start of the tail.
-func (d *draft) cut(ctx context.Context, l *archivedLog, e replica.Event) error {
-	at := e.StartOffset
-	if max(at, l.Start) < l.BatchEnd {
-		if err := d.setAside(ctx, l, max(at, l.Start), e); err != nil {
-			return err
-		}
-	}
-	if at < l.BatchEnd {
-		l.Start, l.BatchEnd, l.Branch, l.Landmarks = min(l.Start, at), at, d.newBranch(), l.Landmarks.UpTo(at)
-		l.setEpochs(l.epochs().TruncateFromEnd(at))
-		l.LastEpoch, l.Open = l.epochs().LatestEpoch(), nil
-		if last, ok := l.Landmarks.Last(); ok && last.End == at {
-			l.LastEpoch = last.Epoch
-			l.setOpen(last.Open)
-		}
-	}
-	l.End = min(l.End, at)
-	l.Undecided = slices.DeleteFunc(l.Undecided, func(t transaction) bool { return t.EndOffset > at })
-	l.Gaps = slices.DeleteFunc(l.Gaps, func(g gap) bool { return g.StartOffset >= at })
-	for i := range l.Gaps {
-		l.Gaps[i].EndOffset = min(l.Gaps[i].EndOffset, at)
-	}
-	return nil
+// Division is a truncation that falls inside a span. The head has only the size of the whole span, so the caller
+// must find out from the chain how much of the span goes to the tail.
+type Division struct {
+	Event replica.Event
+
+	// SetAside is the part of the span that goes to the tail. Its Bytes are not known yet.
+	SetAside Span
+
+	// The manifests from FirstManifest to LastManifest list the span's segments.
+	FirstManifest, LastManifest int64
 }
 
-// setAside moves a log's spans from an offset on to a new log.
-func (d *draft) setAside(ctx context.Context, l *archivedLog, at int64, e replica.Event) error {
-	tail := *l
-	tail.SetAside, tail.State, tail.Start, tail.Spans, tail.Landmarks, tail.Groups = e.ID, checkpoint.Superseded, at, nil, nil, nil
-	tail.setEpochs(l.epochs().TruncateFromStart(at))
-	tail.Gaps = slices.DeleteFunc(slices.Clone(l.Gaps), func(g gap) bool { return g.EndOffset <= at })
-	tail.Undecided = slices.DeleteFunc(slices.Clone(l.Undecided), func(t transaction) bool { return t.EndOffset <= at })
-
-	i := slices.IndexFunc(l.Spans, func(s span) bool { return s.End > at })
-	tail.Spans, l.Spans = slices.Clone(l.Spans[i:]), l.Spans[:i]
-	if divided := &tail.Spans[0]; divided.Start < at {
-		size, first, err := d.bytesBeyond(ctx, l, *divided, at, e)
-		if err != nil {
-			return err
-		}
-		l.Spans = append(l.Spans, span{divided.Branch, divided.Start, at, divided.Bytes - size})
-		divided.Start, divided.Bytes, tail.FirstManifest = at, size, first
-	}
-	d.Logs = append(d.Logs, &tail)
-	return nil
+// TailSize is the answer to a Division.
+type TailSize struct {
+	Bytes         int64 // The size of the batches that go to the tail. It may be an estimate.
+	FirstManifest int64 // No earlier manifest lists any of those batches.
 }
 
-// bytesBeyond returns the bytes of a span from an offset on, and the first manifest that lists any of them.
-func (d *draft) bytesBeyond(ctx context.Context, l *archivedLog, s span, at int64, e replica.Event) (size, first int64, err error) {
-	s.Start = at
-	for first = l.LastManifest; first >= l.FirstManifest; first-- {
-		m, err := d.archiver.manifest(ctx, d.key(), first)
-		if isDamage(err) {
-			continue // Only the count suffers.
-		} else if err != nil {
-			return 0, 0, err
-		}
-		for _, found := range m.Segments {
-			if found.overlaps(s) {
-				if size += d.share(found, max(found.Start, at), min(found.End, s.End), e); found.Start <= at {
-					return min(size, s.Bytes), first, nil
-				}
-			}
-		}
-	}
-	return min(size, s.Bytes), l.FirstManifest, nil
-}
-
-// share returns the bytes of a segment's batches between two offsets. It has to estimate them if the store no longer has those.
-func (d *draft) share(s segment, from, to int64, e replica.Event) (size int64) {
-	estimate := int64(float64(s.Bytes) * float64(to-from) / float64(s.End-s.Start))
-	tail, ok := findLog(d.local, e.Generation, e.ID)
-	if from == s.Start && to == s.End {
-		return s.Bytes
-	} else if !ok || tail.LogStart > from {
-		return estimate
-	}
-	for b, err := range d.view.Batches(tail, from, to) {
-		if err != nil {
-			return estimate
-		}
-		size += int64(len(b.Data))
-	}
-	return size
-}
-
-// resume finds again what describes the archive's end, if a cut has put that between two landmarks.
-func (d *draft) resume(l *archivedLog, log replica.Log) error {
-	if last, ok := l.Landmarks.Last(); ok && last.End == l.BatchEnd || len(l.Spans) == 0 || !log.Current() || log.LogStart >= l.BatchEnd {
+// Divisions returns the spans that TakeEvents is going to divide. It does not change the draft.
+func (d *Draft) Divisions() []Division {
+	hasNewTruncation := slices.ContainsFunc(d.local.Events, func(event Event) bool {
+		return event.Kind == replica.EventTruncation && !HasEvent(d.next.Events, event.ID)
+	})
+	if !hasNewTruncation {
 		return nil
 	}
-	open, err := d.view.OpenTransactionsAt(log, l.BatchEnd)
-	l.setOpen(open)
-	for b, readErr := range d.view.Batches(log, l.BatchEnd-1, l.BatchEnd) {
-		if last := batch.Batch(b.Data); readErr == nil && last.End() == l.BatchEnd {
-			l.Landmarks, l.LastEpoch = l.Landmarks.Add(landmark.Mark(last, open)), last.Epoch()
+
+	// One truncation can move the place where the next one falls, so they are tried on a copy. Sizes have no
+	// bearing on those places.
+	trial := *d
+	trial.next = d.next.clone()
+	var divisions []Division
+	for _, event := range d.local.Events {
+		if division := trial.takeEvent(event, TailSize{}); division != nil {
+			divisions = append(divisions, *division)
 		}
 	}
-	return err
+	return divisions
+}
+
+// truncate repeats a store's truncation on an archived log. What the archive has beyond the cut becomes the first
+// part of the set-aside tail. The store's own tail supplies the rest, which had not been uploaded.
+func (m *Manifest) truncate(log *Log, event replica.Event, size TailSize) *Division {
+	cut := replica.Cut{Offset: event.StartOffset}
+
+	// The cut lies below the log's start if the archive has expired that far.
+	var division *Division
+	if tailStart := max(cut.Offset, log.Start); tailStart < log.BatchEnd {
+		tail := log.newTail(replica.Cut{Offset: tailStart}, event.ID)
+		division = log.handSpansTo(tail, event, size)
+		m.Logs = append(m.Logs, tail)
+	}
+
+	if cut.Offset < log.BatchEnd {
+		log.Branch = m.newBranch()
+		log.endBatchesAt(cut)
+	}
+
+	// Even a cut beyond the last batch can shorten a gap at the log's end.
+	keptGaps, _ := cut.Gaps(log.ReplicaGaps())
+	keptUndecided, _ := cut.Transactions(log.ReplicaUndecided())
+	log.End = min(log.End, cut.Offset)
+	log.setGaps(keptGaps)
+	log.setUndecided(keptUndecided)
+	return division
+}
+
+// newTail returns the log's part from a cut on, as yet without spans. The tail ends as the log does and keeps
+// the log's branch, so that the rest of the tail can be uploaded where the log would have gone on.
+func (l *Log) newTail(cut replica.Cut, eventID string) *Log {
+	_, epochs := cut.Epochs(l.EpochCache())
+	_, gaps := cut.Gaps(l.ReplicaGaps())
+	_, undecided := cut.Transactions(l.ReplicaUndecided())
+
+	tail := *l
+	tail.SetAside = eventID
+	tail.State = checkpoint.Superseded
+	tail.Start = cut.Offset
+	tail.setEpochs(epochs)
+	tail.setGaps(gaps)
+	tail.setUndecided(undecided)
+
+	// No mirror goes on from a tail, and no group commits to one.
+	tail.Landmarks = nil
+	tail.Groups = nil
+	return &tail
+}
+
+// handSpansTo moves the log's spans from the tail's start on to the tail. If that offset lies inside a span, both
+// logs keep a part of the span, and share the segment that holds the offset.
+func (l *Log) handSpansTo(tail *Log, event replica.Event, size TailSize) *Division {
+	i := slices.IndexFunc(l.Spans, func(span Span) bool { return span.End > tail.Start })
+	tail.Spans = slices.Clone(l.Spans[i:])
+	l.Spans = l.Spans[:i]
+
+	whole := tail.Spans[0]
+	if whole.Start >= tail.Start {
+		return nil
+	}
+
+	setAside := Span{Branch: whole.Branch, Start: tail.Start, End: whole.End, Bytes: min(size.Bytes, whole.Bytes)}
+	kept := Span{Branch: whole.Branch, Start: whole.Start, End: tail.Start, Bytes: whole.Bytes - setAside.Bytes}
+	l.Spans = append(l.Spans, kept)
+	tail.Spans[0] = setAside
+	tail.FirstManifest = size.FirstManifest
+	return &Division{Event: event, SetAside: setAside, FirstManifest: l.FirstManifest, LastManifest: l.LastManifest}
+}
+
+// endBatchesAt moves the end of the log's batches back to a cut. A landmark at the cut tells the last batch's epoch
+// and the transactions that are open again. If there is none, Position.NeedsEnd asks the store.
+func (l *Log) endBatchesAt(cut replica.Cut) {
+	epochs, _ := cut.Epochs(l.EpochCache())
+	l.Start = min(l.Start, cut.Offset)
+	l.BatchEnd = cut.Offset
+	l.Landmarks = l.Landmarks.UpTo(cut.Offset)
+	l.setEpochs(epochs)
+
+	if last, ok := l.Landmarks.At(cut.Offset); ok {
+		l.LastEpoch = last.Epoch
+		l.setOpen(last.Open)
+	} else {
+		l.LastEpoch = epochs.LatestEpoch()
+		l.Open = nil
+	}
+}
+
+// EstimateBytes returns the size of the segment's batches between two offsets, as if all offsets were of one size.
+func (s Segment) EstimateBytes(from, to int64) int64 {
+	return int64(float64(s.Bytes) * float64(to-from) / float64(s.End-s.Start))
 }

@@ -1,165 +1,248 @@
-package archive
+// Package member shares a cluster's partitions among several mirrors that write to one archive.
+//
+// The mirrors are the members of a Kafka consumer group, which commits no offsets and fetches nothing. The group only
+// says who should mirror a partition, and may be late to say so: a member that was frozen still believes that it has
+// its partitions. Who may write a partition is settled in the archive, by creating the next manifest. So the members
+// need no lock and no lease.
+//
+// Start at [Member].
+//
+//	member.go    which partitions this member has been given, and which it fetches
+//	group.go     taking part in the consumer group
+//	takeover.go  becoming a partition's writer
+package member
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"regexp"
+	"log/slog"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"replicate.example/replicate/internal/archive/local"
+	"replicate.example/replicate/internal/archive/uploader"
+	"replicate.example/replicate/internal/kafka/meta"
+	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/logstore"
 	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/task"
 )
 
-const (
-	sessionTimeout = 10 * time.Second
-	// A member that loses partitions holds up the group for this long at most, to upload what it has.
-	handOverLimit = 15 * time.Second
-)
+// Config says how to share the partitions with other mirrors.
+type Config struct {
+	Name      string    // The consumer group.
+	Client    []kgo.Opt // How to reach the source cluster.
+	Selection selection.Filter
 
-// Group says how to share the partitions with other mirrors.
-type Group struct {
-	Name             string
-	Client           []kgo.Opt
+	// AcceptNewCluster lets the member go on with a partition that was archived from another cluster.
 	AcceptNewCluster bool
 
-	Ready   func() error // The manager's.
+	Store   *logstore.Store
 	Fetcher Fetcher
+	Logger  *slog.Logger
+
+	// AwaitReady returns once the follower has reached the cluster, and has saved the cluster's id in the store.
+	AwaitReady func(context.Context) error
 }
 
-// Fetcher mirrors the partitions that it is given.
+// Join makes a member for an uploader. It is meant as the value of uploader.Config.Join.
+func (c Config) Join(uploads *uploader.Uploader) uploader.Group {
+	return New(c, uploads)
+}
+
+// Fetcher is what a member needs of the follower.
 type Fetcher interface {
+	// Assign has a partition mirrored into its current log, or into a new log if the log's id is 0.
 	Assign(topic string, partition int32, log replica.Log)
+
+	// Unassign returns once nothing more is staged in the store for a partition.
 	Unassign(topic string, partition int32)
 }
 
-// member is an archiver's part in a consumer group. The group only shares out the work: who may
-// write a partition is settled in the archive.
-type member struct {
-	Group
-	*Archiver
+// Uploader is what a member needs of its uploader.Uploader, which describes the methods.
+type Uploader interface {
+	Connected() <-chan struct{}
+	Hold(ctx context.Context, tp meta.TopicPartition) (*uploader.Turn, error)
+	SetStanding(tp meta.TopicPartition, standing uploader.Standing)
+
+	FlushPartitions(ctx context.Context, partitions []meta.TopicPartition, timeout time.Duration) error
+	Hurry(partitions []meta.TopicPartition)
+
+	Report(err error)
+	Remind(message string, args ...any)
 }
 
-func (m *member) run(ctx context.Context) {
-	for m.Ready() != nil {
-		if !task.Pause(ctx, 50*time.Millisecond) {
-			return
+// Member is one mirror's part in a group.
+//
+// A partition that the group gives to the member has one goroutine until the group takes it away. That goroutine
+// claims the partition in the archive, and only then has it fetched. So a partition is in one of three standings:
+//
+//	Unassigned --gain--> Claiming --Claim--> Fetching
+//	                     Claiming <--Overtaken--'
+//
+// and lose leads back to Unassigned from both.
+type Member struct {
+	config   Config
+	uploader Uploader
+	catalog  *local.Catalog
+
+	// The member calls the uploader and the fetcher while it holds mu. Neither calls back with a lock of its own held.
+	mu       sync.Mutex
+	assigned map[meta.TopicPartition]*assignment
+	fetching map[meta.TopicPartition]bool
+
+	claimers sync.WaitGroup // The goroutines of the assignments.
+}
+
+// assignment is a partition that the group has given to this member.
+type assignment struct {
+	cancel    context.CancelFunc // Ends the assignment's goroutine.
+	overtaken chan struct{}      // Tells that goroutine to claim the partition again.
+}
+
+// New returns a member that joins its group when Run is called.
+func New(config Config, uploads Uploader) *Member {
+	return &Member{
+		config:   config,
+		uploader: uploads,
+		catalog:  local.NewCatalog(config.Store),
+		assigned: map[meta.TopicPartition]*assignment{},
+		fetching: map[meta.TopicPartition]bool{},
+	}
+}
+
+// gain starts to claim the partitions that the group has given to this member.
+func (m *Member) gain(ctx context.Context, partitions []meta.TopicPartition) {
+	// The subscription can be wider than the selection.
+	partitions = slices.DeleteFunc(partitions, func(tp meta.TopicPartition) bool {
+		return !m.config.Selection.Takes(tp.Topic, tp.Partition)
+	})
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(partitions) == 0 || ctx.Err() != nil {
+		return
+	}
+	m.config.Logger.Info("partitions gained", "count", len(partitions), "partitions", summarize(partitions))
+
+	for _, tp := range partitions {
+		if m.assigned[tp] != nil {
+			continue
+		}
+		assignmentCtx, cancel := context.WithCancel(ctx)
+		given := &assignment{cancel: cancel, overtaken: make(chan struct{}, 1)}
+		m.assigned[tp] = given
+		m.publishStanding(tp)
+		m.claimers.Go(func() { m.keepClaimed(assignmentCtx, tp, given.overtaken) })
+	}
+}
+
+// lose stops fetching the partitions that the group has taken away. It returns those that the member had, once all
+// that was fetched of them is durable.
+func (m *Member) lose(partitions []meta.TopicPartition) []meta.TopicPartition {
+	var lost []meta.TopicPartition
+	m.mu.Lock()
+	for _, tp := range partitions {
+		if given := m.assigned[tp]; given != nil {
+			given.cancel()
+			delete(m.assigned, tp)
+			m.stopFetchingLocked(tp)
+			lost = append(lost, tp)
 		}
 	}
-	if err := m.checkName(ctx); err != nil {
-		m.failed(refusal{err})
+	m.mu.Unlock()
+
+	if len(lost) > 0 {
+		m.config.Logger.Info("partitions given up", "count", len(lost), "partitions", summarize(lost))
+		_ = m.config.Store.Sync() // The mirror reports a store that has failed.
+	}
+	return lost
+}
+
+// Overtaken stops fetching a partition to which another member has written. If the group does not take the
+// partition away soon, this member claims it back.
+func (m *Member) Overtaken(tp meta.TopicPartition) {
+	m.config.Logger.Debug("another member has gone on with a partition", "partition", tp.String())
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.stopFetchingLocked(tp)
+	if given := m.assigned[tp]; given != nil {
+		task.Signal(given.overtaken)
+	}
+}
+
+// startFetching hands a partition to the fetcher, unless the assignment's context has ended. lose ends that context
+// while it holds mu, so a partition that the group has taken away is never handed over afterwards.
+func (m *Member) startFetching(ctx context.Context, tp meta.TopicPartition, currentLog replica.LogID) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if ctx.Err() != nil || m.fetching[tp] {
 		return
 	}
-	client, err := kgo.NewClient(slices.Concat(m.Client, m.subscription(), []kgo.Opt{
-		kgo.ConsumerGroup(m.Name), kgo.Balancers(kgo.CooperativeStickyBalancer()), kgo.DisableAutoCommit(),
-		kgo.SessionTimeout(sessionTimeout), kgo.HeartbeatInterval(time.Second), kgo.RebalanceTimeout(2 * handOverLimit),
-		kgo.MetadataMaxAge(15 * time.Second), kgo.DisableClientMetrics(),
-		// With no offsets the client fetches nothing.
-		kgo.AdjustFetchOffsetsFn(func(context.Context, map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
-			return map[string]map[int32]kgo.Offset{}, nil
-		}),
-		kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, gained map[string][]int32) { m.gain(ctx, keysOf(gained)) }),
-		kgo.OnPartitionsRevoked(func(_ context.Context, _ *kgo.Client, lost map[string][]int32) {
-			limited, cancel := context.WithTimeout(ctx, handOverLimit)
-			defer cancel()
-			_ = m.flush(limited, m.lose(keysOf(lost)), 0) // The uploads go on, and their failures are logged.
-		}),
-		kgo.OnPartitionsLost(func(_ context.Context, _ *kgo.Client, lost map[string][]int32) {
-			_, _ = m.hurry(m.lose(keysOf(lost)), time.Now())
-		}),
-	})...)
-	if err != nil {
-		m.failed(refusal{err})
-		return
+
+	// The fetcher needs the log's newest state, which may not be durable yet. Without a log it begins one.
+	var log replica.Log
+	if currentLog != 0 {
+		log, _ = m.config.Store.Log(currentLog)
 	}
-	defer leave(client)
-	for ctx.Err() == nil {
-		client.PollFetches(ctx).EachError(func(_ string, _ int32, err error) {
-			if ctx.Err() == nil {
-				m.report(err)
-			}
-		})
-	}
+	m.fetching[tp] = true
+	m.publishStanding(tp)
+	m.config.Fetcher.Assign(tp.Topic, tp.Partition, log)
 }
 
-// leave spares the others the session timeout, unless the coordinator is out of reach.
-func leave(client *kgo.Client) {
-	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
-	defer cancel()
-	if client.LeaveGroupContext(ctx) != nil {
-		go client.Close()
-		return
-	}
-	client.Close()
+func (m *Member) stopFetching(tp meta.TopicPartition) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.stopFetchingLocked(tp)
 }
 
-func (m *member) report(err error) {
-	switch {
-	case errors.Is(err, kerr.GroupAuthorizationFailed):
-		m.failed(refusal{fmt.Errorf("not allowed to join group %q: give this principal the Read ACL on it", m.Name)})
-	case errors.Is(err, kerr.InconsistentGroupProtocol):
-		m.failed(refusal{m.inUse()})
-	case errors.Is(err, kerr.InvalidSessionTimeout):
-		m.failed(refusal{fmt.Errorf("the brokers refuse a session timeout of %s: see their group.min.session.timeout.ms", sessionTimeout)})
-	case errors.As(err, new(*kgo.ErrGroupSession)):
-		m.warnEvery(reminder, "this member is out of its group, and joins again", "error", err.Error())
-	}
+func (m *Member) stopFetchingLocked(tp meta.TopicPartition) {
+	m.config.Fetcher.Unassign(tp.Topic, tp.Partition)
+	delete(m.fetching, tp)
+	m.publishStanding(tp)
 }
 
-func (m *member) inUse() error {
-	return fmt.Errorf("group %q belongs to an application, whose consumers would lose partitions to this mirror: give --group a name of its own", m.Name)
+func (m *Member) isFetching(tp meta.TopicPartition) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.fetching[tp]
 }
 
-// checkName refuses a group that has committed offsets, as mirrors never commit any.
-func (m *member) checkName(ctx context.Context) error {
-	client, err := kgo.NewClient(m.Client...)
-	if err != nil {
-		return err
+// publishStanding tells the uploader of a change to a partition. The caller holds mu.
+func (m *Member) publishStanding(tp meta.TopicPartition) {
+	standing := uploader.Unassigned
+	if m.fetching[tp] {
+		standing = uploader.Fetching
+	} else if m.assigned[tp] != nil {
+		standing = uploader.Claiming
 	}
-	defer client.Close()
-	ctx, cancel := context.WithTimeout(ctx, sessionTimeout)
-	defer cancel()
-	if offsets, _ := kadm.NewClient(client).FetchOffsets(ctx, m.Name); len(offsets) > 0 {
-		return m.inUse()
-	}
-	return nil // Joining reports any other trouble.
+	m.uploader.SetStanding(tp, standing)
 }
 
-func (m *member) subscription() []kgo.Opt {
-	f := m.selection
-	if f.Include == nil {
-		return []kgo.Opt{kgo.ConsumeTopics(f.Topics...)}
+// awaitClaimers waits for the assignments' goroutines, once the context of Run has ended.
+func (m *Member) awaitClaimers() {
+	// After a call of gain that holds mu now, no other starts a goroutine.
+	m.mu.Lock()
+	for _, given := range m.assigned {
+		given.cancel()
 	}
-	patterns := append(convert(f.Topics, func(topic string) string { return "^" + regexp.QuoteMeta(topic) + "$" }), f.Include.String())
-	options := []kgo.Opt{kgo.ConsumeRegex(), kgo.ConsumeTopics(patterns...)}
-	// An exclusion would undo a name here. Without it the group shares out more than is mirrored, which is only uneven.
-	if f.Exclude != nil && !slices.ContainsFunc(f.Topics, f.Exclude.MatchString) {
-		options = append(options, kgo.ConsumeExcludeTopics(f.Exclude.String()))
-	}
-	return options
+	m.mu.Unlock()
+	m.claimers.Wait()
 }
 
-func keysOf(assignment map[string][]int32) (keys []partitionKey) {
-	for topic, partitions := range assignment {
-		for _, partition := range partitions {
-			keys = append(keys, partitionKey{topic, partition})
-		}
-	}
-	slices.SortFunc(keys, partitionKey.compare)
-	return keys
-}
-
-func summary(keys []partitionKey) string {
+// summarize names the first few partitions, for a log line.
+func summarize(partitions []meta.TopicPartition) string {
 	const shown = 20
-	text := strings.Join(convert(keys[:min(len(keys), shown)], partitionKey.String), " ")
-	if len(keys) > shown {
-		text += " ..."
+	var names []string
+	for _, tp := range partitions[:min(len(partitions), shown)] {
+		names = append(names, tp.String())
 	}
-	return text
+	if len(partitions) > shown {
+		names = append(names, "...")
+	}
+	return strings.Join(names, " ")
 }

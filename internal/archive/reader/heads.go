@@ -1,89 +1,126 @@
-package archive
+package reader
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
 
+	"replicate.example/replicate/internal/archive/bucket"
+	"replicate.example/replicate/internal/archive/manifest"
+	"replicate.example/replicate/internal/kafka/meta"
 	"replicate.example/replicate/internal/logread/selection"
 	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/task"
 	"replicate.example/replicate/internal/ui/nearest"
 )
 
-// selected is a partition and its last manifest, or the damage that keeps that from being read.
-type selected struct {
-	partitionKey
-	head   *manifest
-	damage error
-	strays []string
+// Partition is a partition as Select found it. At least one of Head, Damage and Orphans is set.
+type Partition struct {
+	Name    meta.TopicPartition
+	Head    *manifest.Manifest
+	Damage  error    // Why the head cannot be read.
+	Orphans []string // As in ChainEnd.
 }
 
-// selectHeads reads the partitions that a filter takes. Naming what is not there is an error.
-func (a *Archive) selectHeads(ctx context.Context, filter selection.Filter) ([]selected, error) {
-	keys, err := a.partitions(ctx)
+// Select reads the heads of the partitions that a filter takes. Naming what the archive lacks is an error.
+func (r *Reader) Select(ctx context.Context, filter selection.Filter) ([]Partition, error) {
+	names, err := r.Partitions(ctx)
 	if err != nil {
 		return nil, err
 	}
-	topics := slices.Compact(convert(keys, func(k partitionKey) string { return k.topic }))
-	for _, topic := range filter.Topics {
-		if !slices.Contains(topics, topic) {
-			return nil, fmt.Errorf("the archive has no topic %q%s", topic, nearest.Hint(topic, topics))
-		}
+	if err := requireTopics(filter.Topics, names); err != nil {
+		return nil, err
 	}
-	keys = slices.DeleteFunc(keys, func(k partitionKey) bool { return !filter.Takes(k.topic, k.partition) })
-	all := make([]selected, len(keys))
-	err = task.EachIndexed(ctx, keys, requestsAtOnce, func(ctx context.Context, i int, key partitionKey) error {
-		head, strays, err := a.head(ctx, key)
-		if all[i] = (selected{key, head, nil, strays}); isDamage(err) {
-			all[i].damage, err = err, nil
+	names = slices.DeleteFunc(names, func(tp meta.TopicPartition) bool { return !filter.Takes(tp.Topic, tp.Partition) })
+
+	partitions := make([]Partition, len(names))
+	readHead := func(ctx context.Context, i int, tp meta.TopicPartition) error {
+		head, orphans, err := r.Head(ctx, tp)
+		partitions[i] = Partition{Name: tp, Head: head, Orphans: orphans}
+		if IsDamage(err) {
+			partitions[i].Damage = err
+			return nil
 		}
 		return err
-	})
-	all = slices.DeleteFunc(all, func(s selected) bool { return s.head == nil && s.damage == nil && len(s.strays) == 0 })
-	if err == nil && len(all) == 0 && filter.Narrows() {
-		err = errors.New("no partition in the archive matches this selection: replicate offsets --archive lists them")
 	}
-	return all, err
+	if err := task.EachIndexed(ctx, names, bucket.RequestsAtOnce, readHead); err != nil {
+		return nil, err
+	}
+
+	// A file system can hold a partition's directory with nothing in it.
+	partitions = slices.DeleteFunc(partitions, func(p Partition) bool {
+		return p.Head == nil && p.Damage == nil && len(p.Orphans) == 0
+	})
+	if len(partitions) == 0 && filter.Narrows() {
+		return nil, ErrNothingSelected
+	}
+	return partitions, nil
 }
 
-// Logs returns the logs of the partitions that a filter takes, as a store would, but numbered afresh.
-func (a *Archive) Logs(ctx context.Context, filter selection.Filter) ([]replica.Log, error) {
-	all, err := a.selectHeads(ctx, filter)
-	for _, s := range all {
-		if err == nil {
-			err = s.damage
+// requireTopics returns an error unless each of the named topics is among the sorted partitions.
+func requireTopics(named []string, partitions []meta.TopicPartition) error {
+	var topics []string
+	for _, tp := range partitions {
+		topics = append(topics, tp.Topic)
+	}
+	topics = slices.Compact(topics)
+
+	for _, topic := range named {
+		if !slices.Contains(topics, topic) {
+			return fmt.Errorf("the archive has no topic %q%s", topic, nearest.Hint(topic, topics))
 		}
 	}
-	return logsOf(all), err
+	return nil
 }
 
-// unlisted returns the keys of the segments that follow their partition's last manifest.
-func unlisted(all []selected) (keys []string) {
-	for _, s := range all {
-		keys = append(keys, convert(s.strays, s.object)...)
+// Logs returns the logs of the partitions that a filter takes, as a store would show them. A damaged head is an error.
+func (r *Reader) Logs(ctx context.Context, filter selection.Filter) ([]replica.Log, error) {
+	partitions, err := r.Select(ctx, filter)
+	if err != nil {
+		return nil, err
+	}
+	for _, partition := range partitions {
+		if partition.Damage != nil {
+			return nil, partition.Damage
+		}
+	}
+	return logsOf(partitions), nil
+}
+
+// logsOf makes up ids for the logs. A later generation gets a higher id, as in a store, because a selection tells
+// the newest incarnation of a topic by the ids.
+func logsOf(partitions []Partition) []replica.Log {
+	const generationShift = 32
+	var logs []replica.Log
+	for _, partition := range partitions {
+		if partition.Head == nil {
+			continue
+		}
+		for _, archived := range partition.Head.Logs {
+			log := partition.Head.Describe(archived)
+			log.ID = replica.LogID(log.Generation)<<generationShift + replica.LogID(len(logs))
+			logs = append(logs, log)
+		}
+	}
+	return logs
+}
+
+// OrphanKeys returns the keys of the partitions' orphan segments.
+func OrphanKeys(partitions []Partition) []string {
+	var keys []string
+	for _, partition := range partitions {
+		for _, name := range partition.Orphans {
+			keys = append(keys, manifest.Key(partition.Name, name))
+		}
 	}
 	return keys
 }
 
-// WarnOfUnlisted tells of segments that follow their partition's last manifest.
-func WarnOfUnlisted(logger *slog.Logger, keys []string) {
+// WarnOfOrphans logs a warning if there are orphan segments. Their records are not read.
+func WarnOfOrphans(logger *slog.Logger, keys []string) {
 	if len(keys) > 0 {
-		logger.Warn("segments that no manifest lists are left out: an upload is under way or was interrupted, or a manifest is lost", "count", len(keys), "first", keys[0])
+		logger.Warn("segments that no manifest lists are left out: "+
+			"an upload is under way or was interrupted, or a manifest is lost", "count", len(keys), "first", keys[0])
 	}
-}
-
-// logsOf gives later generations higher ids, as a store does.
-func logsOf(all []selected) (logs []replica.Log) {
-	for _, s := range all {
-		if s.head != nil {
-			logs = append(logs, convert(s.head.Logs, s.head.describe)...)
-		}
-	}
-	for i := range logs {
-		logs[i].ID = replica.LogID(logs[i].Generation)<<32 + replica.LogID(i)
-	}
-	return logs
 }

@@ -1,4 +1,4 @@
-package archive
+package reader
 
 import (
 	"errors"
@@ -12,85 +12,117 @@ import (
 	"golang.org/x/text/transform"
 )
 
-const maxKeyFile = 1 << 20
+// No error in this file repeats its input, or an error of the age library, which does. The input may be a secret key.
 
-func isSecretKey(text string) bool { return strings.Contains(strings.ToUpper(text), "AGE-SECRET-KEY-") }
+const maxKeyFileBytes = 1 << 20
 
-// keyLines returns a key file's lines, without comments and however an editor has saved it.
-func keyLines(path string) (lines []string, err error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), maxKeyFile+1))
-	if err != nil {
-		return nil, err
-	} else if len(data) > maxKeyFile {
-		return nil, fmt.Errorf("%s is over the limit of 1 MiB for a file of keys", path)
-	}
-	for _, line := range strings.FieldsFunc(string(data), func(r rune) bool { return r == '\n' || r == '\r' }) {
-		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "#") {
-			lines = append(lines, line)
-		}
-	}
-	if len(lines) == 0 {
-		return nil, fmt.Errorf("%s holds no key", path)
-	}
-	return lines, nil
-}
-
-// ParseRecipients reads public keys, and files of them. It never repeats what may be a secret key.
-func ParseRecipients(values []string) (keys []string, err error) {
+// ParseRecipients reads values that are public keys, separated by commas, or names of files of public keys. It returns
+// the keys in their usual spelling.
+func ParseRecipients(values []string) ([]string, error) {
+	var keys []string
 	for _, value := range values {
-		lines := strings.Split(value, ",")
-		if _, statErr := os.Stat(value); statErr == nil || !isSecretKey(value) && !strings.HasPrefix(strings.ToLower(strings.TrimSpace(value)), "age1") {
-			if lines, err = keyLines(value); err != nil {
-				return nil, fmt.Errorf("it is neither a public key (age1...) nor a file of them: %w", err)
-			}
+		given, err := keysIn(value)
+		if err != nil {
+			return nil, err
 		}
-		for _, line := range lines {
-			if isSecretKey(line) {
-				return nil, errors.New("that is a secret key, which a mirror must not hold: age-keygen -y prints its public key")
+		for _, key := range given {
+			if isSecretKey(key) {
+				return nil, ErrSecretAsRecipient
 			}
-			keys = append(keys, strings.ToLower(strings.TrimSpace(line)))
+			keys = append(keys, strings.ToLower(strings.TrimSpace(key)))
 		}
 	}
-	recipients, err := recipientsOf(keys)
+
+	recipients, err := Recipients(keys)
 	if err == nil && len(keys) > 0 {
-		_, err = age.Encrypt(io.Discard, recipients...) // Some kinds of key do not mix.
+		// Some kinds of key do not mix, which age reports only when it encrypts.
+		_, err = age.Encrypt(io.Discard, recipients...)
 	}
 	return keys, err
 }
 
-func recipientsOf(keys []string) (recipients []age.Recipient, err error) {
+// keysIn takes a value for a file's name if that file exists, or if the value does not look like a key.
+func keysIn(value string) ([]string, error) {
+	_, statErr := os.Stat(value)
+	looksLikeKey := isSecretKey(value) || strings.HasPrefix(strings.ToLower(strings.TrimSpace(value)), "age1")
+	if statErr != nil && looksLikeKey {
+		return strings.Split(value, ","), nil
+	}
+
+	keys, err := readKeyFile(value)
+	if err != nil {
+		return nil, fmt.Errorf("the value is neither a public key (age1...) nor a file of public keys: %w", err)
+	}
+	return keys, nil
+}
+
+// Recipients turns keys that ParseRecipients returned into the age library's values.
+func Recipients(keys []string) ([]age.Recipient, error) {
+	var recipients []age.Recipient
 	for i, key := range keys {
-		one, err := age.ParseRecipients(strings.NewReader(key))
+		parsed, err := age.ParseRecipients(strings.NewReader(key))
 		if err != nil {
 			return nil, fmt.Errorf("key %d is not a public key as age-keygen prints it (age1...), or is mistyped", i+1)
 		}
-		recipients = append(recipients, one...)
+		recipients = append(recipients, parsed...)
 	}
 	return recipients, nil
 }
 
 // ReadIdentities reads files of secret keys.
-func ReadIdentities(paths []string) (identities []age.Identity, err error) {
+func ReadIdentities(paths []string) ([]age.Identity, error) {
+	var identities []age.Identity
 	for _, path := range paths {
 		if isSecretKey(path) {
 			return nil, errors.New("give the name of the key's file, not the key, which other users could see")
 		}
-		lines, err := keyLines(path)
+		keys, err := readKeyFile(path)
 		if err != nil {
 			return nil, err
 		}
-		for i, line := range lines {
-			one, err := age.ParseIdentities(strings.NewReader(strings.ToUpper(line)))
+		for i, key := range keys {
+			parsed, err := age.ParseIdentities(strings.NewReader(strings.ToUpper(key)))
 			if err != nil {
 				return nil, fmt.Errorf("%s: key %d is not a secret key as age-keygen writes it (AGE-SECRET-KEY-...)", path, i+1)
 			}
-			identities = append(identities, one...)
+			identities = append(identities, parsed...)
 		}
 	}
 	return identities, nil
+}
+
+func isSecretKey(text string) bool {
+	return strings.Contains(strings.ToUpper(text), "AGE-SECRET-KEY-")
+}
+
+// readKeyFile returns the lines of a file that are not comments. It takes the encodings and the line ends with which
+// editors save such a file, because a key is often pasted in by hand during a recovery.
+func readKeyFile(path string) ([]string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+
+	text := transform.NewReader(file, unicode.BOMOverride(transform.Nop))
+	data, err := io.ReadAll(io.LimitReader(text, maxKeyFileBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > maxKeyFileBytes {
+		return nil, fmt.Errorf("%s is over the limit of 1 MiB for a file of keys", path)
+	}
+
+	var keys []string
+	isLineEnd := func(char rune) bool { return char == '\n' || char == '\r' }
+	for line := range strings.FieldsFuncSeq(string(data), isLineEnd) {
+		line = strings.TrimSpace(line)
+		if line != "" && !strings.HasPrefix(line, "#") {
+			keys = append(keys, line)
+		}
+	}
+	if len(keys) == 0 {
+		return nil, fmt.Errorf("%s holds no key", path)
+	}
+	return keys, nil
 }

@@ -1,80 +1,113 @@
-package archive
+package reader
 
 import (
 	"context"
-	"slices"
-	"sync/atomic"
 
 	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/archive/manifest"
+	"replicate.example/replicate/internal/kafka/meta"
 	"replicate.example/replicate/internal/logread/selection"
 	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/task"
 	"replicate.example/replicate/internal/verify"
 )
 
-// segmentsAtOnce is how many are read at a time. Each is held in memory until it has been checked.
-const segmentsAtOnce = 3
-
-// Verification is what reading an archive has found.
+// Verification is what Verify has found.
 type Verification struct {
 	Logs     []replica.Log
 	Findings []verify.Finding
-	Unlisted []string // Segments that follow their partition's last manifest.
-	Unopened int64    // Encrypted segments that were held only against their checksums, for want of an identity.
+
+	// Unlisted are the keys of the orphan segments.
+	Unlisted []string
+
+	// Unopened counts the encrypted segments that were held only against their checksums, for want of a secret key.
+	Unopened int64
 }
 
-// Verify reads every manifest and segment of the logs that a filter takes, and keeps nothing.
-func (a *Archive) Verify(ctx context.Context, filter selection.Filter) (v Verification, err error) {
-	all, err := a.selectHeads(ctx, filter)
+// Verify reads every manifest and every segment of the logs that a filter takes, and keeps nothing. Damage is
+// a finding, and not an error.
+func (r *Reader) Verify(ctx context.Context, filter selection.Filter) (Verification, error) {
+	partitions, err := r.Select(ctx, filter)
 	if err != nil {
-		return v, err
+		return Verification{}, err
 	}
-	v.Unlisted = unlisted(all)
-	heads := map[partitionKey]*manifest{}
-	for _, s := range all {
-		if heads[s.partitionKey] = s.head; s.damage != nil {
-			id := &checkpoint.Identity{Topic: s.topic, Partition: s.partition}
-			v.Findings = append(v.Findings, verify.Finding{Log: id, Result: verify.Damaged, Problem: s.damage.Error()})
+
+	result := Verification{Unlisted: OrphanKeys(partitions)}
+	heads := map[meta.TopicPartition]*manifest.Manifest{}
+	for _, partition := range partitions {
+		heads[partition.Name] = partition.Head
+		if partition.Damage != nil {
+			result.Findings = append(result.Findings, verify.Finding{
+				Log:     &checkpoint.Identity{Topic: partition.Name.Topic, Partition: partition.Name.Partition},
+				Result:  verify.Damaged,
+				Problem: partition.Damage.Error(),
+			})
 		}
 	}
-	if v.Logs, err = filter.WithTails(logsOf(all)); err != nil && len(v.Findings) == 0 {
-		return v, err
+
+	// If a head is damaged, that is why the filter misses the logs that it names, and the finding says more.
+	result.Logs, err = filter.WithTails(logsOf(partitions))
+	if err != nil && len(result.Findings) == 0 {
+		return result, err
 	}
-	var unopened atomic.Int64
-	found := make([][]verify.Finding, len(v.Logs))
-	err = task.EachIndexed(ctx, v.Logs, segmentsAtOnce, func(ctx context.Context, i int, log replica.Log) (err error) {
-		found[i], err = a.verifyLog(ctx, heads[partitionKey{log.Topic, log.Partition}], log, &unopened)
-		return err
+
+	checks := make([]logCheck, len(result.Logs))
+	err = task.EachIndexed(ctx, result.Logs, SegmentsAtOnce, func(ctx context.Context, i int, log replica.Log) error {
+		checks[i].log = log
+		return r.verifyLog(ctx, heads[meta.PartitionOf(log.Identity)], &checks[i])
 	})
-	v.Findings, v.Unopened = append(v.Findings, slices.Concat(found...)...), unopened.Load()
-	return v, err
+	for _, check := range checks {
+		result.Findings = append(result.Findings, check.findings...)
+		result.Unopened += check.unopened
+	}
+	return result, err
 }
 
-func (a *Archive) verifyLog(ctx context.Context, head *manifest, log replica.Log, unopened *atomic.Int64) (found []verify.Finding, err error) {
-	report := func(result verify.Result, from, to int64, problem string) {
-		found = append(found, verify.Finding{Log: &log.Identity, Result: result, StartOffset: from, EndOffset: to, Problem: problem})
-	}
-	c, err := a.contents(ctx, head, head.log(log.Generation, log.SetAside), highest{})
+// logCheck is one log's share of a Verification.
+type logCheck struct {
+	log      replica.Log
+	findings []verify.Finding
+	unopened int64
+}
+
+func (c *logCheck) report(result verify.Result, from, to int64, problem string) {
+	c.findings = append(c.findings, verify.Finding{
+		Log:         &c.log.Identity,
+		Result:      result,
+		StartOffset: from,
+		EndOffset:   to,
+		Problem:     problem,
+	})
+}
+
+func (r *Reader) verifyLog(ctx context.Context, head *manifest.Manifest, check *logCheck) error {
+	log := check.log
+	contents, err := r.Contents(ctx, head, head.Log(log.Generation, log.SetAside), manifest.Highest{})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	for _, p := range c.pieces {
-		if p.encrypted() && len(a.Identities) == 0 {
-			unopened.Add(1)
-			_, err = a.download(ctx, head.key(), c, p)
+
+	for _, piece := range contents.Pieces {
+		if piece.Segment.Encrypted() && len(r.Identities) == 0 {
+			check.unopened++
+			_, err = r.download(ctx, contents, piece)
 		} else {
-			_, err = a.batches(ctx, head.key(), c, p)
+			_, err = r.ReadPiece(ctx, contents, piece)
 		}
-		if isDamage(err) {
-			report(verify.Damaged, p.from, p.to, err.Error())
+		if IsDamage(err) {
+			check.report(verify.Damaged, piece.From, piece.To, err.Error())
 		} else if err != nil {
-			return nil, err
+			return err
 		}
 	}
-	if len(found) == 0 && c.damage != nil {
-		report(verify.Damaged, log.LogStart, log.LogEnd, c.damage.Error()+"; it listed no records of this log")
-	} else if len(found) == 0 {
-		report(verify.OK, log.LogStart, log.LogEnd, "")
+
+	switch {
+	case len(check.findings) > 0:
+	case contents.Damage != nil:
+		problem := contents.Damage.Error() + "; it listed no records of this log"
+		check.report(verify.Damaged, log.LogStart, log.LogEnd, problem)
+	default:
+		check.report(verify.OK, log.LogStart, log.LogEnd, "")
 	}
-	return found, nil
+	return nil
 }

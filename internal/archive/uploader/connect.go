@@ -1,188 +1,220 @@
-package archive
+package uploader
 
 import (
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"replicate.example/replicate/internal/archive/bucket"
+	"replicate.example/replicate/internal/archive/local"
+	"replicate.example/replicate/internal/archive/manifest"
+	"replicate.example/replicate/internal/archive/reader"
+	"replicate.example/replicate/internal/kafka/meta"
 	"replicate.example/replicate/internal/task"
 )
 
-// refusal is an error that waiting will not mend, and that ends the mirror.
-type refusal struct{ error }
-
-func (r refusal) Unwrap() error { return r.error }
-
-func isRefusal(err error) bool { return errors.As(err, new(refusal)) }
-
-// connect checks the object store, and that the store descends from what the archive has.
-func (a *Archiver) connect(ctx context.Context) error {
-	err := a.identify(ctx)
-	if err == nil {
-		err = a.noteEncryption(ctx)
-	}
-	if err == nil {
-		err = a.checkDescent(ctx)
-	}
-	// A store that has used this archive keeps mirroring whatever has happened to its credentials.
-	if errors.Is(err, errNewer) || !a.link.Confirmed && (errors.Is(err, bucket.ErrDenied) || isDamage(err)) {
-		return refusal{fmt.Errorf("cannot use the archive at %s: %w", a.url, err)}
-	} else if err != nil {
+// Connect makes the archive if there is none, and checks that this store may write to it. It then saves in the
+// store that the archive is confirmed. After a failure that is not a refusal, Connect may be called again.
+func (u *Uploader) Connect(ctx context.Context) error {
+	w := u.writer
+	if err := u.checkArchive(ctx); err != nil {
+		// A store that has used this archive keeps mirroring, whatever has happened to the credentials or the
+		// descriptor. For a new archive the same errors mean a mistake in the settings.
+		misconfigured := !w.link.Confirmed && (errors.Is(err, bucket.ErrDenied) || reader.IsDamage(err))
+		if misconfigured || manifest.IsNewerFormat(err) {
+			return Refusal(fmt.Errorf("cannot use the archive at %s: %w", w.link.URL, err))
+		}
 		return err
 	}
-	a.link.ID, a.link.Confirmed = a.id, true
-	return a.store.SetArchiveLink(a.link)
+
+	w.link.ID = w.archiveID
+	w.link.Confirmed = true
+	if err := u.store.SetArchiveLink(w.link); err != nil {
+		return err
+	}
+	close(u.connected)
+	return nil
 }
 
-func (a *Archiver) identify(ctx context.Context) error {
-	data, err := a.readMarker(ctx)
-	if errors.Is(err, bucket.ErrNotFound) && a.link.Confirmed {
-		return fmt.Errorf("its %s, with the id %s, is not there; if the archive is gone for good, run once with --archive none", markerKey, a.link.ID)
-	} else if errors.Is(err, bucket.ErrNotFound) {
-		data, err = a.createMarker(ctx)
+func (u *Uploader) checkArchive(ctx context.Context) error {
+	if err := u.writer.identifyArchive(ctx); err != nil {
+		return err
+	}
+	if err := u.writer.agreeOnEncryption(ctx); err != nil {
+		return err
+	}
+	return u.checkDescent(ctx)
+}
+
+// identifyArchive reads or creates the descriptor, and makes sure that the object store honours conditional writes.
+func (w *chainWriter) identifyArchive(ctx context.Context) error {
+	descriptor, data, err := w.chains.ReadDescriptor(ctx)
+	if errors.Is(err, bucket.ErrNotFound) {
+		if w.link.Confirmed {
+			return &MissingDescriptorError{ID: w.link.ID}
+		}
+		descriptor, data, err = w.createDescriptor(ctx)
 	}
 	if err != nil {
 		return err
 	}
-	if a.link.Confirmed && a.id != a.link.ID {
-		return refusal{fmt.Errorf("%s now holds another archive than the one that this store wrote to, whose id was %s; if that is meant, run once with --archive none", a.url, a.link.ID)}
+
+	if w.link.Confirmed && descriptor.ID != w.link.ID {
+		return Refusal(&OtherArchiveError{URL: w.link.URL, FormerID: w.link.ID})
 	}
-	// The bytes are the same, so an object store that fails this test comes to no harm.
-	if err = a.createSmall(ctx, markerKey, data); err == nil {
-		return refusal{fmt.Errorf("the object store at %s ignores conditional writes (If-None-Match), so two mirrors could overwrite each other's work: upgrade it, or use another", a.url)}
-	} else if errors.Is(err, bucket.ErrExists) {
+	if err := w.useFormat(descriptor.Format); err != nil {
+		return err
+	}
+	w.archiveID = descriptor.ID
+
+	// Creating the descriptor again must fail. The bytes are the same, so no harm comes of it if it does not.
+	err = bucket.CreateSmall(ctx, w.bucket, manifest.DescriptorKey, data)
+	switch {
+	case err == nil:
+		return Refusal(&ConditionsIgnoredError{URL: w.link.URL})
+	case errors.Is(err, bucket.ErrExists):
 		return nil
 	}
 	return err
 }
 
-// createMarker begins an archive, unless that would give a new id to one that has lost its marker.
-func (a *Archiver) createMarker(ctx context.Context) ([]byte, error) {
-	keys, err := a.partitions(ctx)
-	if err == nil && len(keys) == 0 {
-		err = a.createSmall(ctx, markerKey, append(toJSON(marker{format, newID()}), '\n'))
+// createDescriptor begins an archive in the store's own format, unless that would give a new id to an archive that
+// has lost its descriptor. Of several mirrors that begin at once, all take the descriptor of the first.
+func (w *chainWriter) createDescriptor(ctx context.Context) (manifest.Descriptor, []byte, error) {
+	partitions, err := w.chains.Partitions(ctx)
+	if err != nil {
+		return manifest.Descriptor{}, nil, err
 	}
-	if err != nil && !errors.Is(err, bucket.ErrExists) {
-		return nil, err
+	if len(partitions) == 0 {
+		fresh := manifest.Descriptor{Format: int(w.store.Format()), ID: newID()}
+		err := bucket.CreateSmall(ctx, w.bucket, manifest.DescriptorKey, fresh.Encode())
+		if err != nil && !errors.Is(err, bucket.ErrExists) {
+			return manifest.Descriptor{}, nil, err
+		}
 	}
-	data, err := a.readMarker(ctx)
-	if errors.Is(err, bucket.ErrNotFound) && len(keys) > 0 {
-		err = errMarkerLost
+
+	descriptor, data, err := w.chains.ReadDescriptor(ctx)
+	if errors.Is(err, bucket.ErrNotFound) && len(partitions) > 0 {
+		err = reader.ErrDescriptorLost
 	}
-	return data, err
+	return descriptor, data, err
 }
 
-// noteEncryption keeps a mirror that lacks the recipients from adding readable partitions to an encrypted archive.
-func (a *Archiver) noteEncryption(ctx context.Context) error {
-	if a.link.Plain {
+// useFormat has the manifests written in the archive's format from now on, if the store allows that format.
+func (w *chainWriter) useFormat(format int) error {
+	if err := local.CheckFormat(w.store, format); err != nil {
+		return Refusal(fmt.Errorf("cannot use the archive at %s: %w", w.link.URL, err))
+	}
+	w.format.Store(int64(format))
+	return nil
+}
+
+// agreeOnEncryption keeps a mirror that lacks the recipients from adding readable partitions to an encrypted archive.
+func (w *chainWriter) agreeOnEncryption(ctx context.Context) error {
+	if w.link.Plain {
 		return nil
 	}
-	_, err := a.readSmall(ctx, encryptedKey)
-	switch absent := errors.Is(err, bucket.ErrNotFound); {
-	case err == nil && len(a.recipients) == 0:
-		return needsRecipient("the archive at " + a.url)
-	case absent && len(a.recipients) > 0:
-		if err = a.createSmall(ctx, encryptedKey, []byte("Mirrors that write here need --archive-recipient.\n")); !errors.Is(err, bucket.ErrExists) {
+	_, err := bucket.ReadSmall(ctx, w.bucket, manifest.EncryptedKey)
+	if err != nil && !errors.Is(err, bucket.ErrNotFound) {
+		return err
+	}
+
+	archiveIsEncrypted := err == nil
+	switch {
+	case archiveIsEncrypted && !w.encrypts():
+		return Refusal(fmt.Errorf("the archive at %s is encrypted, and %w", w.link.URL, ErrNoRecipient))
+	case !archiveIsEncrypted && w.encrypts():
+		err := bucket.CreateSmall(ctx, w.bucket, manifest.EncryptedKey, []byte(manifest.EncryptedText))
+		if !errors.Is(err, bucket.ErrExists) {
 			return err
 		}
-	case !absent:
-		return err
 	}
 	return nil
 }
 
-func needsRecipient(what string) error {
-	return refusal{fmt.Errorf("%s is encrypted: give --archive-recipient, which may be none to stop encrypting", what)}
+// checkEncryption is agreeOnEncryption for one partition, whose writer may have begun to encrypt since.
+func (w *chainWriter) checkEncryption(head *manifest.Manifest) error {
+	if head != nil && head.Encrypted && !w.encrypts() && !w.link.Plain {
+		return Refusal(fmt.Errorf("the archive of %s is encrypted, and %w", head.TopicPartition(), ErrNoRecipient))
+	}
+	return nil
 }
 
-func (a *Archiver) checkDescent(ctx context.Context) error {
-	keys, err := a.partitions(ctx)
+// checkDescent compares the store with the archive, for every partition that the store holds or is to mirror alone.
+func (u *Uploader) checkDescent(ctx context.Context) error {
+	archived, err := u.writer.chains.Partitions(ctx)
 	if err != nil {
 		return err
 	}
-	keys = slices.DeleteFunc(keys, func(key partitionKey) bool { return !a.mustDescend(key) })
-	archived := len(keys)
-	for _, log := range a.store.Logs() {
-		key := partitionKey{log.Topic, log.Partition}
-		if _, found := slices.BinarySearchFunc(keys[:archived], key, partitionKey.compare); !found && (len(keys) == archived || keys[len(keys)-1] != key) {
-			keys = append(keys, key)
-		}
+	partitions := slices.DeleteFunc(archived, func(tp meta.TopicPartition) bool { return !u.isSoleWriter(tp) })
+	for _, log := range u.store.Logs() {
+		partitions = append(partitions, meta.PartitionOf(log.Identity))
 	}
-	return task.Each(ctx, keys, requestsAtOnce, func(ctx context.Context, key partitionKey) error {
-		n, h, err := a.catalog.load(a.store, key, a.id)
-		if err != nil {
-			return err
-		}
-		p := a.partition(key)
-		if len(h.logs) == 0 && a.link.ID == a.id {
-			a.postpone(p) // It was pruned or not pulled, and the source may no longer have it.
-			return nil
-		}
-		number, strays, err := a.newest(ctx, key)
-		if p.strays = a.held(key, strays); err != nil {
-			return err
-		}
-		a.sent.Add(1)
-		switch {
-		case number < n.Head.number():
-			return a.lostManifests(key, number, n.Head.Number)
-		case number != n.Head.number() && (n.Pending == nil || number != n.Pending.Number):
-			return a.overtaken(p)
-		}
-		return a.checkEncryption(n.Head)
-	})
+	slices.SortFunc(partitions, meta.TopicPartition.Compare)
+	return task.Each(ctx, slices.Compact(partitions), bucket.RequestsAtOnce, u.checkDescentOf)
 }
 
-func (a *Archiver) lostManifests(key partitionKey, found, known int64) error {
-	return refusal{fmt.Errorf("the archive at %s has lost manifests of %s: its last is %d, and this store knows another, numbered %d; bring them back, or archive to a new URL",
-		a.url, key, found, known)}
-}
-
-// postpone leaves the question of descent to the partition's first upload, which is then made at once.
-func (a *Archiver) postpone(p *partition) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	p.eager = true
-}
-
-// mustDescend reports whether this mirror alone is to write a partition.
-func (a *Archiver) mustDescend(key partitionKey) bool {
-	return a.group == nil && a.selection.Takes(key.topic, key.partition)
-}
-
-// overtaken deals with a partition whose last manifest is not one that the store descends from.
-func (a *Archiver) overtaken(p *partition) error {
-	if a.mustDescend(p.key) {
-		return refusal{fmt.Errorf("this store does not descend from what the archive has of %s: %s", p.key, a.remedy(p.key))}
+func (u *Uploader) checkDescentOf(ctx context.Context, tp meta.TopicPartition) error {
+	w := u.writer
+	state, held, err := w.load(tp)
+	if err != nil {
+		return err
 	}
-	if a.group == nil {
-		a.warnOnce("another mirror archives partitions that this one has but does not select, so this store's logs of them stay out", "first", p.key.String())
+
+	// The log was pruned whole or not pulled. That is no trouble unless the source still has the partition, so the
+	// question is left to the partition's first upload.
+	p := u.schedule.partition(tp)
+	if len(held.Logs) == 0 && w.link.ID == w.archiveID {
+		u.schedule.uploadNewLogsAtOnce(p)
+		return nil
 	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	p.fenced = true
-	return nil
+
+	end, err := w.chains.FindEnd(ctx, tp)
+	if err != nil {
+		return err
+	}
+	p.chain.orphans = w.deletableOrphans(tp, end.Orphans)
+	w.progress.Add(1)
+
+	known := manifest.NumberOf(state.Head)
+	mayBePending := state.Pending != nil && end.Number == state.Pending.Number
+	switch {
+	case end.Number < known:
+		return w.lostManifests(tp, end.Number, known)
+	case end.Number > known && !mayBePending:
+		return u.yield(p)
+	}
+	return w.checkEncryption(state.Head)
 }
 
-func (a *Archiver) remedy(key partitionKey) string {
-	if n, _, err := a.catalog.load(a.store, key, a.id); err == nil && n.Head == nil && a.link.Confirmed {
-		selected := fmt.Sprintf("-t '%s'", key.topic)
-		if len(a.selection.Partitions) > 0 { // The others may be another mirror's.
-			selected += " -p " + strings.Join(convert(a.selection.Partitions, func(p int32) string { return fmt.Sprint(p) }), ",")
-		}
-		return fmt.Sprintf("that log was pruned whole or never pulled, or another mirror writes there\n"+
-			"To go on from the archive's end, run replicate pull '%s' -d '%s' %s -o end, which sets aside what was fetched meanwhile", a.url, a.store.Dir(), selected)
-	}
-	return fmt.Sprintf("it is new or an old copy, or another mirror writes there\n"+
-		"Run replicate pull '%s' into a new or empty directory (-o end leaves out the records), and mirror from that", a.url)
+func (w *chainWriter) lostManifests(tp meta.TopicPartition, found, known int64) error {
+	return Refusal(&LostManifestsError{URL: w.link.URL, Partition: tp, Found: found, Known: known})
 }
 
-func (a *Archiver) checkEncryption(head *manifest) error {
-	if head != nil && head.Encrypted && len(a.recipients) == 0 && !a.link.Plain {
-		return needsRecipient("the archive of " + head.key().String())
+// isSoleWriter reports whether this mirror alone is meant to write a partition.
+func (u *Uploader) isSoleWriter(tp meta.TopicPartition) bool {
+	return u.group == nil && u.selection.Takes(tp.Topic, tp.Partition)
+}
+
+// yield stops uploading a partition whose head is not one that the store descends from. It returns a refusal if
+// this mirror was meant to be the partition's only writer.
+func (u *Uploader) yield(p *partition) error {
+	if u.isSoleWriter(p.name) {
+		state, _, err := u.writer.load(p.name)
+		return Refusal(&NotDescendedError{
+			URL:                u.writer.link.URL,
+			Dir:                u.store.Dir(),
+			Partition:          p.name,
+			SelectedPartitions: u.selection.Partitions,
+			NeverJoined:        err == nil && state.Head == nil && u.writer.link.Confirmed,
+		})
 	}
+
+	if u.group == nil {
+		u.warnings.once("another mirror archives partitions that this one has but does not select, "+
+			"so this store's logs of them stay out", "first", p.name.String())
+	}
+	u.schedule.fence(p)
 	return nil
 }

@@ -1,287 +1,304 @@
-package archive
+package uploader
 
 import (
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"sync"
+	"sync/atomic"
 	"time"
 
-	"replicate.example/replicate/internal/logstore/landmark"
-	"replicate.example/replicate/internal/replica"
+	"replicate.example/replicate/internal/archive/bucket"
+	"replicate.example/replicate/internal/archive/local"
+	"replicate.example/replicate/internal/archive/manifest"
+	"replicate.example/replicate/internal/archive/reader"
+	"replicate.example/replicate/internal/kafka/meta"
+	"replicate.example/replicate/internal/logstore/retention"
 	"replicate.example/replicate/internal/task"
 )
 
-// expiredAtOnce bounds how many objects one manifest gives up.
-const expiredAtOnce = 400
-
-// expirable is a partition whose current log a policy may shorten.
+// expirable is a partition whose current log the policy may shorten.
 type expirable struct {
-	*partition
-	head        *manifest
-	sourceStart int64
-	before      int64 // Where the size calls for it to start.
+	partition      *partition
+	head           *manifest.Manifest // The head when the expiry was planned. It has a current log.
+	sourceLogStart int64
+
+	// dropBefore is the offset before which segments must go for the archive to keep to its size.
+	dropBefore int64
 }
 
-// Expire applies the archive's policy once, to the partitions that this mirror writes. It drops whole segments.
-func (a *Archiver) Expire(ctx context.Context) error {
-	r := a.retention
-	if !r.Source && r.Age == 0 && r.Bytes == 0 {
+// Expire applies the archive's retention policy once, to the partitions that this mirror writes. It drops whole
+// segments, and never touches a set-aside tail or an old generation.
+func (u *Uploader) Expire(ctx context.Context) error {
+	policy := u.retention
+	if policy.KeepsEverything() {
 		return nil
 	}
-	a.expiring.Lock()
-	defer a.expiring.Unlock()
-	logs, own, err := a.expirables(ctx)
-	if err == nil && r.Bytes > 0 {
-		err = a.planSize(ctx, logs, own)
-	}
+	u.expiring.Lock()
+	defer u.expiring.Unlock()
+
+	candidates, ownBytes, err := u.findExpirable(ctx)
 	if err != nil {
 		return err
 	}
-	cutoff := time.Now().Add(-r.Age)
-	failures := make([]error, len(logs))
-	err = task.EachIndexed(ctx, logs, requestsAtOnce, func(ctx context.Context, i int, e *expirable) error {
-		if err := a.hold(ctx, e.partition); err != nil {
+	if policy.Bytes > 0 {
+		if err := u.planForSize(ctx, candidates, ownBytes); err != nil {
 			return err
 		}
-		var err error
-		for more := true; more && err == nil; {
-			more, err = a.expireStep(ctx, e, func(s segment) bool {
-				return s.End <= e.before || r.Source && s.End <= e.sourceStart || r.Age > 0 && s.StoredAt.Before(cutoff)
-			})
+	}
+
+	// One partition's failure does not stop the others.
+	ageLimit := policy.Limits(time.Now(), 0)
+	failures := make([]error, len(candidates))
+	err = task.EachIndexed(ctx, candidates, bucket.RequestsAtOnce, func(ctx context.Context, i int, e *expirable) error {
+		if err := u.schedule.hold(ctx, e.partition); err != nil {
+			return err
 		}
-		if a.release(ctx, e.partition, err); err != nil && !errors.Is(err, errOvertaken) {
-			failures[i] = fmt.Errorf("expiring the archive of %s: %w", e.key, err)
+		failure := u.writer.expire(ctx, e, func(segment manifest.Segment) bool {
+			return segment.End <= e.dropBefore ||
+				policy.SourceDropped(segment.End, e.sourceLogStart) ||
+				ageLimit.Expired(segment.StoredAt)
+		})
+		u.release(ctx, e.partition, failure)
+		if failure != nil && !errors.Is(failure, ErrOvertaken) {
+			failures[i] = fmt.Errorf("expiring the archive of %s: %w", e.partition.name, failure)
 		}
 		return nil
 	})
 	return cmp.Or(err, cmp.Or(failures...))
 }
 
-func (a *Archiver) spares(head *manifest) bool {
-	l := head.current()
-	return l == nil || !a.retention.Source && !a.retention.PruneCompacted && l.topic(head.Topic).Compacted()
-}
-
-// expirables also returns the bytes of each partition that this mirror writes.
-func (a *Archiver) expirables(ctx context.Context) (logs []*expirable, own map[partitionKey]int64, err error) {
-	a.mu.Lock()
-	all := slices.DeleteFunc(slices.Collect(maps.Values(a.states)), func(p *partition) bool { return p.fenced })
-	a.mu.Unlock()
-	own = map[partitionKey]int64{}
-	for _, p := range all {
-		n, h, err := a.catalog.load(a.store, p.key, a.id)
+// findExpirable returns the partitions that the policy may shorten, in order. It also returns the size of each
+// partition that this mirror writes, whether or not the policy spares that partition.
+func (u *Uploader) findExpirable(ctx context.Context) ([]*expirable, map[meta.TopicPartition]int64, error) {
+	var candidates []*expirable
+	ownBytes := map[meta.TopicPartition]int64{}
+	for _, p := range u.schedule.unfenced() {
+		state, held, err := u.writer.load(p.name)
 		if err != nil {
 			return nil, nil, err
-		} else if n.Head == nil || !n.Wrote && !a.selection.Takes(p.key.topic, p.key.partition) {
-			continue // What was only pulled is its writer's to expire.
 		}
-		// A partition that the group took away stays ours until another member writes, which for a deleted topic is never.
-		if a.isIdle(p) {
-			if number, _, err := a.newest(ctx, p.key); err != nil {
-				return nil, nil, err
-			} else if number != n.Head.Number {
-				a.fenceIfIdle(p)
-				continue
-			}
+		isWriter, err := u.isLastWriter(ctx, p, state)
+		if err != nil {
+			return nil, nil, err
 		}
-		if own[p.key] = n.Head.bytes(); a.spares(n.Head) {
-			a.warnOnce("the archive's retention leaves topics alone that are compacted, or whose cleanup policy is unknown; --prune-compacted overrides this", "first", p.key.topic)
-		} else if i := slices.IndexFunc(h.logs, replica.Log.Current); i >= 0 {
-			logs = append(logs, &expirable{partition: p, head: n.Head, sourceStart: h.logs[i].Status.SourceLogStart})
+		if !isWriter {
+			continue
+		}
+
+		ownBytes[p.name] = state.Head.Bytes()
+		if u.spares(state.Head) {
+			u.warnings.once("the archive's retention leaves topics alone that are compacted, "+
+				"or whose cleanup policy is unknown", "first", p.name.Topic, "error", ErrTopicSpared)
+		} else if log, ok := held.Current(); ok {
+			candidates = append(candidates, &expirable{
+				partition:      p,
+				head:           state.Head,
+				sourceLogStart: log.Status.SourceLogStart,
+			})
 		}
 	}
-	return logs, own, nil
+	slices.SortFunc(candidates, func(a, b *expirable) int { return a.partition.name.Compare(b.partition.name) })
+	return candidates, ownBytes, nil
 }
 
-func (a *Archiver) isIdle(p *partition) bool {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.group != nil && !p.mirrored
+// isLastWriter reports whether a partition is this mirror's to expire. An expiry is a manifest, so an expiry by any
+// other mirror would take the partition from its writer.
+func (u *Uploader) isLastWriter(ctx context.Context, p *partition, state manifest.UploadState) (bool, error) {
+	onlyPulled := !state.Wrote && !u.selection.Takes(p.name.Topic, p.name.Partition)
+	if state.Head == nil || onlyPulled {
+		return false, nil
+	}
+	if u.group == nil || u.schedule.standingOf(p) == Fetching {
+		return true, nil
+	}
+
+	// A partition that the group has taken away stays this member's until another member writes to it. For a deleted
+	// topic, none ever does.
+	end, err := u.writer.chains.FindEnd(ctx, p.name)
+	if err != nil {
+		return false, err
+	}
+	if end.Number != state.Head.Number {
+		u.schedule.fenceIfIdle(p)
+		return false, nil
+	}
+	return true, nil
 }
 
-func (a *Archiver) fenceIfIdle(p *partition) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	p.fenced = p.fenced || p.life == nil && !p.busy && !p.due
+// spares reports whether the policy may drop nothing of a partition.
+func (u *Uploader) spares(head *manifest.Manifest) bool {
+	log := head.Current()
+	return log == nil || u.retention.Spares(head.DescribeTopic(log))
 }
 
-// planSize takes this mirror's share of the excess from its segments that were stored first.
-func (a *Archiver) planSize(ctx context.Context, logs []*expirable, own map[partitionKey]int64) error {
-	keys, err := a.partitions(ctx)
+// planForSize sets dropBefore in the candidates.
+//
+// The size limit is for the whole archive, but a mirror can expire only its own partitions. So each mirror takes a
+// share of the excess, in proportion to what it is able to drop, from its segments that were stored first.
+func (u *Uploader) planForSize(
+	ctx context.Context, candidates []*expirable, ownBytes map[meta.TopicPartition]int64,
+) error {
+	totalBytes, othersDroppable, err := u.measureOthers(ctx, ownBytes)
 	if err != nil {
 		return err
 	}
-	var mu sync.Mutex
-	var total, ours, theirs int64
-	for size := range maps.Values(own) {
-		total += size
+	for _, bytes := range ownBytes {
+		totalBytes += bytes
 	}
-	for _, e := range logs {
-		ours += e.head.current().bytes()
+	var ownDroppable int64
+	for _, candidate := range candidates {
+		ownDroppable += candidate.head.Current().Bytes()
 	}
-	others := slices.DeleteFunc(keys, func(key partitionKey) bool { _, ok := own[key]; return ok })
-	if err := task.Each(ctx, others, requestsAtOnce, func(ctx context.Context, key partitionKey) error {
-		head, _, err := a.head(ctx, key)
-		mu.Lock()
-		defer mu.Unlock()
-		if head != nil {
-			if total += head.bytes(); !a.spares(head) {
-				theirs += head.current().bytes()
-			}
+
+	excessBytes := u.retention.Limits(time.Now(), totalBytes).ExcessBytes
+	if excessBytes == 0 || ownDroppable == 0 {
+		return nil
+	}
+	ownExcess := int64(float64(excessBytes) * float64(ownDroppable) / float64(ownDroppable+othersDroppable))
+
+	cursors := make([]*segmentCursor, len(candidates))
+	for i, candidate := range candidates {
+		cursors[i] = &segmentCursor{
+			ctx:          ctx,
+			chains:       u.writer.chains,
+			candidate:    candidate,
+			rank:         i,
+			nextManifest: candidate.head.Current().FirstManifest,
 		}
-		if isDamage(err) {
+	}
+	err = task.Each(ctx, cursors, bucket.RequestsAtOnce, func(ctx context.Context, cursor *segmentCursor) error {
+		return cursor.advance(ctx)
+	})
+	if err != nil {
+		return err
+	}
+	return retention.DropOldest(cursors, retention.Limits{ExcessBytes: ownExcess})
+}
+
+// measureOthers returns the size of the partitions that other mirrors write, and how much of that they could drop.
+// A partition whose head is damaged counts as empty.
+func (u *Uploader) measureOthers(
+	ctx context.Context, ownBytes map[meta.TopicPartition]int64,
+) (totalBytes, droppableBytes int64, err error) {
+	partitions, err := u.writer.chains.Partitions(ctx)
+	if err != nil {
+		return 0, 0, err
+	}
+	others := slices.DeleteFunc(partitions, func(tp meta.TopicPartition) bool {
+		_, isOwn := ownBytes[tp]
+		return isOwn
+	})
+
+	var total, droppable atomic.Int64
+	err = task.Each(ctx, others, bucket.RequestsAtOnce, func(ctx context.Context, tp meta.TopicPartition) error {
+		head, _, err := u.writer.chains.Head(ctx, tp)
+		if reader.IsDamage(err) {
 			return nil
 		}
-		return err
-	}); err != nil || total <= a.retention.Bytes || ours == 0 {
-		return err
-	}
-	excess := int64(float64(total-a.retention.Bytes) * float64(ours) / float64(ours+theirs))
-	fronts := make([]front, len(logs))
-	if err := task.EachIndexed(ctx, logs, requestsAtOnce, func(ctx context.Context, i int, e *expirable) error {
-		fronts[i] = front{expirable: e, next: e.head.current().FirstManifest}
-		return a.advance(ctx, &fronts[i])
-	}); err != nil {
-		return err
-	}
-	fronts = slices.DeleteFunc(fronts, func(f front) bool { return f.Name == "" })
-	older := func(a, b front) int { return cmp.Or(a.StoredAt.Compare(b.StoredAt), a.key.compare(b.key)) }
-	slices.SortFunc(fronts, older)
-	for excess > 0 && len(fronts) > 0 {
-		f := fronts[0]
-		f.before, excess, fronts = f.End, excess-f.Bytes, fronts[1:]
-		if err := a.advance(ctx, &f); err != nil {
+		if err != nil || head == nil {
 			return err
-		} else if f.Name != "" {
-			i, _ := slices.BinarySearchFunc(fronts, f, older)
-			fronts = slices.Insert(fronts, i, f)
 		}
-	}
-	return nil
+		total.Add(head.Bytes())
+		if !u.spares(head) {
+			droppable.Add(head.Current().Bytes())
+		}
+		return nil
+	})
+	return total.Load(), droppable.Load(), err
 }
 
-// front is a log's oldest segment that is still to stay. It has no name if there is none.
-type front struct {
-	*expirable
-	segment
-	next int64 // The manifest to read next.
+// segmentCursor is a retention.Cursor over the segments of a candidate's current log. Dropping a segment only plans
+// its expiry.
+type segmentCursor struct {
+	ctx       context.Context // For Drop, which the interface gives none.
+	chains    reader.Chains
+	candidate *expirable
+	rank      int
+
+	oldest       manifest.Segment
+	hasOldest    bool
+	nextManifest int64
 }
 
-func (a *Archiver) advance(ctx context.Context, f *front) error {
-	l := f.head.current()
-	f.segment = segment{}
-	for m, err := range a.manifests(ctx, f.head, f.next, l.LastManifest) {
-		if isDamage(err) {
+func (c *segmentCursor) Oldest() (retention.Unit, bool) {
+	return retention.Unit{StoredAt: c.oldest.StoredAt, Bytes: c.oldest.Bytes, Rank: c.rank}, c.hasOldest
+}
+
+func (c *segmentCursor) Drop() error {
+	c.candidate.dropBefore = c.oldest.End
+	return c.advance(c.ctx)
+}
+
+// advance reads on to the next manifest that lists a segment of the log.
+func (c *segmentCursor) advance(ctx context.Context) error {
+	head := c.candidate.head
+	log := head.Current()
+	c.hasOldest = false
+	for listing, err := range c.chains.Walk(ctx, head, c.nextManifest, log.LastManifest) {
+		if reader.IsDamage(err) {
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
-		if s, ok := l.segmentIn(m); ok {
-			f.segment, f.next = s, m.Number+1
+		c.oldest, c.hasOldest = log.SegmentIn(listing)
+		if c.hasOldest {
+			c.nextManifest = listing.Number + 1
 			break
 		}
 	}
 	return nil
 }
 
-// segmentIn returns the segment that a manifest added to the log, without any part that was cut.
-func (l *archivedLog) segmentIn(m *manifest) (segment, bool) {
-	for _, s := range m.Segments {
-		if i := slices.IndexFunc(l.Spans, s.overlaps); i >= 0 {
-			s.End = min(s.End, l.Spans[i].End)
-			return s, true
+// expire writes manifests until no expired segment is left at the start of a held partition's current log.
+func (w *chainWriter) expire(ctx context.Context, e *expirable, expired func(manifest.Segment) bool) error {
+	for {
+		more, err := w.expireStep(ctx, e, expired)
+		if err != nil || !more {
+			return err
 		}
 	}
-	return segment{}, false
 }
 
-// expireStep writes one manifest that gives up the log's first segments. The caller holds the partition.
-func (a *Archiver) expireStep(ctx context.Context, e *expirable, expired func(segment) bool) (more bool, err error) {
-	n, h, err := a.catalog.load(a.store, e.key, a.id)
-	if err != nil || n.Pending != nil || n.Head == nil || !n.Head.knows(h, n.Since) {
+// expireStep writes at most one manifest that gives up the log's first segments.
+func (w *chainWriter) expireStep(
+	ctx context.Context, e *expirable, expired func(manifest.Segment) bool,
+) (more bool, err error) {
+	state, held, err := w.load(e.partition.name)
+	if err != nil {
 		return false, err
 	}
-	d := &draft{manifest: n.next(e.key)}
-	l := d.current()
-	if planned := e.head.current(); l == nil || l.Branch != planned.Branch || len(l.Spans) == 0 || e.oldest.overlaps(l.Spans[0]) && !expired(e.oldest) {
+	expiry := manifest.NewExpiry(state, held, newStamp(), expired)
+	if expiry == nil {
 		return false, nil
 	}
-	start := l.Start
-	var passed []*manifest
-	for m, err := range a.manifests(ctx, n.Head, l.FirstManifest, l.LastManifest) {
-		if isDamage(err) {
-			continue // Its offsets go with the next segment's, and its objects stay.
-		} else if err != nil {
-			return false, err
-		}
-		s, ok := l.segmentIn(m)
-		if passed = append(passed, m); !ok {
+
+	// After a truncation or a new generation, the planned offsets stand for other records.
+	log, chain := state.Head.Current(), &e.partition.chain
+	planIsStale := log.Branch != e.head.Current().Branch
+	oldestStays := chain.oldest.Overlaps(log.Spans[0]) && !expired(chain.oldest)
+	if planIsStale || oldestStays {
+		return false, nil
+	}
+
+	for listing, err := range w.chains.Walk(ctx, state.Head, log.FirstManifest, log.LastManifest) {
+		if reader.IsDamage(err) {
 			continue
 		}
-		if e.oldest = s; !expired(s) {
-			break
+		if err != nil {
+			return false, err
 		}
-		l.dropFirst(s, m.Number)
-		d.giveUp(passed)
-		if passed, more = nil, len(d.Obsolete) >= expiredAtOnce; more || len(l.Spans) == 0 {
+		if !expiry.Take(listing) {
 			break
 		}
 	}
-	if l.Start == start {
+	chain.oldest = expiry.Oldest
+
+	decision := expiry.Finish()
+	if !decision.Changed {
 		return false, nil
 	}
-	i := slices.IndexFunc(d.Events, func(e event) bool { return e.Reason == replica.ReasonArchiveRetention && e.Generation == l.Generation })
-	if i < 0 {
-		d.addEvent(l, replica.EventPrune, replica.ReasonArchiveRetention, start, l.Start)
-	} else {
-		d.Events[i].EndOffset = l.Start
-	}
-	return more, a.propose(ctx, e.partition, n, d.manifest, 0, nil)
-}
-
-// knows reports whether the manifest has every truncation and generation of the store. Until it does,
-// it may take for the current log's what no policy may touch.
-func (m *manifest) knows(h holdings, since int64) bool {
-	return !slices.ContainsFunc(h.events, func(e event) bool {
-		return e.Sequence > since && (e.Kind == replica.EventTruncation || e.Kind == replica.EventGeneration) &&
-			!slices.ContainsFunc(m.Events, func(known event) bool { return known.ID == e.ID })
-	})
-}
-
-// dropFirst moves the log's start past its first segment, which the manifest with that number listed.
-func (l *archivedLog) dropFirst(s segment, number int64) {
-	l.Spans = l.Spans[slices.IndexFunc(l.Spans, s.overlaps):]
-	first := &l.Spans[0]
-	if first.Start, first.Bytes = s.End, max(0, first.Bytes-s.Bytes); first.Start >= first.End {
-		l.Spans = l.Spans[1:]
-	}
-	l.Start, l.FirstManifest = s.End, number+1
-	// The last epoch and landmark still say where the log goes on.
-	l.setEpochs(l.epochs().TruncateFromStart(min(l.Start, l.BatchEnd-1)))
-	l.Landmarks = slices.DeleteFunc(l.Landmarks, func(m landmark.Landmark) bool { return m.End < l.Start })
-	l.Gaps = slices.DeleteFunc(l.Gaps, func(g gap) bool { return g.EndOffset <= l.Start })
-	l.Undecided = slices.DeleteFunc(l.Undecided, func(t transaction) bool { return t.EndOffset < l.Start })
-}
-
-// giveUp lists as obsolete those of the manifests, and of their segments, that no log needs.
-func (d *draft) giveUp(passed []*manifest) {
-	for _, m := range passed {
-		for _, s := range m.Segments {
-			if !slices.ContainsFunc(d.Logs, func(l *archivedLog) bool { return l.uses(s) }) {
-				d.Obsolete = append(d.Obsolete, s.Name)
-			}
-		}
-		if !m.Fence && !slices.ContainsFunc(d.Logs, func(l *archivedLog) bool { return l.needs(m.Number) }) {
-			d.Obsolete = append(d.Obsolete, manifestName(m.Number))
-		}
-	}
-}
-
-// needs reports whether a reader of the log will read a manifest, or may once more of the log has been uploaded.
-func (l *archivedLog) needs(number int64) bool {
-	return l.FirstManifest <= number && (number <= l.LastManifest || l.Partial)
+	return decision.More, w.propose(ctx, state, decision.Manifest, chain, local.Progress{})
 }

@@ -1,55 +1,84 @@
-package archive
+package uploader
 
 import (
-	"fmt"
-	"hash/crc32"
+	"context"
 	"slices"
-	"time"
 
+	"replicate.example/replicate/internal/archive/manifest"
+	"replicate.example/replicate/internal/kafka/meta"
 	"replicate.example/replicate/internal/logstore"
 	"replicate.example/replicate/internal/replica"
 )
 
-// mark stands in a segment's name for the store that uploads it, and for the pack with which it ends.
-func (a *Archiver) mark(end int64, storedAt time.Time) string {
-	return fmt.Sprintf("%08x", crc32.Checksum(fmt.Appendln(nil, a.link.Writer, end, storedAt.UnixMilli()), castagnoli))
+// An orphan segment is one that no manifest lists. Usually its writer died before the manifest. But the manifest may
+// instead have been lost, and then the segment may be the last copy of its records. So a store deletes only an orphan
+// that it uploaded itself, and whose batches it still holds. Having uploaded the segment is not enough, because the
+// store may have been put back from a snapshot.
+
+// findOrphans looks for the segment that a failed upload may have left. If the listing fails, a later step tries again.
+func (w *chainWriter) findOrphans(ctx context.Context, tp meta.TopicPartition, chain *chainState) {
+	if !chain.mayHaveOrphan {
+		return
+	}
+	if end, err := w.chains.FindEnd(ctx, tp); err == nil {
+		chain.orphans = append(chain.orphans, w.deletableOrphans(tp, end.Orphans)...)
+		chain.mayHaveOrphan = false
+	}
 }
 
-// held keeps the strays that this store uploaded and still holds. Any other may be the last copy, if its
-// manifest was lost. Having uploaded it is not enough, since the store may have been put back from a snapshot.
-func (a *Archiver) held(key partitionKey, strays []string) []string {
-	if len(strays) == 0 {
+// deletableOrphans returns the names of those orphans that this store uploaded and still holds. When the store
+// cannot be read, it returns none.
+func (w *chainWriter) deletableOrphans(tp meta.TopicPartition, orphans []string) []string {
+	if len(orphans) == 0 {
 		return nil
 	}
-	view, err := a.store.View()
+	view, err := w.store.View()
 	if err != nil {
-		return nil // The mirror reports a store that has failed.
+		return nil
 	}
 	defer view.Close()
-	h, _ := a.catalog.read(view, key)
-	return slices.DeleteFunc(strays, func(name string) bool {
-		return !slices.ContainsFunc(h.logs, func(log replica.Log) bool { return a.holdsEnd(view, log, name) && holdsStart(h, log, name) })
-	})
+	held, err := w.catalog.Read(view, tp)
+	if err != nil {
+		return nil
+	}
+
+	var deletable []string
+	for _, name := range orphans {
+		orphan, _ := manifest.ParseName(name)
+		isHeld := slices.ContainsFunc(held.Logs, func(log replica.Log) bool {
+			return w.holdsEnd(view, log, orphan) && holdsStart(held, log.Generation, orphan)
+		})
+		if isHeld {
+			deletable = append(deletable, name)
+		}
+	}
+	return deletable
 }
 
-// holdsStart allows for a truncation, which may have left the start in one log and the end in another.
-func holdsStart(h holdings, end replica.Log, name string) bool {
-	from, _ := describeSegment(name)
-	return slices.ContainsFunc(h.logs, func(log replica.Log) bool {
-		return log.Generation == end.Generation && log.LogStart <= max(from, log.ArchivedOffset)
-	})
-}
-
-func (a *Archiver) holdsEnd(view *logstore.View, log replica.Log, name string) bool {
-	from, mark := describeSegment(name)
-	for from, total := max(from, log.LogStart), int64(0); total < a.segmentBytes; {
-		end, size, storedAt, err := view.SizeFromOffset(log, from, 1)
-		if err != nil || size == 0 {
-			break
-		} else if a.mark(end, storedAt) == mark {
+// holdsEnd reports whether a log has the pack with which an orphan ends. It tries each pack that could be that one
+// against the mark in the orphan's name.
+func (w *chainWriter) holdsEnd(view *logstore.View, log replica.Log, orphan manifest.ParsedName) bool {
+	const onePack = 1 // Any pack reaches this size.
+	from := max(orphan.StartOffset, log.LogStart)
+	var totalBytes int64
+	for totalBytes < w.segmentBytes {
+		end, bytes, storedAt, err := view.SizeFromOffset(log, from, onePack)
+		if err != nil || bytes == 0 {
+			return false
+		}
+		if manifest.Mark(w.link.Writer, end, storedAt) == orphan.Mark {
 			return true
 		}
-		from, total = end, total+size
+		from = end
+		totalBytes += bytes
 	}
 	return false
+}
+
+// holdsStart reports whether the store has pruned none of an orphan's batches that the archive lacks. It asks every
+// log of the generation, because a truncation may have left the orphan's start in one log and its end in another.
+func holdsStart(held manifest.Local, generation int32, orphan manifest.ParsedName) bool {
+	return slices.ContainsFunc(held.Logs, func(log replica.Log) bool {
+		return log.Generation == generation && log.LogStart <= max(orphan.StartOffset, log.ArchivedOffset)
+	})
 }

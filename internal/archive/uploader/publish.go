@@ -1,144 +1,275 @@
-package archive
+package uploader
 
 import (
-	"cmp"
 	"context"
+	"crypto/rand"
+	"encoding/hex"
 	"errors"
+	"fmt"
 	"slices"
+	"sync/atomic"
+	"time"
+
+	"filippo.io/age"
 
 	"replicate.example/replicate/internal/archive/bucket"
+	"replicate.example/replicate/internal/archive/local"
+	"replicate.example/replicate/internal/archive/manifest"
+	"replicate.example/replicate/internal/archive/reader"
+	"replicate.example/replicate/internal/kafka/meta"
+	"replicate.example/replicate/internal/logstore"
 	"replicate.example/replicate/internal/logstore/landmark"
 	"replicate.example/replicate/internal/replica"
 )
 
-// errOvertaken means that another writer has created the manifest that was to be ours.
-var errOvertaken = errors.New("another mirror has written to it")
+// chainWriter adds manifests to the chains of partitions that its callers hold.
+//
+// A step writes in this order, and a crash may come between any two:
+//
+//  1. Upload the segment. A crash leaves an orphan segment, which a later manifest gives up.
+//  2. Save the manifest in the store, as pending. After a crash the same manifest is simply created again.
+//  3. Create the manifest. Finding it there already, with the same id, is success.
+//  4. Delete the objects that the manifest gives up.
+//  5. Save the manifest as the head, and raise the archived offsets. Only now may the store prune those batches.
+type chainWriter struct {
+	store        *logstore.Store
+	catalog      *local.Catalog
+	bucket       bucket.Bucket
+	chains       reader.Chains
+	recipients   []age.Recipient
+	segmentBytes int64
+	warnings     *warnings
 
-// step uploads at most one segment of a partition, and then the manifest that lists it.
-// It sends nothing if nothing has changed. The caller holds the partition.
-func (a *Archiver) step(ctx context.Context, p *partition) (more bool, err error) {
-	cuts := a.store.TruncationCount()
-	n, d, changed, err := a.prepare(ctx, p)
-	switch {
-	case err != nil:
-		return false, err
-	case n.Pending != nil:
-		// What it reaches is judged by the next step, since a log may have been cut after it was drafted.
-		return true, a.publish(ctx, p, n, 0, nil)
-	case changed:
-		return d.more, a.propose(ctx, p, n, d.manifest, cuts, d.reach(d.local))
-	}
-	reached := d.reach(d.local)
-	if !slices.EqualFunc(reached, d.local, func(r landmark.Reach, log replica.Log) bool { return r.End == log.ArchivedOffset }) {
-		err = n.save(a.store, p.key, cuts, reached)
-	}
-	return false, err
+	// Connect sets archiveID, and the link's ID and Confirmed. Nothing changes them once the uploader is connected.
+	link      replica.ArchiveLink
+	archiveID string
+
+	// format is the archive's, in which manifests are written.
+	format atomic.Int64
+
+	// progress rises with each byte of a segment and each other request that works. Flush watches it.
+	progress atomic.Int64
 }
 
-// prepare drafts the next manifest, unless one is pending.
-func (a *Archiver) prepare(ctx context.Context, p *partition) (n note, d *draft, changed bool, err error) {
-	view, err := a.store.View()
+// chainState is what the holder of a partition remembers from one step to the next. Losing it loses no record.
+type chainState struct {
+	// orphans are the names of segments that this store uploaded in vain. The next manifest gives them up.
+	orphans []string
+
+	// mayHaveOrphan says that an upload has failed, and so may have left a segment that is not among orphans.
+	mayHaveOrphan bool
+
+	// oldest is the current log's first segment, provided that it overlaps the log's first span. It saves expiry
+	// from reading a manifest each time only to find that the segment stays.
+	oldest manifest.Segment
+}
+
+func (w *chainWriter) encrypts() bool {
+	return len(w.recipients) > 0
+}
+
+func (w *chainWriter) load(tp meta.TopicPartition) (manifest.UploadState, manifest.Local, error) {
+	return w.catalog.Load(tp, w.archiveID)
+}
+
+// step uploads at most one segment of a partition, and then the manifest that lists the segment. If nothing has
+// changed, it sends no request. It reports whether another step has work to do.
+func (w *chainWriter) step(ctx context.Context, tp meta.TopicPartition, chain *chainState) (more bool, err error) {
+	truncations := w.store.TruncationCount()
+	prepared, err := w.prepare(ctx, tp, chain)
 	if err != nil {
-		return n, nil, false, err
+		return false, err
+	}
+	state, logs, decision := prepared.state, prepared.held.Logs, prepared.decision
+	if state.Pending != nil {
+		return true, w.publishPending(ctx, state, chain)
+	}
+	if len(logs) == 0 {
+		return false, nil
+	}
+
+	progress := local.Progress{Positions: decision.Manifest.ArchivedPositions(logs), Truncations: truncations}
+	if decision.Changed {
+		return decision.More, w.propose(ctx, state, decision.Manifest, chain, progress)
+	}
+
+	// The archive has everything, but the store may not know that yet, as after a pending manifest.
+	storeKnows := slices.EqualFunc(progress.Positions, logs, func(position landmark.ArchivedPosition, log replica.Log) bool {
+		return position.End == log.ArchivedOffset
+	})
+	if storeKnows {
+		return false, nil
+	}
+	return false, local.SaveState(w.store, tp, state, progress)
+}
+
+// preparedStep is a partition in one view of the store, and the next manifest. There is no decision if a manifest
+// is pending, or if the store has no log of the partition.
+type preparedStep struct {
+	state    manifest.UploadState
+	held     manifest.Local
+	decision manifest.Decision
+}
+
+// prepare decides the next manifest from one view of the store, and uploads that manifest's segment.
+func (w *chainWriter) prepare(ctx context.Context, tp meta.TopicPartition, chain *chainState) (preparedStep, error) {
+	view, err := w.store.View()
+	if err != nil {
+		return preparedStep{}, err
 	}
 	defer view.Close()
-	if n, err = readNote(view, p.key, a.id); err != nil || n.Pending != nil {
-		return n, nil, false, err
+
+	state, err := local.ReadState(view, tp, w.archiveID)
+	if err != nil || state.Pending != nil {
+		return preparedStep{state: state}, err
 	}
-	h, err := a.catalog.read(view, p.key)
+	held, err := w.catalog.Read(view, tp)
+	if err != nil || len(held.Logs) == 0 {
+		return preparedStep{state: state}, err
+	}
+	if err := w.checkMayAppend(ctx, tp, state.Head); err != nil {
+		return preparedStep{}, err
+	}
+
+	writer := manifest.Writer{ID: w.link.Writer, Encrypts: w.encrypts()}
+	draft := manifest.NewDraft(tp, state, held, writer, newStamp())
+
+	sizes, err := w.measureTails(ctx, view, tp, held, draft.Divisions())
 	if err != nil {
-		return n, nil, false, err
+		return preparedStep{}, err
 	}
-	d = &draft{manifest: n.next(p.key), archiver: a, view: view, local: h.logs}
-	if len(h.logs) == 0 {
-		return n, d, false, nil
+	draft.TakeEvents(sizes)
+
+	facts, err := w.readFacts(view, draft.Positions())
+	if err != nil {
+		return preparedStep{}, err
 	}
-	if err := a.checkEncryption(n.Head); err != nil {
-		return n, nil, false, err
-	}
-	if n.Head == nil {
-		// That the first manifest's name is free is not enough: it may have been lost.
-		if number, _, err := a.newest(ctx, p.key); err != nil || number > 0 {
-			return n, nil, false, cmp.Or(err, errOvertaken)
+	if upload := draft.TakeLogs(facts); upload != nil {
+		if err := w.uploadSegment(ctx, view, tp, upload); err != nil {
+			chain.mayHaveOrphan = true
+			return preparedStep{}, err
 		}
 	}
-	d.Encrypted = len(a.recipients) > 0
-	before := d.substance()
-	if err := d.catchUp(ctx, h.events, n.Since); err != nil {
-		p.unsure = true
-		return n, nil, false, err
-	}
-	return n, d, d.substance() != before, nil
+	return preparedStep{state: state, held: held, decision: draft.Finish()}, nil
 }
 
-// propose makes a draft durable in the store, so that it is known for ours after a crash, and then publishes it.
-func (a *Archiver) propose(ctx context.Context, p *partition, n note, m *manifest, cuts int64, reached []landmark.Reach) error {
-	if p.unsure {
-		if _, strays, err := a.newest(ctx, p.key); err == nil {
-			p.strays, p.unsure = append(p.strays, a.held(p.key, strays)...), false
-		}
+// checkMayAppend returns an error if the store may not add to a chain whose head it believes to be the given one.
+func (w *chainWriter) checkMayAppend(ctx context.Context, tp meta.TopicPartition, head *manifest.Manifest) error {
+	if head != nil {
+		return w.checkEncryption(head)
 	}
-	for _, name := range p.strays {
-		listed := slices.Contains(m.Obsolete, name) || slices.ContainsFunc(m.Segments, func(s segment) bool { return s.Name == name })
-		if number, _, _ := parseName(name); number <= m.Number && !listed {
-			m.Obsolete = append(m.Obsolete, name)
-		}
-	}
-	p.strays, m.WrittenAt, n.Pending = nil, now(), m
-	// What could not be read again must not be written.
-	if _, err := decodeManifest(m.encode(), p.key, m.Number); err != nil {
-		return errors.Join(errors.New("the next manifest would be malformed"), err)
-	}
-	if err := n.save(a.store, p.key, 0, nil); err != nil {
-		return err
-	}
-	return a.publish(ctx, p, n, cuts, reached)
-}
 
-// publish creates the pending manifest, or finds that it already has.
-func (a *Archiver) publish(ctx context.Context, p *partition, n note, cuts int64, reached []landmark.Reach) error {
-	m := n.Pending
-	ours := convert(m.Segments, func(s segment) string { return s.Name })
-	p.strays = slices.DeleteFunc(p.strays, func(name string) bool { return slices.Contains(ours, name) })
-	err := a.create(ctx, m)
-	if errors.Is(err, errOvertaken) {
-		a.remove(ctx, p.key, ours)
-		n.Pending = nil
-		return errors.Join(n.save(a.store, p.key, 0, nil), err)
-	} else if err != nil {
-		return err
-	}
-	m.Obsolete = a.remove(ctx, p.key, m.Obsolete)
-	return note{Head: m, Wrote: true, Since: n.Since}.save(a.store, p.key, cuts, reached)
-}
-
-func (a *Archiver) create(ctx context.Context, m *manifest) error {
-	err := a.createSmall(ctx, m.key().object(manifestName(m.Number)), m.encode())
-	if errors.Is(err, bucket.ErrExists) {
-		var found *manifest
-		if found, err = a.manifest(ctx, m.key(), m.Number); err == nil && found.ID != m.ID {
-			err = errOvertaken
-		}
-	}
-	if err == nil {
-		a.sent.Add(1)
+	// That the name of manifest 1 is free does not prove the chain empty, because that manifest may have been lost.
+	end, err := w.chains.FindEnd(ctx, tp)
+	if err == nil && end.Number > 0 {
+		return ErrOvertaken
 	}
 	return err
 }
 
-// remove deletes objects, and returns those that are worth another try.
-func (a *Archiver) remove(ctx context.Context, key partitionKey, names []string) (left []string) {
+// propose saves the next manifest as pending, and then publishes it.
+func (w *chainWriter) propose(
+	ctx context.Context, state manifest.UploadState, next *manifest.Manifest, chain *chainState, progress local.Progress,
+) error {
+	tp := next.TopicPartition()
+	w.findOrphans(ctx, tp, chain)
+	next.GiveUpOrphans(chain.orphans)
+	chain.orphans = nil
+	next.WrittenAt = now()
+
+	// A head that cannot be read would make the whole partition unreadable.
+	if _, err := manifest.Decode(w.encode(next), tp, next.Number); err != nil {
+		return fmt.Errorf("the next manifest would be malformed, and is not written: %w", err)
+	}
+
+	state.Pending = next
+	if err := local.SaveState(w.store, tp, state, local.Progress{}); err != nil {
+		return err
+	}
+	return w.publish(ctx, state, chain, progress)
+}
+
+// publishPending publishes a manifest that an earlier step left pending. It raises no archived offset, because a
+// log may have been truncated since the manifest was decided. The next step raises them.
+func (w *chainWriter) publishPending(ctx context.Context, state manifest.UploadState, chain *chainState) error {
+	return w.publish(ctx, state, chain, local.Progress{})
+}
+
+// publish creates the pending manifest, and makes it the store's head.
+func (w *chainWriter) publish(
+	ctx context.Context, state manifest.UploadState, chain *chainState, progress local.Progress,
+) error {
+	pending := state.Pending
+	tp := pending.TopicPartition()
+
+	// After a restart the pending manifest's segment looks like an orphan, and must not be given up as one.
+	segments := pending.SegmentNames()
+	chain.orphans = slices.DeleteFunc(chain.orphans, func(name string) bool { return slices.Contains(segments, name) })
+
+	err := w.create(ctx, pending)
+	if errors.Is(err, ErrOvertaken) {
+		w.remove(ctx, tp, segments)
+		state.Pending = nil
+		return errors.Join(local.SaveState(w.store, tp, state, local.Progress{}), err)
+	}
+	if err != nil {
+		return err
+	}
+
+	// What cannot be deleted now stays on the head's list, and so goes into the next manifest.
+	pending.Obsolete = w.remove(ctx, tp, pending.Obsolete)
+	return local.SaveState(w.store, tp, manifest.UploadState{Head: pending, Wrote: true, Since: state.Since}, progress)
+}
+
+// create creates a manifest, or finds that an earlier try has. It returns ErrOvertaken if the number is another's.
+func (w *chainWriter) create(ctx context.Context, next *manifest.Manifest) error {
+	tp := next.TopicPartition()
+	err := bucket.CreateSmall(ctx, w.bucket, manifest.Key(tp, manifest.Name(next.Number)), w.encode(next))
+	if errors.Is(err, bucket.ErrExists) {
+		var found *manifest.Manifest
+		found, err = w.chains.Manifest(ctx, tp, next.Number)
+		if err == nil && found.ID != next.ID {
+			return ErrOvertaken
+		}
+	}
+	if err == nil {
+		w.progress.Add(1)
+	}
+	return err
+}
+
+func (w *chainWriter) encode(next *manifest.Manifest) []byte {
+	return next.Encode(int(w.format.Load()))
+}
+
+// remove deletes objects of a partition, and returns the names of those that are worth another try.
+func (w *chainWriter) remove(ctx context.Context, tp meta.TopicPartition, names []string) (left []string) {
 	for i, name := range names {
-		attempt, cancel := context.WithTimeout(ctx, requestTimeout)
-		err := a.bucket.Delete(attempt, key.object(name))
-		cancel()
+		err := bucket.Delete(ctx, w.bucket, manifest.Key(tp, name))
 		if errors.Is(err, bucket.ErrDenied) {
-			a.warnOnce("objects that the archive no longer needs cannot be deleted, and stay", "error", err.Error())
+			// A bucket may forbid deleting on purpose. The list would then grow with every manifest.
+			w.warnings.once("objects that the archive no longer needs cannot be deleted, and stay", "error", err)
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return names[i:]
 		}
-		a.sent.Add(1)
+		w.progress.Add(1)
 	}
 	return nil
+}
+
+func newStamp() manifest.Stamp {
+	return manifest.Stamp{ID: newID(), At: now()}
+}
+
+func newID() string {
+	var id [manifest.IDBytes]byte
+	_, _ = rand.Read(id[:]) // It never fails.
+	return hex.EncodeToString(id[:])
+}
+
+// now returns the time as precisely as a store keeps it.
+func now() time.Time {
+	return time.Now().UTC().Truncate(time.Millisecond)
 }

@@ -1,239 +1,411 @@
-package archive
+package uploader
 
 import (
 	"context"
-	"errors"
+	"sync"
+	"sync/atomic"
 	"time"
 
-	"replicate.example/replicate/internal/logstore/landmark"
+	"replicate.example/replicate/internal/kafka/meta"
+	"replicate.example/replicate/internal/logstore"
 	"replicate.example/replicate/internal/replica"
+	"replicate.example/replicate/internal/retry"
 	"replicate.example/replicate/internal/task"
 )
 
-// Memory is what the uploads in flight share. An object store's SDK holds up to 32 MiB of each.
-const Memory = 96 << 20
+// uploadBackoff spaces out the uploads of a partition that keeps failing.
+var uploadBackoff = retry.Backoff{First: time.Second, Max: 30 * time.Second}
 
 const (
-	leastWeight, mostWeight = Memory / 32, Memory / 3
-	maxBackoff              = 30 * time.Second
+	// hurriedBackoff is the longest that a partition waits after a failure while a flush waits for it.
+	hurriedBackoff = time.Second
+
+	// wakeDelay gathers the releases of many partitions into one pass over the logs.
+	wakeDelay = 20 * time.Millisecond
 )
 
-// partition is the archiver's state for one.
+// Standing is what a mirror's Group has to say about a partition.
+type Standing int
+
+// A mirror that works alone leaves every partition Unassigned.
+const (
+	// Unassigned means that the group has not given the partition to this member. What the store still has of it
+	// is uploaded, until another member writes to it.
+	Unassigned Standing = iota
+
+	// Claiming means that the member has been given the partition, and is not yet its writer. Nothing is uploaded.
+	Claiming
+
+	// Fetching means that the member mirrors the partition.
+	Fetching
+)
+
+// schedule knows which partitions have work, and lets one goroutine at a time hold each. It sends no request.
+//
+// A partition is uploaded when it is due, or when a full segment of it is waiting. Each interval and each flush make
+// it due. A due partition is uploaded whole; any other gives only its full segment.
+type schedule struct {
+	segmentBytes int64
+	inGroup      bool
+	startedAt    time.Time
+	lastOldLog   replica.LogID // The highest id among the logs that the store had at the start.
+
+	wake        chan struct{} // Asks for another pass over the logs.
+	wakePending atomic.Bool
+
+	mu         sync.Mutex
+	partitions map[meta.TopicPartition]*partition
+	flushes    map[*flush]bool
+}
+
+// partition is the uploader's state for one partition.
 type partition struct {
-	key partitionKey
+	name meta.TopicPartition
 
-	// Guarded by the archiver's mu.
-	busy      bool      // One goroutine at a time holds it.
-	fenced    bool      // Another writer has it.
-	eager     bool      // A new log is not to wait for the interval.
-	due       bool      // All of it is to be uploaded, however little.
-	checkedAt time.Time // The archive has all that the store had then.
-	notBefore time.Time
-	backoff   time.Duration
+	// chain belongs to the goroutine that holds the partition. Until the uploader is connected, it is Connect's.
+	chain chainState
+
+	// The rest is guarded by the schedule's mu.
+	released  chan struct{} // It is nil unless the partition is held, and is closed at the release.
+	standing  Standing
+	fenced    bool      // Another writer has the partition, so nothing is uploaded.
+	due       bool      // All of the partition is to be uploaded, however little that is.
+	eager     bool      // A new log is due at once, and does not wait for the interval.
+	checkedAt time.Time // The archive has all that the store had at this time.
 	backlog   backlog
-	assignment
 
-	// Owned by the holder.
-	strays []string // Segments that no manifest will list.
-	unsure bool     // An upload that failed may have left another.
-	oldest segment  // The current log's, if its start is the log's.
+	backoff   time.Duration // The wait after the last failure, or 0 after a success.
+	notBefore time.Time
 }
 
-// backlog counts the current log's bytes that are not archived, without going over any twice.
+func (p *partition) isHeld() bool {
+	return p.released != nil
+}
+
+// backlog counts the bytes of the current log that are not archived, without reading any index row twice.
 type backlog struct {
-	log              replica.LogID
-	from, end, bytes int64
+	log     replica.LogID
+	counted bool  // The rest is valid.
+	from    int64 // The first offset that was not archived when counting began.
+	to      int64 // The offset up to which bytes counts.
+	bytes   int64 // Counting stops once this is a full segment.
 }
 
-func (a *Archiver) partition(key partitionKey) *partition {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.state(key)
-}
-
-func (a *Archiver) state(key partitionKey) *partition {
-	if a.states[key] == nil {
-		a.states[key] = &partition{key: key}
+func newSchedule(logs []replica.Log, segmentBytes int64, inGroup bool) *schedule {
+	s := &schedule{
+		segmentBytes: segmentBytes,
+		inGroup:      inGroup,
+		startedAt:    time.Now(),
+		wake:         make(chan struct{}, 1),
+		partitions:   map[meta.TopicPartition]*partition{},
+		flushes:      map[*flush]bool{},
 	}
-	return a.states[key]
-}
-
-func (a *Archiver) run(ctx context.Context) {
-	if a.group != nil {
-		a.running.Go(func() { a.group.run(ctx) })
-	}
-	for backoff := time.Second; !a.connected.Load(); backoff = min(2*backoff, 5*time.Second) {
-		err := a.connect(ctx)
-		if a.connected.Store(err == nil); err == nil {
-			break
-		}
-		if ctx.Err() == nil {
-			a.failed(err)
-		}
-		if isRefusal(err) || !task.Pause(ctx, backoff) {
-			return
-		}
-	}
-	a.recovered()
-	a.running.Go(func() {
-		for wait := a.interval; task.Pause(ctx, wait); wait = min(12*a.interval, time.Hour) {
-			if err := a.Expire(ctx); err != nil && ctx.Err() == nil {
-				a.failed(err)
-			}
-		}
-	})
-	// What an earlier run left is uploaded at once: a mirror that keeps restarting would never reach its interval.
-	var roundAt time.Time
-	for held, wait := int64(0), time.Duration(0); task.PauseUnless(ctx, wait, a.wake); {
-		round := !time.Now().Before(roundAt)
-		before := held
-		if held = a.survey(round, roundAt.IsZero()); round {
-			roundAt = time.Now().Add(a.interval)
-		}
-		a.dispatch(ctx)
-		// Looking costs a pass over the logs, so it is frequent only while they grow fast.
-		if wait = min(time.Second, time.Until(roundAt)); held-before > a.segmentBytes/16 || time.Since(a.started) < time.Second {
-			wait = min(wait, 50*time.Millisecond)
-		}
-	}
-}
-
-// survey notes which partitions have work, and returns the bytes that the store holds.
-func (a *Archiver) survey(round, first bool) (held int64) {
-	logs := a.store.Logs()
-	view, err := a.store.View()
-	if err != nil {
-		return 0 // The mirror reports a store that has failed.
-	}
-	defer view.Close()
-	a.mu.Lock()
-	defer a.mu.Unlock()
 	for _, log := range logs {
-		p := a.state(partitionKey{log.Topic, log.Partition})
-		held, p.due = held+log.Bytes, p.due || round && (!first || log.ID <= a.inherited)
+		s.lastOldLog = max(s.lastOldLog, log.ID)
+	}
+	return s
+}
+
+// partition returns the state for a partition, and makes it if there is none.
+func (s *schedule) partition(tp meta.TopicPartition) *partition {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.partitionLocked(tp)
+}
+
+func (s *schedule) partitionLocked(tp meta.TopicPartition) *partition {
+	if s.partitions[tp] == nil {
+		s.partitions[tp] = &partition{name: tp}
+	}
+	return s.partitions[tp]
+}
+
+// round says which partitions a pass over the logs makes due.
+type round int
+
+const (
+	betweenRounds round = iota // None: only full segments are uploaded.
+	firstRound                 // Those with logs from an earlier run.
+	laterRound                 // All.
+)
+
+// survey finds the partitions that have work.
+func (s *schedule) survey(view *logstore.View, logs []replica.Log, kind round) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+
+	for _, log := range logs {
+		p := s.partitionLocked(meta.PartitionOf(log.Identity))
+		if kind == laterRound || kind == firstRound && log.ID <= s.lastOldLog {
+			p.due = true
+		}
 		if !log.Current() || p.fenced {
 			continue
 		}
-		b, from := &p.backlog, landmark.Unarchived(log.Checkpoint)
-		// A member's new log is noted at once, or the next member would not know where it was to start.
-		if p.due = p.due || (a.group != nil || p.eager) && b.log != log.ID; b.log != log.ID || b.from != from || b.end > log.LogEnd {
-			*b = backlog{log.ID, from, from, 0}
+
+		// A member archives a new log at once, or the next member would not know where that log was to start.
+		isNewLog := p.backlog.log != log.ID
+		if isNewLog && (s.inGroup || p.eager) {
+			p.due = true
 		}
-		if b.end < log.BatchEnd && b.bytes < a.segmentBytes {
-			end, size, _, err := view.SizeFromOffset(log, b.end, a.segmentBytes-b.bytes)
-			if err == nil {
-				b.end, b.bytes = end, b.bytes+size
-			}
-		}
+		p.backlog.count(view, log, s.segmentBytes)
 	}
-	return held
 }
 
-// dispatch starts the work that is due, as far as the memory goes.
-func (a *Archiver) dispatch(ctx context.Context) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
+// count brings the backlog up to date with a log.
+func (b *backlog) count(view *logstore.View, log replica.Log, segmentBytes int64) {
+	from := log.FirstUnarchived()
+	truncated := b.to > log.LogEnd
+	if !b.counted || b.log != log.ID || b.from != from || truncated {
+		*b = backlog{log: log.ID, counted: true, from: from, to: from}
+	}
+	if b.to >= log.BatchEnd || b.bytes >= segmentBytes {
+		return
+	}
+
+	// The upload at the next interval meets the same error, and reports it.
+	end, size, _, err := view.SizeFromOffset(log, b.to, segmentBytes-b.bytes)
+	if err == nil {
+		b.to = end
+		b.bytes += size
+	}
+}
+
+// job is work on a partition that is held for it.
+type job struct {
+	partition    *partition
+	whole        bool // Upload the whole backlog, and not just one segment.
+	backlogBytes int64
+}
+
+// takeJobs holds every partition whose work can start now.
+func (s *schedule) takeJobs() []job {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+
+	var jobs []job
 	now := time.Now()
-	for _, p := range a.states {
-		if p.busy || p.fenced || p.life != nil && !p.mirrored || now.Before(p.notBefore) || !p.due && p.backlog.bytes < a.segmentBytes {
-			continue
-		}
-		whole, weight := p.due, min(max(2*p.backlog.bytes, leastWeight), mostWeight)
-		p.busy, p.due = true, false
-		a.running.Go(func() { a.release(ctx, p, a.work(ctx, p, whole, weight)) })
-	}
-}
-
-// work uploads one segment, or the whole backlog. The caller holds the partition.
-func (a *Archiver) work(ctx context.Context, p *partition, whole bool, weight int64) error {
-	for ; ; weight = mostWeight {
-		// Taken anew for each segment, so that the partitions go in turn.
-		if err := a.memory.Acquire(ctx, weight); err != nil {
-			return err
-		}
-		started := time.Now()
-		more, err := a.step(ctx, p)
-		a.memory.Release(weight)
-		if err != nil {
-			return err
-		}
-		a.mu.Lock()
-		if p.backlog = (backlog{log: p.backlog.log, from: -1}); !more {
-			p.checkedAt = started
-		}
-		a.mu.Unlock()
-		if !more || !whole {
-			return nil
+	for _, p := range s.partitions {
+		hasWork := p.due || p.backlog.bytes >= s.segmentBytes
+		mayWrite := !p.fenced && p.standing != Claiming
+		if hasWork && mayWrite && !p.isHeld() && !now.Before(p.notBefore) {
+			jobs = append(jobs, job{partition: p, whole: p.due, backlogBytes: p.backlog.bytes})
+			p.released = make(chan struct{})
+			p.due = false
 		}
 	}
+	return jobs
 }
 
-// hold waits for its turn at a partition.
-func (a *Archiver) hold(ctx context.Context, p *partition) error {
+// hold waits until nobody else holds a partition, and then holds it.
+func (s *schedule) hold(ctx context.Context, p *partition) error {
 	for {
-		a.mu.Lock()
-		free := !p.busy
-		p.busy = true
-		a.mu.Unlock()
-		if free {
+		s.mu.Lock()
+		released := p.released
+		if released == nil {
+			p.released = make(chan struct{})
+		}
+		s.mu.Unlock()
+		if released == nil {
 			return nil
 		}
-		if !task.Pause(ctx, 10*time.Millisecond) {
+
+		select {
+		case <-released:
+		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
 }
 
-// release lets go of a partition, and acts on how the work on it went.
-func (a *Archiver) release(ctx context.Context, p *partition, err error) {
-	if errors.Is(err, errOvertaken) {
-		if err = a.overtaken(p); a.group != nil {
-			a.group.overtaken(p)
-		}
+// stepped records a step that succeeded. Unless there is more to upload, the archive has all that the store had
+// when the step began.
+func (s *schedule) stepped(p *partition, beganAt time.Time, more bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	p.backlog = backlog{log: p.backlog.log}
+	if !more {
+		p.checkedAt = beganAt
 	}
-	a.mu.Lock()
-	if p.busy = false; err == nil {
-		p.backoff = 0
-	} else {
-		p.backoff = min(max(2*p.backoff, time.Second), maxBackoff)
-		p.due, p.notBefore = true, time.Now().Add(p.backoff)
-	}
-	a.trouble.affect(p.key, err != nil)
-	a.mu.Unlock()
-	if err == nil {
-		a.recovered()
-	} else if ctx.Err() == nil {
-		a.failed(inPartition(p.key, err))
-	}
-	a.nudge()
 }
 
-// nudge has the logs looked at again soon, but not once for each of a thousand partitions.
-func (a *Archiver) nudge() {
-	if !a.nudged.Swap(true) {
-		time.AfterFunc(20*time.Millisecond, func() {
-			a.nudged.Store(false)
-			task.Signal(a.wake)
+// release lets go of a partition. After a failure the partition is due again, once its back-off has passed.
+func (s *schedule) release(p *partition, failed bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+
+	close(p.released)
+	p.released = nil
+	if failed {
+		p.backoff = uploadBackoff.After(p.backoff)
+		p.notBefore = time.Now().Add(p.backoff)
+		p.due = true
+	} else {
+		p.backoff = 0
+	}
+	s.updateFlushes(p)
+	s.wakeSoon()
+}
+
+func (s *schedule) wakeSoon() {
+	if s.wakePending.CompareAndSwap(false, true) {
+		time.AfterFunc(wakeDelay, func() {
+			s.wakePending.Store(false)
+			task.Signal(s.wake)
 		})
 	}
 }
 
-// hurry makes due every partition that has not been checked since a time. It returns how many there are, and the last error.
-func (a *Archiver) hurry(keys []partitionKey, since time.Time) (behind int, err error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	for _, key := range keys {
-		p := a.state(key)
-		if p.fenced || p.checkedAt.After(since) {
-			continue
-		}
-		if behind++; !p.busy && !p.due {
-			p.due = true
-			task.Signal(a.wake)
-		}
-		if soon := time.Now().Add(time.Second); p.notBefore.After(soon) {
-			p.notBefore = soon
+func (s *schedule) uploadNewLogsAtOnce(p *partition) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	p.eager = true
+}
+
+// fence stops a partition's uploads, because another writer has the partition.
+func (s *schedule) fence(p *partition) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	p.fenced = true
+	s.updateFlushes(p)
+}
+
+// fenceIfIdle is fence, unless the group has given the partition back or it has work left.
+func (s *schedule) fenceIfIdle(p *partition) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if p.standing == Unassigned && !p.isHeld() && !p.due {
+		p.fenced = true
+		s.updateFlushes(p)
+	}
+}
+
+// unfence lets a partition be uploaded again, and makes it due.
+func (s *schedule) unfence(p *partition) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	p.fenced = false
+	p.due = true
+}
+
+func (s *schedule) isFenced(p *partition) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return p.fenced
+}
+
+// unfenced returns the partitions that no other writer is known to have.
+func (s *schedule) unfenced() []*partition {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var partitions []*partition
+	for _, p := range s.partitions {
+		if !p.fenced {
+			partitions = append(partitions, p)
 		}
 	}
-	return behind, a.trouble.last
+	return partitions
+}
+
+func (s *schedule) setStanding(tp meta.TopicPartition, standing Standing) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.partitionLocked(tp).standing = standing
+}
+
+func (s *schedule) standingOf(p *partition) Standing {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return p.standing
+}
+
+// flush is a wait until the archive has all that the store had of some partitions at one time.
+type flush struct {
+	since   time.Time
+	pending map[*partition]bool // Guarded by the schedule's mu.
+	done    chan struct{}       // It is closed when the last partition stops being pending.
+}
+
+// beginFlush makes the partitions due, and keeps them so until they are uploaded or endFlush is called.
+func (s *schedule) beginFlush(partitions []meta.TopicPartition) *flush {
+	f := &flush{since: time.Now(), pending: map[*partition]bool{}, done: make(chan struct{})}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.flushes[f] = true
+	for _, tp := range partitions {
+		if p := s.partitionLocked(tp); !f.isSatisfiedBy(p) {
+			f.pending[p] = true
+			s.hurry(p)
+		}
+	}
+	return f
+}
+
+func (s *schedule) endFlush(f *flush) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.flushes, f)
+}
+
+// behind returns how many partitions a flush still waits for.
+func (s *schedule) behind(f *flush) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(f.pending)
+}
+
+func (f *flush) isSatisfiedBy(p *partition) bool {
+	return p.fenced || p.checkedAt.After(f.since)
+}
+
+// updateFlushes tells the flushes that a partition has changed. The caller holds mu.
+func (s *schedule) updateFlushes(p *partition) {
+	for f := range s.flushes {
+		switch {
+		case !f.pending[p]:
+		case f.isSatisfiedBy(p):
+			delete(f.pending, p)
+			if len(f.pending) == 0 {
+				close(f.done)
+			}
+		default:
+			// The work that has just ended began before the flush did, or has failed.
+			s.hurry(p)
+		}
+	}
+}
+
+// hurry makes a partition due, and shortens its back-off. A held partition is looked at again when it is released.
+// The caller holds mu.
+func (s *schedule) hurry(p *partition) {
+	if !p.isHeld() && !p.due {
+		p.due = true
+		task.Signal(s.wake)
+	}
+	if soon := time.Now().Add(hurriedBackoff); p.notBefore.After(soon) {
+		p.notBefore = soon
+	}
+}
+
+// lag returns how many offsets of the logs the archive lacks, and since when the log that has waited longest has
+// been waiting. It leaves out the partitions that another writer has.
+func (s *schedule) lag(logs []replica.Log) (offsets int64, longest time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+
+	for _, log := range logs {
+		p, known := s.partitions[meta.PartitionOf(log.Identity)]
+		unarchived := log.LogEnd - log.FirstUnarchived()
+		if unarchived <= 0 || known && p.fenced {
+			continue
+		}
+		since := s.startedAt
+		if known && p.checkedAt.After(since) {
+			since = p.checkedAt
+		}
+		offsets += unarchived
+		longest = max(longest, time.Since(since))
+	}
+	return offsets, longest
 }

@@ -1,4 +1,4 @@
-package archive
+package uploader
 
 import (
 	"cmp"
@@ -6,217 +6,238 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math"
-	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"filippo.io/age"
 	"golang.org/x/sync/semaphore"
 
 	"replicate.example/replicate/internal/archive/bucket"
+	"replicate.example/replicate/internal/archive/local"
+	"replicate.example/replicate/internal/archive/manifest"
+	"replicate.example/replicate/internal/archive/reader"
+	"replicate.example/replicate/internal/kafka/meta"
 	"replicate.example/replicate/internal/logread/selection"
 	"replicate.example/replicate/internal/logstore"
-	"replicate.example/replicate/internal/logstore/landmark"
 	"replicate.example/replicate/internal/logstore/retention"
-	"replicate.example/replicate/internal/replica"
-	"replicate.example/replicate/internal/task"
 	"replicate.example/replicate/internal/ui/units"
 )
 
-// Detach is the URL that parts a store from its archive.
-const Detach = "none"
+// firstContactTimeout is how long a mirror waits to hear from an archive that is new to its store.
+const firstContactTimeout = 10 * time.Second
 
-// Config says how to archive. What it leaves out stays as the store remembers it.
-type Config struct {
-	URL        string   // As bucket.Parse returned it, or Detach.
-	Recipients []string // As ParseRecipients returned them.
-	Plain      bool     // Stop encrypting.
+// Uploader uploads a store's logs in the background. It is one more reader of the store, so a slow or absent object
+// store never holds up mirroring.
+//
+// Its parts each have their own state and their own lock. The schedule says which partition is due and who holds it,
+// the chainWriter does the work on a partition that is held, and the faults turn failures into log lines.
+type Uploader struct {
+	store     *logstore.Store
+	selection selection.Filter
+	interval  time.Duration
+	retention retention.Policy
+	logger    *slog.Logger
+	group     Group // It is nil for a mirror that works alone.
 
-	Retain         string // As store.ParseRetention reads it.
-	PruneCompacted bool
+	writer   *chainWriter
+	schedule *schedule
+	faults   *faults
+	warnings *warnings
 
-	Interval  time.Duration
-	Selection selection.Filter // What the mirror follows.
-	Group     *Group           // Nil for a mirror that works alone.
-	Logger    *slog.Logger
+	// connected is closed once Connect has succeeded. Nothing is uploaded before that.
+	connected chan struct{}
 
-	// Fail is told why the mirror must not go on.
-	Fail func(error)
+	memory   *semaphore.Weighted // The bytes of Memory that the uploads in flight have reserved.
+	expiring sync.Mutex          // One Expire runs at a time.
 
-	// Tests replace these.
-	bucket       bucket.Bucket
-	segmentBytes int64
+	cancel  context.CancelFunc
+	running sync.WaitGroup
 }
 
-// Archiver uploads a store's logs in the background.
-type Archiver struct {
-	*Archive
-	store        *logstore.Store
-	link         landmark.Link
-	recipients   []age.Recipient
-	retention    retention.Policy
-	interval     time.Duration
-	selection    selection.Filter
-	group        *member
-	logger       *slog.Logger
-	fail         func(error)
-	segmentBytes int64
-	inherited    replica.LogID // The last log that the store had at the start.
-
-	catalog   catalog
-	memory    *semaphore.Weighted
-	sent      atomic.Int64 // Rises with any progress.
-	connected atomic.Bool
-	nudged    atomic.Bool
-	expiring  sync.Mutex
-	wake      chan struct{}
-	cancel    context.CancelFunc
-	running   sync.WaitGroup
-
-	mu      sync.Mutex
-	states  map[partitionKey]*partition
-	started time.Time
-	trouble trouble
-	warned  map[string]time.Time
-}
-
-// firstContact is how long a mirror waits to hear from an archive that is new to its store.
-const firstContact = 10 * time.Second
-
-// Start returns nil if the store has no archive. It fails on what it can tell at once will never work,
-// and leaves an object store that is only out of reach to be tried in the background.
-func Start(ctx context.Context, s *logstore.Store, config Config) (*Archiver, error) {
-	a, err := newArchiver(ctx, s, config)
-	if a == nil {
+// Start attaches a store to its archive, and starts to upload. It returns nil if the store has no archive.
+//
+// Start fails on what it can tell at once will never work. An object store that is only out of reach is tried again
+// in the background.
+func Start(ctx context.Context, store *logstore.Store, config Config) (*Uploader, error) {
+	u, err := New(ctx, store, config)
+	if u == nil {
 		return nil, err
 	}
-	if !a.link.Confirmed {
-		attempt, cancel := context.WithTimeout(ctx, firstContact)
-		err = a.connect(attempt)
+
+	// A mistyped URL must not be saved in the store, so an archive that is new to the store gets a first try now.
+	var outage error
+	if !u.writer.link.Confirmed {
+		attempt, cancel := context.WithTimeout(ctx, firstContactTimeout)
+		outage = u.Connect(attempt)
 		cancel()
-		if a.connected.Store(err == nil); isRefusal(err) || ctx.Err() != nil {
-			return nil, errors.Join(cmp.Or(ctx.Err(), err), a.Close())
+		if IsRefusal(outage) || ctx.Err() != nil {
+			return nil, errors.Join(cmp.Or(ctx.Err(), outage), u.writer.bucket.Close())
 		}
 	}
-	if err := s.SetArchiveLink(a.link); err != nil {
-		return nil, errors.Join(err, a.Close())
+	if !u.isConnected() {
+		if err := store.SetArchiveLink(u.writer.link); err != nil {
+			return nil, errors.Join(err, u.writer.bucket.Close())
+		}
 	}
-	a.logger.Info("archiving", "url", a.url, "encrypted", len(a.recipients) > 0, "interval", a.interval, "retain", a.retention.String())
-	if err != nil {
-		a.failed(err)
+
+	u.logger.Info("archiving",
+		"url", u.writer.link.URL, "encrypted", u.writer.encrypts(), "interval", u.interval, "retain", u.retention.String())
+	if outage != nil {
+		u.Report(outage)
 	}
-	ctx, a.cancel = context.WithCancel(context.WithoutCancel(ctx))
-	a.running.Go(func() { a.run(ctx) })
-	return a, nil
+
+	// The uploads outlive the caller's context, so that Flush can finish them when the mirror is told to stop.
+	ctx, u.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	if u.group != nil {
+		u.running.Go(func() { u.group.Run(ctx) })
+	}
+	u.running.Go(func() { u.run(ctx) })
+	return u, nil
 }
 
-func newArchiver(ctx context.Context, s *logstore.Store, config Config) (a *Archiver, err error) {
-	link := s.ArchiveLink()
+// New returns an uploader that has sent no request and started no goroutine, or nil if the store has no archive.
+// A caller that wants to make each step itself calls Connect, and then Hold. Any other caller uses Start.
+func New(ctx context.Context, store *logstore.Store, config Config) (*Uploader, error) {
 	if config.URL == Detach {
-		if link.URL != "" {
-			config.Logger.Warn("the archive is detached: nothing more is uploaded, and retention no longer waits for it", "url", link.URL)
-		}
-		link.URL, link.Confirmed = "", false
-		return nil, s.SetArchiveLink(link)
+		return nil, detach(store, config.Logger)
 	}
-	if config.URL != "" && config.URL != link.URL {
-		// A policy that was meant for one archive must not expire another.
-		link.URL, link.Confirmed, link.Retain = config.URL, false, ""
-	}
-	link.Writer = cmp.Or(link.Writer, newID())
+	link := config.applyTo(store.ArchiveLink())
 	if link.URL == "" {
-		if config.Group != nil || config.Retain != "" || config.Recipients != nil {
+		if config.needsArchive() {
 			return nil, ErrNoURL
 		}
 		return nil, nil
 	}
-	if config.Recipients != nil || config.Plain {
-		link.Recipients, link.Plain = config.Recipients, config.Plain
-	}
-	if config.Retain != "" {
-		link.Retain, link.PruneCompacted = config.Retain, config.PruneCompacted
-	}
-	a = &Archiver{
-		Archive: &Archive{bucket: config.bucket, url: link.URL}, store: s, link: link, interval: config.Interval,
-		selection: config.Selection, logger: config.Logger, fail: config.Fail, segmentBytes: cmp.Or(config.segmentBytes, segmentBytes),
-		memory: semaphore.NewWeighted(Memory), wake: make(chan struct{}, 1), states: map[partitionKey]*partition{}, started: time.Now(),
-		warned: map[string]time.Time{},
-	}
-	for _, log := range s.Logs() {
-		a.inherited = max(a.inherited, log.ID)
-	}
-	if config.Group != nil {
-		a.group = &member{Group: *config.Group, Archiver: a}
-	}
-	if a.recipients, err = recipientsOf(link.Recipients); err != nil {
+
+	recipients, err := reader.Recipients(link.Recipients)
+	if err != nil {
 		return nil, err
 	}
-	if a.retention, err = retention.Parse(cmp.Or(link.Retain, "forever")); err != nil {
+	policy, err := retention.Parse(cmp.Or(link.Retain, "forever"))
+	if err != nil {
 		return nil, err
 	}
-	if a.retention.PruneCompacted = link.PruneCompacted; a.bucket == nil {
-		if a.bucket, err = bucket.Open(ctx, link.URL); err != nil {
+	policy.PruneCompacted = link.PruneCompacted
+
+	objects := config.Bucket
+	if objects == nil {
+		objects, err = bucket.Open(ctx, link.URL)
+		if err != nil {
 			return nil, fmt.Errorf("cannot open the archive at %s: %w", link.URL, err)
 		}
 	}
-	return a, nil
+
+	segmentBytes := cmp.Or(config.SegmentBytes, manifest.FullSegmentBytes)
+	warnings := newWarnings(config.Logger)
+	u := &Uploader{
+		store:     store,
+		selection: config.Selection,
+		interval:  config.Interval,
+		retention: policy,
+		logger:    config.Logger,
+		writer: &chainWriter{
+			store:        store,
+			catalog:      local.NewCatalog(store),
+			bucket:       objects,
+			chains:       reader.NewChains(objects),
+			link:         link,
+			recipients:   recipients,
+			segmentBytes: segmentBytes,
+			warnings:     warnings,
+		},
+		schedule:  newSchedule(store.Logs(), segmentBytes, config.Join != nil),
+		faults:    newFaults(config.Logger, link.URL, config.Fail),
+		warnings:  warnings,
+		connected: make(chan struct{}),
+		memory:    semaphore.NewWeighted(Memory),
+	}
+	if config.Join != nil {
+		u.group = config.Join(u)
+	}
+	return u, nil
 }
 
-// ErrNoURL means that settings for an archive were given to a store that has none.
-var ErrNoURL = errors.New("--group, --archive-retain and --archive-recipient need --archive URL")
+// Connected returns a channel that is closed once the archive has answered and passed the checks of Connect.
+func (u *Uploader) Connected() <-chan struct{} {
+	return u.connected
+}
+
+func (u *Uploader) isConnected() bool {
+	select {
+	case <-u.connected:
+		return true
+	default:
+		return false
+	}
+}
+
+// Stop ends the uploads of an uploader that Start returned, wherever they are. The store can then be closed.
+func (u *Uploader) Stop() {
+	u.cancel()
+	u.running.Wait()
+	_ = u.writer.bucket.Close()
+}
 
 // Flush uploads all that the store has. It gives up when nothing has moved for the timeout, or never if that is 0.
-func (a *Archiver) Flush(ctx context.Context, timeout time.Duration) error {
-	if err := a.store.Sync(); err != nil {
+func (u *Uploader) Flush(ctx context.Context, timeout time.Duration) error {
+	if err := u.store.Sync(); err != nil {
 		return err
 	}
-	keys := convert(a.store.Logs(), func(log replica.Log) partitionKey { return partitionKey{log.Topic, log.Partition} })
-	return a.flush(ctx, slices.Compact(keys), timeout)
+	var partitions []meta.TopicPartition
+	for _, log := range u.store.Logs() {
+		partitions = append(partitions, meta.PartitionOf(log.Identity))
+	}
+	return u.FlushPartitions(ctx, partitions, timeout)
 }
 
-func (a *Archiver) flush(ctx context.Context, keys []partitionKey, timeout time.Duration) error {
-	since := time.Now()
-	for sent, movedAt := a.sent.Load(), since; ; {
-		behind, err := a.hurry(keys, since)
-		if isRefusal(err) {
+// Hurry has some partitions uploaded at once, and does not wait for that.
+func (u *Uploader) Hurry(partitions []meta.TopicPartition) {
+	u.schedule.endFlush(u.schedule.beginFlush(partitions))
+}
+
+var errNoTimeLeft = errors.New("there was no time left")
+
+// FlushPartitions is Flush for what is already durable of some partitions. It does not wait for a partition that
+// another writer has taken.
+func (u *Uploader) FlushPartitions(ctx context.Context, partitions []meta.TopicPartition, timeout time.Duration) error {
+	flush := u.schedule.beginFlush(partitions)
+	defer u.schedule.endFlush(flush)
+
+	stall := watchForStall(&u.writer.progress, timeout)
+	defer stall.stop()
+
+	// Even if every partition is another writer's, that is known for sure only once Connect has finished.
+	uploaded, connected := flush.done, u.Connected()
+	if len(partitions) == 0 {
+		connected = nil
+	}
+	for {
+		if err := u.faults.lastError(); IsRefusal(err) {
 			return err
 		}
-		if behind == 0 && (a.connected.Load() || len(keys) == 0) {
+		if u.schedule.behind(flush) == 0 && (connected == nil || u.isConnected()) {
 			return nil
 		}
-		if now := a.sent.Load(); now > sent {
-			sent, movedAt = now, time.Now()
-		} else if timeout > 0 && time.Since(movedAt) > timeout {
-			return a.shortfall(behind, cmp.Or(err, errSilent))
+		if ctx.Err() != nil {
+			return u.stillBehind(flush, errNoTimeLeft)
 		}
-		if !task.Pause(ctx, 10*time.Millisecond) {
-			return a.shortfall(behind, cmp.Or(err, errors.New("there was no time left")))
+
+		select {
+		case <-uploaded:
+			uploaded = nil
+		case <-connected:
+			connected = nil
+		case <-stall.ticks:
+			if stall.stalled() {
+				return u.stillBehind(flush, bucket.ErrNoAnswer)
+			}
+		case <-u.faults.refused:
+		case <-ctx.Done():
 		}
 	}
 }
 
-func (a *Archiver) shortfall(behind int, cause error) error {
-	return fmt.Errorf("the store has its records, but the archive at %s is behind for %s: %w", a.url, units.Count(behind, "partition"), cause)
-}
-
-// Stop ends the uploads where they are. The store can then be closed.
-func (a *Archiver) Stop() {
-	a.cancel()
-	a.running.Wait()
-	_ = a.Close()
-}
-
-func (a *Archiver) warnOnce(message, key, value string) {
-	a.warnEvery(math.MaxInt64, message, key, value)
-}
-
-func (a *Archiver) warnEvery(period time.Duration, message, key, value string) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if last, again := a.warned[message]; !again || time.Since(last) > period {
-		a.warned[message] = time.Now()
-		a.logger.Warn(message, key, value)
-	}
+// stillBehind explains a flush that has given up. The cause is the failure that is going on, if there is one.
+func (u *Uploader) stillBehind(flush *flush, otherwise error) error {
+	return fmt.Errorf("the store has its records, but the archive at %s is behind for %s: %w",
+		u.writer.link.URL, units.Count(u.schedule.behind(flush), "partition"), cmp.Or(u.faults.lastError(), otherwise))
 }

@@ -1,0 +1,135 @@
+package manifest
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+
+	"replicate.example/replicate/internal/kafka/meta"
+)
+
+// The formats that this build reads and writes. An archive's format is the number in its descriptor. It is only
+// ever raised, and only when the user asks, so that an older build can go on with the archive until then.
+//
+//	1  The first release.
+//	2  The same as 1, apart from the number, by which the first release refuses it.
+//
+// Each manifest also states its own format, because raising an archive's format rewrites no manifest.
+const (
+	FirstFormat  = 1
+	NewestFormat = 2
+)
+
+// NewerFormatError means that an object was written by a later build. Such an object is not damaged.
+type NewerFormatError struct {
+	Found int
+}
+
+func (e *NewerFormatError) Error() string {
+	return fmt.Sprintf("the archive has format %d, and this build reads only up to format %d", e.Found, NewestFormat)
+}
+
+// IsNewerFormat reports whether an error is or wraps a NewerFormatError.
+func IsNewerFormat(err error) bool {
+	return errors.As(err, new(*NewerFormatError))
+}
+
+// CheckFormat returns an error unless this build reads the format.
+func CheckFormat(found int) error {
+	switch {
+	case found > NewestFormat:
+		return &NewerFormatError{Found: found}
+	case found < FirstFormat:
+		return errors.New("it has no format number")
+	}
+	return nil
+}
+
+// Descriptor is the object that makes a location an archive.
+type Descriptor struct {
+	Format int `json:"format"`
+
+	// ID is random, and tells the archive from any other that is later put at the same location.
+	ID string `json:"id"`
+}
+
+// Encode returns the bytes of the descriptor's object.
+func (d Descriptor) Encode() []byte {
+	return append(toJSON(d), '\n')
+}
+
+// DecodeDescriptor reads a descriptor's object, and leaves the format for the caller to check. It allows a byte
+// order mark, because the remedy for a lost descriptor is to write one in an editor.
+func DecodeDescriptor(data []byte) (Descriptor, error) {
+	var descriptor Descriptor
+	err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &descriptor)
+	if err != nil || descriptor.ID == "" {
+		return Descriptor{}, errors.New(`it should be like {"format":1,"id":"..."}`)
+	}
+	return descriptor, nil
+}
+
+// envelope is a manifest's object. The checksum covers the very bytes of the inner JSON object, so it still
+// holds for a build that does not know all the fields.
+type envelope struct {
+	Format   int             `json:"format"`
+	CRC      uint32          `json:"crc32c"`
+	Manifest json.RawMessage `json:"manifest"`
+}
+
+// Encode returns the bytes of the manifest's object in an archive of a format.
+func (m *Manifest) Encode(format int) []byte {
+	body := toJSON(m)
+	return append(toJSON(envelope{Format: format, CRC: Checksum(body), Manifest: body}), '\n')
+}
+
+// Decode reads and checks the object that should be a partition's manifest with a number.
+func Decode(data []byte, tp meta.TopicPartition, number int64) (*Manifest, error) {
+	var outer envelope
+	if err := json.Unmarshal(data, &outer); err != nil {
+		return nil, err
+	}
+	if err := CheckFormat(outer.Format); err != nil {
+		return nil, err
+	}
+	if Checksum(outer.Manifest) != outer.CRC {
+		return nil, errors.New("it does not match its checksum")
+	}
+
+	m := &Manifest{Format: outer.Format}
+	if err := json.Unmarshal(outer.Manifest, m); err != nil {
+		return nil, err
+	}
+	if m.TopicPartition() != tp || m.Number != number {
+		return nil, fmt.Errorf("it says that it is manifest %d of %q", m.Number, m.TopicPartition().String())
+	}
+	if err := m.validate(); err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+// clone returns a copy of the manifest that shares nothing with the original.
+func (m *Manifest) clone() *Manifest {
+	copied := new(Manifest)
+	_ = json.Unmarshal(toJSON(m), copied) // What has just been encoded can be decoded.
+	return copied
+}
+
+// toJSON encodes one of this package's types, which cannot fail.
+func toJSON[T any](value T) []byte {
+	data, err := json.Marshal(value)
+	if err != nil {
+		panic(err)
+	}
+	return data
+}
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// Checksum returns the CRC-32C of some bytes, which is the checksum of manifests and segments.
+func Checksum(data []byte) uint32 {
+	return crc32.Checksum(data, castagnoli)
+}

@@ -1,0 +1,91 @@
+package manifest
+
+import (
+	"hash/crc32"
+
+	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/kafka/batch"
+	"replicate.example/replicate/internal/logstore/landmark"
+	"replicate.example/replicate/internal/replica"
+)
+
+// FullSegmentBytes is the size at which a log's batches are uploaded without waiting for the interval. A segment
+// ends with the pack that reaches this size.
+const FullSegmentBytes = 64 << 20
+
+// Upload is the one segment that a draft adds.
+//
+// The caller creates the object Segment.Name from the batches of Log between Segment.Start and Segment.End. What
+// the manifest says about those batches can be known only by reading them, and a segment is too large to read twice
+// or to hold in memory. So the caller shows each batch to AddBatch, and each byte of the object to AddBytes, on
+// their way to the bucket.
+type Upload struct {
+	Log     replica.Log
+	Segment Segment
+
+	archived     *Log
+	transactions replica.TransactionTracker
+	undecided    []replica.Transaction // Those that end beyond the batches which have been added.
+}
+
+func (d *Draft) newUpload(log logDraft) *Upload {
+	id := Mark(d.writer, log.Next.End, log.Next.StoredAt) + d.stamp.derive("segment")[markDigits:]
+	return &Upload{
+		Log: log.Log,
+		Segment: Segment{
+			Name: segmentName(log.UploadFrom(), d.next.Number, id, d.next.Encrypted),
+			// The span takes in any gap before the first batch, so that a branch has no offsets between segments.
+			Span:         Span{Branch: log.archived.Branch, Start: log.archived.BatchEnd, End: log.Next.End},
+			MaxTimestamp: checkpoint.Unknown,
+			StoredAt:     log.Next.StoredAt,
+		},
+		archived:     log.archived,
+		transactions: replica.TrackTransactions(convert(log.archived.Open, Transaction.asOpen)),
+		undecided:    log.Undecided,
+	}
+}
+
+// AddBatch takes in the segment's next batch. It keeps none of the batch's bytes.
+func (u *Upload) AddBatch(stored replica.Batch) {
+	b := batch.Batch(stored.Data)
+	u.undecided = u.transactions.ReplayUndecided(u.undecided, b.End()-1)
+	u.transactions.ObserveStored(stored)
+
+	u.Segment.Bytes += int64(len(b))
+	u.Segment.MaxTimestamp = max(u.Segment.MaxTimestamp, b.MaxTimestamp())
+
+	log := u.archived
+	log.Highest.Offset = max(log.Highest.Offset, b.End())
+	log.Highest.Timestamp = max(log.Highest.Timestamp, b.MaxTimestamp())
+	log.LastEpoch = b.Epoch()
+
+	// Only a log that can still be truncated needs landmarks.
+	if u.Log.Current() {
+		log.Landmarks = log.Landmarks.Add(landmark.Mark(b, u.transactions.Open()))
+	}
+}
+
+// AddBytes takes in the next bytes of the object, after any encryption.
+func (u *Upload) AddBytes(data []byte) {
+	u.Segment.Size += int64(len(data))
+	u.Segment.CRC = crc32.Update(u.Segment.CRC, castagnoli, data)
+}
+
+// addTo lists the finished segment in a manifest, and extends the archived log over the segment.
+func (u *Upload) addTo(m *Manifest) {
+	m.Segments = append(m.Segments, u.Segment)
+
+	log := u.archived
+	last := len(log.Spans) - 1
+	if last >= 0 && log.Spans[last].Branch == u.Segment.Branch {
+		log.Spans[last].End = u.Segment.End
+		log.Spans[last].Bytes += u.Segment.Bytes
+	} else {
+		log.Spans = append(log.Spans, u.Segment.Span)
+	}
+
+	log.BatchEnd = u.Segment.End
+	log.LastManifest = m.Number
+	log.Landmarks = log.Landmarks.Thin()
+	log.setOpen(u.transactions.Open())
+}

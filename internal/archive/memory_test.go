@@ -1,0 +1,120 @@
+package archive_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"replicate.example/replicate/internal/archive/bucket"
+)
+
+// memoryBucket is a bucket.Bucket whose writes can be made to fail. A test may use its fields directly while no
+// goroutine is at work on the bucket.
+type memoryBucket struct {
+	mu       sync.Mutex
+	objects  map[string][]byte
+	requests int
+
+	ignoresConditions bool
+	forbidsReplacing  bool
+	nextFault         func() fault // If set, it decides the fate of each write.
+}
+
+// fault is what becomes of a write.
+type fault int
+
+const (
+	noFault     fault = iota
+	requestLost       // The write fails, and has no effect.
+	replyLost         // The write takes effect, but seems to fail.
+)
+
+var errOutage = errors.New("outage")
+
+func newMemoryBucket() *memoryBucket {
+	return &memoryBucket{objects: map[string][]byte{}}
+}
+
+func (m *memoryBucket) Create(_ context.Context, key string, write func(io.Writer) error) error {
+	return m.store(key, write, m.ignoresConditions)
+}
+
+func (m *memoryBucket) Replace(_ context.Context, key string, write func(io.Writer) error) error {
+	if m.forbidsReplacing {
+		return bucket.ErrDenied
+	}
+	return m.store(key, write, true)
+}
+
+func (m *memoryBucket) store(key string, write func(io.Writer) error, overwrite bool) error {
+	var data bytes.Buffer
+	if err := write(&data); err != nil {
+		return err
+	}
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.requests++
+	fate := noFault
+	if m.nextFault != nil {
+		fate = m.nextFault()
+	}
+	if fate == requestLost {
+		return errOutage
+	}
+	if m.objects[key] != nil && !overwrite {
+		return bucket.ErrExists
+	}
+	m.objects[key] = data.Bytes()
+	if fate == replyLost {
+		return errOutage
+	}
+	return nil
+}
+
+func (m *memoryBucket) Open(_ context.Context, key string) (io.ReadCloser, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.requests++
+	if m.objects[key] == nil {
+		return nil, bucket.ErrNotFound
+	}
+	return io.NopCloser(bytes.NewReader(m.objects[key])), nil
+}
+
+func (m *memoryBucket) List(_ context.Context, dir string) ([]string, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.requests++
+	names := map[string]bool{}
+	for key := range m.objects {
+		if rest, ok := strings.CutPrefix(key, dir+"/"); ok {
+			name, _, _ := strings.Cut(rest, "/")
+			names[name] = true
+		}
+	}
+	return slices.Collect(maps.Keys(names)), nil
+}
+
+func (m *memoryBucket) Delete(_ context.Context, key string) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.requests++
+	delete(m.objects, key)
+	return nil
+}
+
+func (*memoryBucket) Close() error { return nil }
+
+// keys returns the keys that contain a text, in order.
+func (m *memoryBucket) keys(text string) []string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	all := slices.Sorted(maps.Keys(m.objects))
+	return slices.DeleteFunc(all, func(key string) bool { return !strings.Contains(key, text) })
+}

@@ -1,0 +1,184 @@
+package reader
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"strconv"
+	"sync"
+
+	"replicate.example/replicate/internal/archive/bucket"
+	"replicate.example/replicate/internal/archive/manifest"
+	"replicate.example/replicate/internal/kafka/meta"
+)
+
+// Chains reads the descriptor and the manifests in a bucket. It holds no state and needs no key, so a writer uses
+// it too, even before the archive exists.
+type Chains struct {
+	bucket bucket.Bucket
+}
+
+// NewChains sends no request.
+func NewChains(objects bucket.Bucket) Chains {
+	return Chains{bucket: objects}
+}
+
+// ReadDescriptor returns the descriptor and its very bytes. If there is none, the error wraps bucket.ErrNotFound.
+func (c Chains) ReadDescriptor(ctx context.Context) (manifest.Descriptor, []byte, error) {
+	data, err := bucket.ReadSmall(ctx, c.bucket, manifest.DescriptorKey)
+	if err != nil {
+		return manifest.Descriptor{}, nil, err
+	}
+	descriptor, err := manifest.DecodeDescriptor(data)
+	if err != nil {
+		return manifest.Descriptor{}, nil, &DamageError{Key: manifest.DescriptorKey, Cause: err}
+	}
+	return descriptor, data, manifest.CheckFormat(descriptor.Format)
+}
+
+// Partitions returns the partitions that have a directory, in order.
+func (c Chains) Partitions(ctx context.Context) ([]meta.TopicPartition, error) {
+	names, err := bucket.List(ctx, c.bucket, manifest.PartitionsDir)
+	if err != nil {
+		return nil, err
+	}
+	var partitions []meta.TopicPartition
+	for _, name := range names {
+		if tp, ok := manifest.ParsePartition(name); ok {
+			partitions = append(partitions, tp)
+		}
+	}
+	slices.SortFunc(partitions, meta.TopicPartition.Compare)
+	return partitions, nil
+}
+
+// ChainEnd is what listings tell about the end of a partition's chain.
+type ChainEnd struct {
+	Number int64 // The number of the head, or 0 if the partition has no manifest.
+
+	// Orphans are the names of the segments that were uploaded for the manifest after the head. That manifest is
+	// still to come, or its writer died first, or it is lost.
+	Orphans []string
+}
+
+// FindEnd finds the end of a partition's chain, usually with two listings.
+func (c Chains) FindEnd(ctx context.Context, tp meta.TopicPartition) (ChainEnd, error) {
+	directories, err := c.directories(ctx, tp)
+	if err != nil {
+		return ChainEnd{}, err
+	}
+
+	// The last directory may hold only orphans.
+	var end ChainEnd
+	segments := map[int64][]string{}
+	for _, directory := range slices.Backward(directories) {
+		names, err := bucket.List(ctx, c.bucket, manifest.DirOf(tp, directory*manifest.PerDirectory))
+		if err != nil {
+			return ChainEnd{}, err
+		}
+		for _, name := range names {
+			parsed, ok := manifest.ParseName(name)
+			if ok && parsed.IsSegment {
+				segments[parsed.Number] = append(segments[parsed.Number], name)
+			} else if ok {
+				end.Number = max(end.Number, parsed.Number)
+			}
+		}
+		if end.Number > 0 {
+			break
+		}
+	}
+	end.Orphans = segments[end.Number+1]
+	return end, nil
+}
+
+// directories returns the numbers of a partition's directories, in order.
+func (c Chains) directories(ctx context.Context, tp meta.TopicPartition) ([]int64, error) {
+	const numberBits = 31
+	names, err := bucket.List(ctx, c.bucket, manifest.PartitionDir(tp))
+	if err != nil {
+		return nil, err
+	}
+	var numbers []int64
+	for _, name := range names {
+		if number, err := strconv.ParseUint(name, 10, numberBits); err == nil {
+			numbers = append(numbers, int64(number))
+		}
+	}
+	slices.Sort(numbers)
+	return numbers, nil
+}
+
+// Head returns a partition's head, or nil if the partition has no manifest. It also returns ChainEnd's orphans,
+// even if the head is damaged.
+func (c Chains) Head(ctx context.Context, tp meta.TopicPartition) (head *manifest.Manifest, orphans []string, err error) {
+	end, err := c.FindEnd(ctx, tp)
+	if err != nil || end.Number == 0 {
+		return nil, end.Orphans, err
+	}
+	head, err = c.Manifest(ctx, tp, end.Number)
+	return head, end.Orphans, err
+}
+
+// Manifest reads one manifest that should exist, so a missing one is damage.
+func (c Chains) Manifest(ctx context.Context, tp meta.TopicPartition, number int64) (*manifest.Manifest, error) {
+	key := manifest.Key(tp, manifest.Name(number))
+	data, err := bucket.ReadSmall(ctx, c.bucket, key)
+	if errors.Is(err, bucket.ErrNotFound) {
+		return nil, &DamageError{Key: key, Cause: errMissing}
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	decoded, err := manifest.Decode(data, tp, number)
+	if manifest.IsNewerFormat(err) {
+		return nil, fmt.Errorf("%s: %w", key, err)
+	}
+	if err != nil {
+		return nil, &DamageError{Key: key, Cause: err}
+	}
+	return decoded, nil
+}
+
+// Walk yields the manifests of a head's chain from first to last, both included. It can go on after an error.
+//
+// Walk reads ahead ever further, so that a long walk hides the round trips, and a short one wastes few requests.
+func (c Chains) Walk(ctx context.Context, head *manifest.Manifest, first, last int64) iter.Seq2[*manifest.Manifest, error] {
+	return func(yield func(*manifest.Manifest, error) bool) {
+		window := int64(1)
+		for next := first; next <= last; {
+			count := min(window, last-next+1)
+			for _, read := range c.readTogether(ctx, head, next, count) {
+				if !yield(read.manifest, read.err) {
+					return
+				}
+			}
+			next += count
+			window = min(2*window, bucket.RequestsAtOnce)
+		}
+	}
+}
+
+type manifestRead struct {
+	manifest *manifest.Manifest
+	err      error
+}
+
+// readTogether reads some consecutive manifests at the same time. The head itself is not read again.
+func (c Chains) readTogether(ctx context.Context, head *manifest.Manifest, first, count int64) []manifestRead {
+	reads := make([]manifestRead, count)
+	var reading sync.WaitGroup
+	for i := range reads {
+		read, number := &reads[i], first+int64(i)
+		if number == head.Number {
+			read.manifest = head
+			continue
+		}
+		reading.Go(func() { read.manifest, read.err = c.Manifest(ctx, head.TopicPartition(), number) })
+	}
+	reading.Wait()
+	return reads
+}

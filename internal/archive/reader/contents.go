@@ -1,0 +1,145 @@
+package reader
+
+import (
+	"context"
+	"slices"
+
+	"replicate.example/replicate/internal/archive/manifest"
+	"replicate.example/replicate/internal/kafka/meta"
+)
+
+// maxManifests is ten years of one manifest a minute. In a log that claims more, missing manifests are not sought one
+// by one, because a wrong number in a head would keep a reader busy for days.
+const maxManifests = 5 << 20
+
+// Contents is what a log's manifests list.
+type Contents struct {
+	Partition meta.TopicPartition
+
+	// Pieces cover the log's spans in order, with no offset left out.
+	Pieces []Piece
+
+	// Groups are the offsets that consumer groups have had, in no order and with repeats.
+	Groups []manifest.GroupOffset
+
+	// Damage says why a manifest could not be read. That manifest's segment is then in no piece.
+	Damage error
+}
+
+// Piece is the part of a segment that belongs to a log.
+type Piece struct {
+	Segment  manifest.Segment
+	From, To int64
+}
+
+// Listed reports whether the piece has a segment. It has none if the manifest that lists the segment is damaged,
+// or was passed over because it lies before the start that Contents was given.
+func (p Piece) Listed() bool {
+	return p.Segment.Name != ""
+}
+
+// Contents reads the manifests of one of a head's logs. It passes over those that list only batches before an
+// offset, or before a timestamp.
+func (r *Reader) Contents(
+	ctx context.Context, head *manifest.Manifest, log *manifest.Log, start manifest.Highest,
+) (Contents, error) {
+	contents := Contents{Partition: head.TopicPartition()}
+	first, err := r.firstReaching(ctx, contents.Partition, log, start)
+	if err != nil {
+		return Contents{}, err
+	}
+
+	var segments []manifest.Segment
+	implausiblyLong := log.LastManifest-log.FirstManifest > maxManifests
+	for listing, err := range r.Walk(ctx, head, first, log.LastManifest) {
+		if err != nil {
+			if !IsDamage(err) || implausiblyLong && contents.Damage != nil {
+				return Contents{}, err
+			}
+			contents.Damage = err
+			continue
+		}
+		segments = append(segments, listing.Segments...)
+		if then := listing.Log(log.Generation, log.SetAside); then != nil {
+			contents.addGroups(then)
+		}
+	}
+	contents.Groups = append(contents.Groups, log.Groups...)
+
+	for _, span := range log.Spans {
+		contents.Pieces = append(contents.Pieces, piecesOf(span, segments)...)
+	}
+	return contents, nil
+}
+
+// firstReaching bisects a log's manifests. Before the one that it returns, the log had not reached the start.
+func (r *Reader) firstReaching(
+	ctx context.Context, tp meta.TopicPartition, log *manifest.Log, start manifest.Highest,
+) (int64, error) {
+	if start.Offset <= log.Start && start.Timestamp <= 0 {
+		return log.FirstManifest, nil
+	}
+
+	low, high := log.FirstManifest, log.LastManifest
+	for low < high {
+		middle := low + (high-low)/2
+		listing, err := r.Manifest(ctx, tp, middle)
+		if err != nil && !IsDamage(err) {
+			return 0, err
+		}
+
+		// A damaged manifest may have reached the start. So may one from before a tail's truncation, which does not
+		// list the tail.
+		var then *manifest.Log
+		if err == nil {
+			then = listing.Log(log.Generation, log.SetAside)
+		}
+		fallsShort := then != nil && (then.Highest.Offset < start.Offset || then.Highest.Timestamp < start.Timestamp)
+		if fallsShort {
+			low = middle + 1
+		} else {
+			high = middle
+		}
+	}
+	return low, nil
+}
+
+// addGroups collects a log's group offsets from one manifest. Every manifest repeats the groups that stood still,
+// so the repeats are dropped whenever a long list is about to outgrow its capacity.
+func (c *Contents) addGroups(log *manifest.Log) {
+	const longList = 1024
+	c.Groups = append(c.Groups, log.PassedGroups...)
+	c.Groups = append(c.Groups, log.Groups...)
+
+	nearlyFull := len(c.Groups) > cap(c.Groups)*7/8
+	if len(c.Groups) <= longList || !nearlyFull {
+		return
+	}
+	seen := map[manifest.GroupOffset]bool{}
+	c.Groups = slices.DeleteFunc(c.Groups, func(offset manifest.GroupOffset) bool {
+		repeated := seen[offset]
+		seen[offset] = true
+		return repeated
+	})
+}
+
+// piecesOf divides a span among the segments, which are in the order of their manifests.
+func piecesOf(span manifest.Span, segments []manifest.Segment) []Piece {
+	var pieces []Piece
+	rest := span
+	for _, segment := range segments {
+		if rest.Start >= rest.End || !segment.Overlaps(rest) {
+			continue
+		}
+		if segment.Start > rest.Start {
+			pieces = append(pieces, Piece{From: rest.Start, To: segment.Start})
+		}
+		piece := Piece{Segment: segment, From: max(rest.Start, segment.Start), To: min(rest.End, segment.End)}
+		pieces = append(pieces, piece)
+		rest.Start = piece.To
+	}
+	if rest.Start < rest.End {
+		pieces = append(pieces, Piece{From: rest.Start, To: rest.End})
+	}
+	return pieces
+}

@@ -1,0 +1,185 @@
+package archive_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"replicate.example/replicate/internal/archive/manifest"
+	"replicate.example/replicate/internal/replica"
+)
+
+// standbyIsCutOff reports whether the archive has expired offsets that follow one of the standby's logs.
+func (s *simulation) standbyIsCutOff() bool {
+	head, _, err := s.openArchive().Head(s.Context(), t0)
+	s.must(err)
+	known := map[string]bool{}
+	for _, event := range s.standby.events() {
+		known[event.ID] = true
+	}
+
+	for _, log := range s.standby.Logs() {
+		// The standby's records are divided among the tails of the new truncations, and the log that remains.
+		// Each of those must go on in the archive from where the standby's part of it ends.
+		end, batchEnd := log.LogEnd, log.BatchEnd
+		remains := true
+		for _, event := range head.Events {
+			isNewCut := event.Cut && !known[event.ID] && event.Generation == log.Generation
+			if !isNewCut || !log.Current() || !remains || event.StartOffset >= batchEnd {
+				continue
+			}
+			if tail := head.Log(log.Generation, event.ID); tail != nil && log.Bytes > 0 && tail.Start > end {
+				return true
+			}
+			end, batchEnd = event.StartOffset, event.StartOffset
+			remains = end > log.LogStart
+		}
+		if archived := head.Log(log.Generation, log.SetAside); remains && archived != nil && archived.Start > end {
+			return true
+		}
+	}
+	return false
+}
+
+// compareWithModel requires a store that has pulled the whole archive to equal the model, but for what has expired.
+func (s *simulation) compareWithModel(pulled *node) {
+	s.Helper()
+	s.must(s.model.Sync())
+	pulledIDs := s.compareEvents(pulled)
+
+	held := manifest.Local{Logs: pulled.Logs()}
+	for _, want := range s.model.Logs() {
+		got, ok := held.Log(want.Generation, pulledIDs[want.SetAside])
+		expiredBeforeTheCut := s.expires && want.SetAside != ""
+		if ok {
+			s.compareLog(want, pulled, got)
+		} else if !expiredBeforeTheCut {
+			s.Fatalf("%s was not pulled", want.Identity)
+		}
+	}
+}
+
+// compareEvents requires exactly the expected loss events. It returns the pulled ids by the model's ids.
+func (s *simulation) compareEvents(pulled *node) map[string]string {
+	s.Helper()
+	isPruning := func(event replica.Event) bool { return event.Kind == replica.EventPrune }
+	expected := append(slices.DeleteFunc(s.model.events(), isPruning), s.extraEvents...)
+	unmatched := slices.DeleteFunc(pulled.events(), isPruning)
+
+	pulledIDs := map[string]string{}
+	for _, want := range expected {
+		if offset, moved := s.movedCuts[want.ID]; moved {
+			want.StartOffset = offset
+		}
+		i := slices.IndexFunc(unmatched, func(got replica.Event) bool {
+			got.ID, got.At = want.ID, want.At
+			return got == want
+		})
+		if i < 0 {
+			s.Fatalf("%+v is not among the pulled events %+v", want, unmatched)
+		}
+		if want.ID != "" {
+			pulledIDs[want.ID] = unmatched[i].ID
+		}
+		unmatched = slices.Delete(unmatched, i, i+1)
+	}
+	if len(unmatched) > 0 {
+		s.Fatalf("these events were made up: %+v", unmatched)
+	}
+	return pulledIDs
+}
+
+func (s *simulation) compareLog(want replica.Log, pulled *node, got replica.Log) {
+	s.Helper()
+	if !s.expires {
+		// A tail may start anywhere in the gap before its first batch.
+		sameStart := got.LogStart == want.LogStart && got.Epochs.Equal(want.Epochs)
+		if got.Bytes != want.Bytes || want.SetAside == "" && !sameStart {
+			s.Fatalf("pulled %+v\nwant   %+v", got, want)
+		}
+	}
+
+	wantText, gotText := s.model.describe(want, got.LogStart), pulled.describe(got, got.LogStart)
+	if gotText != wantText {
+		s.Fatalf("%s from %d: %s", got.Identity, got.LogStart, firstDifference(gotText, wantText))
+	}
+
+	// A group's history expires with the manifests that hold it, but its latest offset never does.
+	firstSerial := int64(1)
+	if s.expires {
+		firstSerial = s.serial + 1
+	}
+	for serial := firstSerial; serial <= s.serial+1; serial++ {
+		at := time.UnixMilli(groupTimeBase + serial)
+		if wantGroups, gotGroups := s.model.groups(want, at), pulled.groups(got, at); gotGroups != wantGroups {
+			s.Fatalf("%s has the groups %s, want %s", got.Identity, gotGroups, wantGroups)
+		}
+	}
+}
+
+func firstDifference(got, want string) string {
+	gotLines, wantLines := strings.Split(got, "\n"), strings.Split(want, "\n")
+	i := 0
+	for i < min(len(gotLines), len(wantLines))-1 && gotLines[i] == wantLines[i] {
+		i++
+	}
+	return fmt.Sprintf("got %q, want %q", gotLines[i], wantLines[i])
+}
+
+func (n *node) groups(log replica.Log, at time.Time) string {
+	view := n.view()
+	defer view.Close()
+	offsets, err := view.GroupOffsets(log, at)
+	n.must(err)
+	return fmt.Sprint(offsets)
+}
+
+func (n *node) gaps(log replica.Log) []replica.Gap {
+	view := n.view()
+	defer view.Close()
+	gaps, err := view.Gaps(log, 0, log.LogEnd)
+	n.must(err)
+	return gaps
+}
+
+// checkObjects requires the archive to verify, and to hold no segment that no log uses.
+func (s *simulation) checkObjects() {
+	for _, finding := range s.verify().Findings {
+		if finding.Problem != "" {
+			s.Fatalf("%s: %s", finding.Log, finding.Problem)
+		}
+	}
+
+	archive := s.openArchive()
+	head, orphans, err := archive.Head(s.Context(), t0)
+	s.must(err)
+	accountedFor := slices.Clone(s.abandoned)
+	for _, name := range orphans {
+		accountedFor = append(accountedFor, manifest.Key(t0, name)) // The writer's next manifest gives it up.
+	}
+	for _, log := range head.Logs {
+		contents, err := archive.Contents(s.Context(), head, log, manifest.Highest{})
+		s.must(err)
+		for _, piece := range contents.Pieces {
+			accountedFor = append(accountedFor, manifest.Key(t0, piece.Segment.Name))
+		}
+	}
+
+	for _, key := range s.bucket.keys(".log") {
+		if !slices.Contains(accountedFor, key) {
+			s.Fatalf("no log uses %s", key)
+		}
+	}
+}
+
+// checkPartialPull requires a random range of the archive to make a sound store.
+func (s *simulation) checkPartialPull() {
+	from := s.random.Int64N(s.model.current().LogEnd + 1)
+	to := from + s.random.Int64N(30)
+	part := s.newNode()
+	s.must(part.pull(fmt.Sprint(from, ":", to)))
+	for _, log := range part.Logs() {
+		part.describe(log, 0)
+	}
+}

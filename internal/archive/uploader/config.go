@@ -1,0 +1,91 @@
+package uploader
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"replicate.example/replicate/internal/archive/bucket"
+	"replicate.example/replicate/internal/kafka/meta"
+	"replicate.example/replicate/internal/logread/selection"
+	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/replica"
+)
+
+// Detach is the URL that parts a store from its archive.
+const Detach = "none"
+
+// Config says how to archive. The store remembers the URL, the encryption and the retention, and keeps each of them
+// unless the Config gives another.
+type Config struct {
+	URL string // As bucket.Parse returned it, or Detach.
+
+	Recipients []string // As reader.ParseRecipients returned them.
+	Plain      bool     // Stop encrypting.
+
+	Retain         string // As retention.Parse reads it.
+	PruneCompacted bool
+
+	Interval  time.Duration    // How often a partition with less than a full segment waiting is uploaded.
+	Selection selection.Filter // What the mirror follows. The store's other logs are uploaded too.
+	Logger    *slog.Logger
+
+	// Fail is told, once, of a refusal that comes after Start has returned. The mirror must then stop.
+	Fail func(error)
+
+	// Join makes the uploader's Group. It is nil for a mirror that works alone.
+	Join func(*Uploader) Group
+
+	// Bucket, if set, is used in place of the one at the URL. SegmentBytes, if set, replaces
+	// manifest.FullSegmentBytes. Both serve tests.
+	Bucket       bucket.Bucket
+	SegmentBytes int64
+}
+
+// Group shares the partitions with other mirrors. It acts on the uploader through Hold and SetStanding.
+type Group interface {
+	// Run takes part in the group until the context ends.
+	Run(ctx context.Context)
+
+	// Overtaken says that another member has written to a partition. The caller holds that partition.
+	Overtaken(tp meta.TopicPartition)
+}
+
+// applyTo returns a store's link to its archive, changed by the settings that the Config gives.
+func (c Config) applyTo(link replica.ArchiveLink) replica.ArchiveLink {
+	if c.URL != "" && c.URL != link.URL {
+		link.URL = c.URL
+		link.Confirmed = false
+		link.Retain = "" // A policy that was meant for one archive must not expire another.
+	}
+	if link.Writer == "" {
+		link.Writer = newID()
+	}
+	if c.Recipients != nil || c.Plain {
+		link.Recipients = c.Recipients
+		link.Plain = c.Plain
+	}
+	if c.Retain != "" {
+		link.Retain = c.Retain
+		link.PruneCompacted = c.PruneCompacted
+	}
+	return link
+}
+
+// needsArchive reports whether the Config has settings that mean nothing without an archive.
+func (c Config) needsArchive() bool {
+	return c.Join != nil || c.Retain != "" || c.Recipients != nil
+}
+
+// detach stops a store from waiting for its archive. The store keeps the archive's id and its upload states, so
+// that the same archive can be attached again.
+func detach(store *logstore.Store, logger *slog.Logger) error {
+	link := store.ArchiveLink()
+	if link.URL != "" {
+		logger.Warn("the archive is detached: nothing more is uploaded, and retention no longer waits for it",
+			"url", link.URL)
+	}
+	link.URL = ""
+	link.Confirmed = false
+	return store.SetArchiveLink(link)
+}
