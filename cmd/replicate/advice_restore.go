@@ -1,3 +1,296 @@
 package main
 
-func restoreAdvice(error) string { return "" }
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"replicate.example/replicate/internal/export"
+	"replicate.example/replicate/internal/logread/excerpt"
+	"replicate.example/replicate/internal/restore"
+)
+
+// restoreAdvice is the adviser of restore and export. The outermost error that has advice decides.
+func restoreAdvice(err error) string {
+	switch {
+	case errors.Is(err, excerpt.ErrNoLogs):
+		return "Check -d. If that is the right store, fill it first with replicate mirror, or from an archive with replicate pull."
+	case errors.Is(err, restore.ErrNoBrokers):
+		return "Wait until a broker is up, and run the same command again."
+	case errors.Is(err, restore.ErrKafkaTooOld):
+		return "For an older cluster, use replicate export."
+	case errors.Is(err, restore.ErrGroupActive):
+		return stopConsumersAdvice
+	}
+
+	for ; err != nil; err = errors.Unwrap(err) {
+		for _, advise := range []adviser{excerptAdvice, exportAdvice, targetAdvice, recordAdvice, journalAdvice} {
+			if advice := advise(err); advice != "" {
+				return advice
+			}
+		}
+	}
+	return ""
+}
+
+const (
+	stopConsumersAdvice = "Stop its consumers first."
+	noPaddingAdvice     = "replicate export needs no padding, and --renumber packs the records under new offsets."
+)
+
+// excerptAdvice is about the selection of restore and export. Like the four advisers after it, it looks
+// only at the error itself, because restoreAdvice does the unwrapping.
+func excerptAdvice(err error) string {
+	switch err := err.(type) { //nolint:errorlint // The caller unwraps.
+	case *excerpt.SeveralGenerationsError:
+		return "Choose one with --generation N or --generation newest. replicate offsets lists them."
+	case *excerpt.MixedTopicsError:
+		return "Choose one of the topics with --generation or -p. replicate offsets lists the logs."
+	case *excerpt.MissingGenerationError:
+		return "Use --generation newest, or narrow -t and -p."
+	case *excerpt.MissingPartitionsError:
+		return "Check -p. replicate offsets lists what is stored."
+	case *excerpt.GapError:
+		return "Add --allow-gaps to go on without those records, or narrow -o. replicate events lists every gap."
+	case *excerpt.DamagedError:
+		return "Select around the damage with -o. Or copy the store's directory, and run replicate verify --repair " +
+			"on the copy, which makes the damage a gap."
+	case *excerpt.UndecodableError:
+		return fmt.Sprintf("Select around those offsets, with -o :%d or -o %d:", err.StartOffset, err.EndOffset)
+	case *excerpt.TopicNameError:
+		return "Choose another name with --rename OLD=NEW."
+	case *excerpt.NameClashError:
+		return "Give each topic a name of its own with --rename."
+	case *excerpt.UnusedRenameError:
+		return "Check the spelling in --rename, and that -t or --include selects that topic."
+	case *excerpt.InsideStoreError:
+		return "Name a directory outside the store."
+	}
+	return ""
+}
+
+func exportAdvice(err error) string {
+	switch err.(type) { //nolint:errorlint // The caller unwraps.
+	case *export.TopicIDError:
+		return "Give the 22 characters that kafka-topics.sh --describe shows as TopicId."
+	case *export.SeveralTopicsError:
+		return "Export each topic in a run of its own, with its -t and its --topic-id."
+	case *export.DirectoryExistsError:
+		return "Stop the broker and move that directory out of the log directory, or choose another --log-dir."
+	case *export.MissingMarkerError:
+		return "To find the damage, run replicate verify."
+	}
+	return ""
+}
+
+// targetAdvice is about the target of a restore: its permissions, its topics and what they already have.
+func targetAdvice(err error) string {
+	switch err := err.(type) { //nolint:errorlint // The caller unwraps.
+	case *restore.PermissionError:
+		return "Grant that with kafka-acls.sh, or sign in as another principal with -F."
+	case *restore.TargetIsSourceError:
+		return fmt.Sprintf("Check -b. To restore beside that topic, add %s. "+
+			"To put back only a set-aside tail, add --set-aside ID --append.", renameFlag(err.Topic))
+	case *restore.NoTargetTopicError:
+		return fmt.Sprintf("Bring the records back first. If the topic has another name in the target, "+
+			"add --rename %s=NAME.", err.Topic.Source)
+	case *restore.TooFewPartitionsError:
+		return fmt.Sprintf("Add partitions to the topic, select fewer with -p, or restore into a new topic with %s.",
+			renameFlag(err.Topic))
+	case *restore.TooFewBrokersError:
+		return fmt.Sprintf("Start more brokers, or add --replication-factor %d.", err.Brokers)
+	case *restore.CreateRefusedError:
+		return "Change a setting with --topic-config KEY=VALUE, or drop it with --topic-config KEY="
+	case *restore.TopicInUseError:
+		return fmt.Sprintf("Restore into a new topic with %s, or add --append, which leaves the settings alone "+
+			"and gives the records new offsets.", renameFlag(err.Topic))
+	case *restore.SettingsNotChangedError:
+		return "Drop --topic-config, and change the topic yourself:\n" + alterConfigCommand(err.Topic, err.Changes)
+	case *restore.NotEmptyError:
+		return fmt.Sprintf("Restore into a new topic with %s, or add --append to add the records under new offsets. "+
+			"If an earlier run wrote them, name its journal directory with --journal.", renameFlag(err.Topic))
+	case *restore.TargetTooShortError:
+		return "Give the same -o and --until as when the records were exported."
+	case *restore.OverlapError:
+		return fmt.Sprintf("Repeat the flags of that earlier command, or restore into a new topic with %s.",
+			renameFlag(err.Topic))
+	case *restore.UnfinishedRestoreError:
+		return "Run that earlier command again first. Or else " + startOverAdvice(err.Topic)
+	case *restore.TargetLostRecordsError:
+		return "Once the target is sound, " + startOverAdvice(err.Topic)
+	case *restore.SpoiledError:
+		return "The store is unharmed. Keep other producers away, and " + startOverAdvice(err.Topic)
+	}
+	return ""
+}
+
+// recordAdvice is about the records, the padding and the groups of a restore.
+func recordAdvice(err error) string {
+	switch err := err.(type) { //nolint:errorlint // The caller unwraps.
+	case *restore.NothingSelectedError:
+		return "Check -o and --until."
+	case *restore.UnknownGroupError:
+		return "Check --group. replicate groups lists the saved groups."
+	case *restore.AllRecordsExpireError:
+		return keepRecordsAdvice(err.Topic, "retention.ms")
+	case *restore.StoreChangedError:
+		return "Name a snapshot of the store from that time with -d. Or else " + startOverAdvice(err.Topic)
+	case *restore.KeylessRecordError:
+		return fmt.Sprintf("Restore into another topic with %s.", renameFlag(err.Topic))
+	case *restore.RecordTooLargeError:
+		if err.Setting == "" {
+			return "Use replicate export, which has no such limit."
+		}
+		withHeadroom := int64(err.Bytes + err.Bytes/10)
+		return fmt.Sprintf("To raise the limit, %s.", howToSet(err.Topic, err.Setting, withHeadroom))
+	case *restore.TooMuchFillerError:
+		return noPaddingAdvice
+	case *restore.TooManyMarkersError:
+		return "If the topic is compacted, add --aborted-filler. Otherwise, " + noPaddingAdvice
+	case *restore.CannotPadError:
+		return "Grant one of those with kafka-acls.sh, or add --renumber, which packs the records under new offsets."
+	}
+	return ""
+}
+
+func journalAdvice(err error) string {
+	switch err := err.(type) { //nolint:errorlint // The caller unwraps.
+	case *restore.JournalDirError:
+		return "Name another directory with --journal."
+	case *restore.JournalReadError:
+		return "To start again, remove that file, and restore into a new topic with --rename OLD=NEW."
+	case *restore.JournalWriteError:
+		return "Make the journal's directory writable again, and run the same command again."
+	case *restore.JournalLockedError:
+		return "Wait for the other restore to end."
+	case *restore.StalePlanError:
+		return "Run the same command again, for a new plan."
+	case *restore.AppendExpiredError:
+		return "To append all of the records again, although some may then be there twice, remove " + err.JournalPath
+	}
+	return ""
+}
+
+// rerunAdvice says what running the same command again would do about a failure. It is apart from
+// restoreAdvice, because the failure's cause may have advice of its own, from any adviser.
+func rerunAdvice(failure error) string {
+	switch {
+	case errors.As(failure, new(*restore.PartitionFailedError)):
+		return "Mend that, and run the same command again: it goes on where it stopped."
+	case errors.As(failure, new(*restore.SettingsFailedError)):
+		return "Mend that, and run the same command again to apply them."
+	case errors.As(failure, new(*restore.GroupFailedError)):
+		return "Run the same command again to set the group."
+	}
+	return ""
+}
+
+// problemsShown is how many refusals or failures are printed. More would scroll the first away.
+const problemsShown = 5
+
+// explainProblems passes an error of a restore through explain, which knows the client's settings.
+// If the error is several problems, the result lists each problem with its own advice beneath it.
+func explainProblems(err error, explain func(error) error) error {
+	problems, ok := errors.AsType[restore.Problems](err)
+	if !ok {
+		return explain(err)
+	}
+
+	var lines []string
+	for _, problem := range problems[:min(len(problems), problemsShown)] {
+		explained := explain(problem)
+		lines = append(lines, explained.Error(), adviceFor(explained), rerunAdvice(problem))
+	}
+	if len(problems) > problemsShown {
+		lines = append(lines, fmt.Sprintf("and %d more", len(problems)-problemsShown))
+	}
+
+	// The result wraps none of the problems, or their advice would be printed a second time.
+	lines = slices.DeleteFunc(lines, func(line string) bool { return line == "" })
+	return errors.New(strings.Join(lines, "\n"))
+}
+
+// withRemarkAdvice returns a remark's text, followed on the same line by what the user can do about it.
+func withRemarkAdvice(remark excerpt.Remark) string {
+	if advice := remarkAdvice(remark); advice != "" {
+		return remark.String() + " " + advice
+	}
+	return remark.String()
+}
+
+func remarkAdvice(remark excerpt.Remark) string {
+	switch remark := remark.(type) {
+	case excerpt.RangeStartsOutside:
+		return "Check -o."
+	case excerpt.NothingSelected:
+		return "Check -o and --until."
+	case excerpt.BehindSource:
+		return "If the source can still be reached, let replicate mirror catch up first."
+	case excerpt.PartitionsLeftOut:
+		return "replicate offsets lists what is stored."
+	case excerpt.UndecidedTransactions:
+		return "replicate events lists them."
+
+	case restore.LastingSettings:
+		return "To leave its settings as they are, drop --topic-config."
+	case restore.SettingsNeverSaved:
+		return "To give it others, add --topic-config KEY=VALUE."
+	case restore.TooFewReplicas:
+		return fmt.Sprintf("To avoid that, %s.", howToSet(remark.Topic, "min.insync.replicas", int64(remark.ReplicationFactor)))
+	case restore.OverRetentionBytes:
+		return keepRecordsAdvice(remark.Topic, "retention.bytes")
+	case restore.SomeRecordsExpire:
+		return keepRecordsAdvice(remark.Topic, "retention.ms")
+	case restore.AllRecordsExpire:
+		return keepRecordsAdvice(remark.Topic, "retention.ms")
+
+	case restore.LoadingSettingsRemain:
+		return "Run the same command again. To give up instead, apply the real settings with the command in to_give_up."
+	case restore.OtherRestoreUnfinished:
+		return "Run the command of that restore again."
+
+	case restore.UsesMarkers:
+		return "replicate export avoids this."
+	case restore.SlowMarkers:
+		return "To avoid that, grant Alter on the cluster (ClusterAction on older brokers)."
+
+	case restore.NoSavedGroups:
+		return "replicate groups lists what is saved."
+	case restore.GroupActive:
+		return stopConsumersAdvice
+	case restore.GroupHasOffset:
+		if !remark.Overwritten {
+			return "To set the saved offset, add --overwrite-groups."
+		}
+	}
+	return ""
+}
+
+// renameFlag returns a flag that restores a topic under a name that is probably free.
+func renameFlag(topic restore.TopicFacts) string {
+	return fmt.Sprintf("--rename %s=%s-restored", topic.Source, topic.Target)
+}
+
+// startOverAdvice says how to begin anew, as the end of a sentence.
+func startOverAdvice(topic restore.TopicFacts) string {
+	advice := fmt.Sprintf("restore into a new topic with %s.", renameFlag(topic))
+	if topic.Disposable {
+		advice += " You can also delete the topic, with whatever others have written to it, and restore it again."
+	}
+	return advice
+}
+
+// keepRecordsAdvice says how to lift one of the two limits of retention.
+func keepRecordsAdvice(topic restore.TopicFacts, setting string) string {
+	const unlimited = -1
+	return fmt.Sprintf("To keep the records, %s.", howToSet(topic, setting, unlimited))
+}
+
+// howToSet says how to give a topic a setting, as part of a sentence.
+func howToSet(topic restore.TopicFacts, setting string, value int64) string {
+	if topic.KeepsSettings {
+		return fmt.Sprintf("set %s=%d on the topic first", setting, value)
+	}
+	return fmt.Sprintf("add --topic-config %s=%d", setting, value)
+}

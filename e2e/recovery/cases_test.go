@@ -227,8 +227,8 @@ func (c cluster) groups(t *testing.T) {
 		groups, _ := c.admin.DescribeGroups(t.Context(), "active")
 		return groups["active"].State == "Stable"
 	})
-	says(t, clitest.Run(t, 1, c.restore(dir, "--groups")...), `group "active" is not set`, "stop its consumers",
-		`group "ahead" was at offset 100 of read-0, and the copy ends at 80`)
+	says(t, clitest.Run(t, 1, c.restore(dir, "--groups")...), `group "active" is not set`, "Stop its consumers",
+		`Group "ahead" was at offset 100 of read-0, and the copy ends at 80`)
 	for name, want := range map[string]int64{"b": 20, "c": 40, "d": 60, "e": 80, "ahead": 80} {
 		c.wantCommitted(t, name, "read", want)
 	}
@@ -239,7 +239,7 @@ func (c cluster) groups(t *testing.T) {
 	c.wantCommitted(t, "b", "read", 33)
 
 	c.journal = t.TempDir()
-	says(t, clitest.Run(t, 0, c.restore(dir, "--groups-only")...), `group "b" is at offset 33 of read-0 in the target, and stays there`)
+	says(t, clitest.Run(t, 0, c.restore(dir, "--groups-only")...), `Group "b" is at offset 33 of read-0 in the target, and stays there`)
 	c.wantCommitted(t, "b", "read", 33)
 	clitest.Run(t, 0, c.restore(dir, "--groups-only", "--overwrite-groups")...)
 	c.wantCommitted(t, "b", "read", 20)

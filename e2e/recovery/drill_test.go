@@ -43,7 +43,7 @@ func TestDisasterDrill(t *testing.T) {
 		if strings.Contains(result.Stdout, "a transaction of its own") {
 			t.Error("markers were not written directly")
 		}
-		says(t, result, "still open at the end of the selection count as aborted (1)")
+		says(t, result, "has 1 transaction still open at the end of the selection. Open transactions count as aborted")
 		c.awaitSettings(t, "orders", "retention.ms=-1", "max.message.bytes=2000000")
 		c.awaitSettings(t, "prices", "cleanup.policy=compact", "segment.ms=1", "min.cleanable.dirty.ratio=0.0")
 		c.awaitSettings(t, "stamped", "message.timestamp.type=LogAppendTime")

@@ -1,10 +1,8 @@
-// Package export writes logs as the files that a Kafka broker keeps them in.
 package export
 
 import (
 	"context"
 	"crypto/rand"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -16,185 +14,206 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/kafka/meta"
 	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/logread/excerpt"
 	"replicate.example/replicate/internal/logread/selection"
 	"replicate.example/replicate/internal/logstore/disk"
 	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/ui/progress"
-	"replicate.example/replicate/internal/ui/units"
+)
+
+const (
+	partitionsAtOnce = 4
+	directoryMode    = 0o700
 )
 
 // Options say what to export, and where to.
 type Options struct {
-	LogDir    string
-	TopicID   checkpoint.TopicID // Of the topic that will own the files.
+	LogDir    string             // The partitions' directories go here. It is created if need be.
+	TopicID   checkpoint.TopicID // The id of the target's topic. A broker sets aside a directory with another id.
 	Range     selection.Range
 	Renames   excerpt.Renames
 	AllowGaps bool
 
-	segmentBytes int64 // 0 for a broker's default.
+	segmentBytes int64 // The size at which a segment is rolled, or 0 for a broker's default. Only tests set it.
 }
 
-// ParseTopicID reads an id as Kafka's tools print it.
-func ParseTopicID(text string) (id checkpoint.TopicID, err error) {
-	// Some tools print the standard alphabet, with padding.
-	raw, err := base64.RawURLEncoding.Strict().DecodeString(strings.NewReplacer("+", "-", "/", "_", "=", "").Replace(strings.TrimSpace(text)))
-	if copy(id[:], raw); err != nil || len(raw) != len(id) || id.IsZero() {
-		return id, fmt.Errorf("--topic-id %q is not a topic id: give the 22 characters that kafka-topics.sh --describe shows as TopicId", text)
-	}
-	return id, nil
-}
-
-// Partition is one exported log.
+// Partition is one exported log. All but Excerpt and Dir is known only once Write has returned.
 type Partition struct {
 	excerpt.Excerpt
 	excerpt.Unsettled
+
 	Dir      string
-	LogEnd   int64 // Past To by one abort marker for each unfinished transaction.
-	Bytes    int64
+	LogEnd   int64 // It lies past To by one abort marker for each unfinished transaction.
+	Bytes    int64 // The size of all segments.
 	Segments int
 
-	staging string
+	stagingDir string // Where the files are until every partition is complete.
 }
 
 // Export is one topic on its way into a log directory.
 type Export struct {
 	Partitions []*Partition
-	Notes      []string // Complete once Write has returned.
-	Saved      replica.Topic
+	Remarks    []excerpt.Remark // The list is complete once Write has returned.
+	Saved      replica.Topic    // The topic as it was in the source.
 
-	view           logread.Reader
-	options        Options
-	bytes, offsets atomic.Int64
+	reader  logread.Reader
+	options Options
+
+	bytesRead   atomic.Int64
+	offsetsRead atomic.Int64
 }
 
-// Prepare checks that the logs can be exported. It writes nothing.
-func Prepare(view logread.Reader, logs []replica.Log, options Options) (*Export, error) {
+// Prepare checks that the logs, of which there must be at least one, can be exported. It writes nothing.
+//
+// Unlike a restore, an export may select no record at all. Each broker exports its own partitions under
+// the same range, and that range may miss all partitions of one broker.
+func Prepare(reader logread.Reader, logs []replica.Log, options Options) (*Export, error) {
 	if topics := excerpt.ByTopic(logs); len(topics) > 1 {
-		return nil, fmt.Errorf("%d topics are selected, and --topic-id belongs to one: export each with its own -t", len(topics))
+		return nil, &SeveralTopicsError{Count: len(topics)}
 	}
 	if err := options.Renames.Check(logs); err != nil {
 		return nil, err
 	}
-	saved, err := view.Topic(logs[len(logs)-1].Identity)
+	saved, err := reader.Topic(logs[len(logs)-1].Identity)
 	if err != nil {
 		return nil, err
 	}
-	x := &Export{Saved: saved, view: view, options: options}
+
+	x := &Export{Saved: saved, reader: reader, options: options}
 	var excerpts []excerpt.Excerpt
 	for _, log := range logs {
-		e, err := excerpt.Of(view, log, options.Range)
+		selected, err := excerpt.Of(reader, log, options.Range)
 		if err != nil {
 			return nil, err
 		}
-		gaps, err := e.Gaps(view, options.AllowGaps)
-		if err != nil {
+		if err := x.addPartition(selected); err != nil {
 			return nil, err
 		}
-		p := &Partition{Excerpt: e, Dir: filepath.Join(options.LogDir, fmt.Sprintf("%s-%d", options.Renames.Of(log.Topic), log.Partition))}
-		if err := checkAbsent(p.Dir); err != nil {
-			return nil, err
-		}
-		x.Partitions, x.Notes = append(x.Partitions, p), append(x.Notes, gaps...)
-		excerpts = append(excerpts, e)
+		excerpts = append(excerpts, selected)
 	}
-	// An empty selection is not refused: each broker exports its own partitions, under the same range.
-	x.Notes = append(x.Notes, excerpt.Shortfalls(saved, excerpts, options.Range)...)
+
+	x.Remarks = append(x.Remarks, excerpt.Shortfalls(saved, excerpts, options.Range)...)
 	return x, nil
 }
 
-// Settings returns what the new topic needs to be like the old one, or nil if that was never saved.
-func (x *Export) Settings() map[string]string {
-	if x.Saved.CleanupPolicy == "" {
-		return nil
+func (x *Export) addPartition(selected excerpt.Excerpt) error {
+	gaps, err := selected.Gaps(x.reader, x.options.AllowGaps)
+	if err != nil {
+		return err
 	}
-	own := excerpt.Overrides(x.Saved)
-	own["cleanup.policy"] = excerpt.CleanupPolicy(x.Saved)
-	return own
+
+	target := meta.TopicPartition{Topic: x.options.Renames.Of(selected.Log.Topic), Partition: selected.Log.Partition}
+	dir := filepath.Join(x.options.LogDir, target.String())
+	if err := checkAbsent(dir); err != nil {
+		return err
+	}
+
+	x.Partitions = append(x.Partitions, &Partition{Excerpt: selected, Dir: dir})
+	x.Remarks = append(x.Remarks, gaps...)
+	return nil
 }
 
-// NextSteps says what the files alone do not bring back.
-func (x *Export) NextSteps() []string {
-	steps := []string{"Before the brokers start: every replica needs these files, owned by the broker's user, " +
-		"and the topic needs a retention.ms that covers their age."}
-	settings := x.Settings()
-	if settings == nil {
-		return append(steps, fmt.Sprintf("The settings of %s were never saved: give the new topic its own.", x.Saved.Name))
-	}
-	return append(steps, fmt.Sprintf("%s had %s and replication factor %d. Once the brokers are up, this applies its settings:",
-		x.Saved.Name, units.Count(int(x.Saved.Partitions), "partition"), x.Saved.ReplicationFactor),
-		excerpt.AlterCommand(x.options.Renames.Of(x.Saved.Name), settings))
-}
-
+// checkAbsent fails if anything has a partition directory's name, even an empty directory or a broken link.
 func checkAbsent(dir string) error {
 	_, err := os.Lstat(dir)
-	if err == nil {
-		return fmt.Errorf("%s exists, and export never overwrites: stop the broker and move it out of the log directory, or choose another --log-dir", dir)
-	} else if errors.Is(err, fs.ErrNotExist) {
+	switch {
+	case err == nil:
+		return &DirectoryExistsError{Dir: dir}
+	case errors.Is(err, fs.ErrNotExist):
 		return nil
 	}
 	return err
 }
 
-// Progress may be called while Write runs.
-func (x *Export) Progress() progress.Sample {
-	s := progress.Sample{Bytes: x.bytes.Load(), Done: x.offsets.Load(), Partitions: len(x.Partitions)}
-	for _, p := range x.Partitions {
-		s.Left += p.To - p.From
+// Settings returns what the target's topic needs to behave as the source's did, or nil if that was never saved.
+// The cleanup policy is always among them, because it may have been the source cluster's default.
+func (x *Export) Settings() map[string]string {
+	policy := excerpt.CleanupPolicy(x.Saved)
+	if policy == "" {
+		return nil
 	}
-	s.Left -= s.Done
-	return s
+
+	settings := excerpt.Overrides(x.Saved)
+	settings["cleanup.policy"] = policy
+	return settings
 }
 
-// Write writes the partitions. None gets its name until all are complete and durable, so a broker
-// cannot take a part of one for the whole.
+// Progress says how far Write has come. It may be called while Write runs.
+func (x *Export) Progress() progress.Sample {
+	var offsets int64
+	for _, p := range x.Partitions {
+		offsets += p.To - p.From
+	}
+
+	done := x.offsetsRead.Load()
+	return progress.Sample{Bytes: x.bytesRead.Load(), Done: done, Left: offsets - done, Partitions: len(x.Partitions)}
+}
+
+// Write writes the partitions. No directory gets its name until all are complete and durable, so a broker
+// cannot take a part of a log for the whole.
 func (x *Export) Write(ctx context.Context) error {
-	if err := os.MkdirAll(x.options.LogDir, 0o700); err != nil {
+	if err := os.MkdirAll(x.options.LogDir, directoryMode); err != nil {
 		return err
 	}
-	const writers = 4
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(writers)
+
+	writers, ctx := errgroup.WithContext(ctx)
+	writers.SetLimit(partitionsAtOnce)
 	for _, p := range x.Partitions {
-		// A broker will not start beside a directory whose name it cannot parse. It deletes one named like this.
-		var unique [16]byte
-		rand.Read(unique[:])
-		p.staging = filepath.Join(x.options.LogDir, fmt.Sprintf("replicate-export-%d.%x-delete", p.Log.Partition, unique))
-		defer os.RemoveAll(p.staging)
-		group.Go(func() error { return x.stage(ctx, p) })
+		p.stagingDir = filepath.Join(x.options.LogDir, stagingName(p.Log.Partition))
+		defer os.RemoveAll(p.stagingDir) // After a success, nothing has this name.
+		writers.Go(func() error { return x.stage(ctx, p) })
 	}
-	if err := group.Wait(); err != nil {
+	if err := writers.Wait(); err != nil {
 		return err
 	}
+
 	for _, p := range x.Partitions {
+		// A directory may have appeared since Prepare looked.
 		if err := checkAbsent(p.Dir); err != nil {
 			return err
 		}
-		if err := os.Rename(p.staging, p.Dir); err != nil {
+		if err := os.Rename(p.stagingDir, p.Dir); err != nil {
 			return err
 		}
-		x.Notes = append(x.Notes, p.Notes(p.Log)...)
+		x.Remarks = append(x.Remarks, p.Unsettled.Remarks(p.Log)...)
 	}
 	return disk.SyncDir(disk.Local().FS, x.options.LogDir)
 }
 
-// stage writes no index. A broker rebuilds them all when it finds none, but trusts any that it finds.
+// stagingName returns a new name for a partition's directory while it is written.
+//
+// A killed export leaves the directory behind, and a broker will not start beside a directory whose name
+// it cannot parse. This name is that of a partition which is marked for deletion, so a broker deletes it.
+func stagingName(partition int32) string {
+	var unique [16]byte
+	rand.Read(unique[:])
+	return fmt.Sprintf("replicate-export-%d.%x-delete", partition, unique)
+}
+
+// stage writes a partition's files into its staging directory, and makes them durable.
+//
+// It writes no index. A broker rebuilds all indexes when it finds none, but trusts any that it finds.
 func (x *Export) stage(ctx context.Context, p *Partition) error {
-	if err := os.Mkdir(p.staging, 0o700); err != nil {
+	if err := os.Mkdir(p.stagingDir, directoryMode); err != nil {
 		return err
 	}
 	if err := x.writeSegments(ctx, p); err != nil {
 		return err
 	}
-	files := disk.Local().FS
-	for name, text := range map[string]string{
-		"partition.metadata":      fmt.Sprintf("version: 0\ntopic_id: %s", x.options.TopicID),
+
+	smallFiles := map[string]string{
+		"partition.metadata": fmt.Sprintf("version: 0\ntopic_id: %s", x.options.TopicID),
+
+		// The lines are the file's version, the number of entries, and the one entry: epoch 0 from the log start.
 		"leader-epoch-checkpoint": fmt.Sprintf("0\n1\n0 %d\n", p.From),
-	} {
-		if err := disk.WriteFile(files, filepath.Join(p.staging, name), strings.NewReader(text)); err != nil {
+	}
+	files := disk.Local().FS
+	for name, text := range smallFiles {
+		if err := disk.WriteFile(files, filepath.Join(p.stagingDir, name), strings.NewReader(text)); err != nil {
 			return err
 		}
 	}
-	return disk.SyncDir(files, p.staging)
+	return disk.SyncDir(files, p.stagingDir)
 }

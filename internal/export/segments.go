@@ -1,15 +1,9 @@
 package export
 
 import (
-	"bufio"
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"maps"
-	"math"
-	"os"
-	"path/filepath"
 	"slices"
 
 	"replicate.example/replicate/internal/kafka/batch"
@@ -17,162 +11,153 @@ import (
 	"replicate.example/replicate/internal/replica"
 )
 
-const defaultSegmentBytes = 1 << 30
-
+// writeSegments writes all segments of a partition into its staging directory.
 func (x *Export) writeSegments(ctx context.Context, p *Partition) (err error) {
-	s := newSegments(p, cmp.Or(x.options.segmentBytes, defaultSegmentBytes))
-	defer func() { err = cmp.Or(err, s.close()) }()
-	// The first file's name sets the log start.
-	if err := s.roll(p.From); err != nil {
+	w := newLogWriter(p, cmp.Or(x.options.segmentBytes, defaultSegmentBytes))
+	defer func() { err = cmp.Or(err, w.files.close()) }()
+
+	// A broker takes the log start from the first segment's name.
+	if err := w.files.roll(p.From); err != nil {
 		return err
 	}
-	reached := p.From
-	for b, err := range p.Batches(ctx, x.view) {
+
+	readUpTo := p.From
+	for b, err := range p.Batches(ctx, x.reader) {
 		if err != nil {
 			return err
 		}
-		x.bytes.Add(int64(len(b.Batch)))
-		x.offsets.Add(b.EndOffset - reached)
-		reached = b.EndOffset
-		if err := s.copy(b); err != nil {
+		x.bytesRead.Add(int64(len(b.Batch)))
+		x.offsetsRead.Add(b.EndOffset - readUpTo)
+		readUpTo = b.EndOffset
+
+		if err := w.copyBatch(b); err != nil {
 			return err
 		}
 	}
-	if err := s.replaceLostMarkers(p.To); err != nil {
-		return err
-	}
-	// An empty last file would keep the log end too, but no follower or consumer could fetch up to it.
-	if p.LogEnd < p.To {
-		if err := s.write(batch.Placeholder(p.To-1, s.timestamp)); err != nil {
-			return err
-		}
-	}
-	for _, producer := range slices.Sorted(maps.Keys(s.open)) {
-		if err := s.write(batch.AbortMarker.Encode(p.LogEnd, s.timestamp, producer, s.open[producer].epoch)); err != nil {
-			return err
-		}
-	}
-	return nil
+	return w.finish()
 }
 
-// openTransaction is one whose data has been written, and whose marker has not.
+// logWriter turns an excerpt's batches into a log that a broker can load.
+//
+// Most batches are copied as they are. The work lies in transactions, because a broker knows only what the
+// log itself says: a producer's transaction is open until that producer's next marker. So each transaction
+// that is written must be followed by its own marker. If the marker were missing, a later one would decide
+// the transaction. If no later one came, the transaction would block read_committed consumers for ever,
+// since no coordinator in the target knows of it.
+type logWriter struct {
+	partition *Partition
+	files     *segmentFiles
+	open      map[int64]openTransaction // By producer id.
+}
+
+// openTransaction is a transaction whose data has been written, and whose marker has not.
 type openTransaction struct {
 	replica.Transaction
-	epoch int16
+	producerEpoch int16
 }
 
-func (s *segments) copy(b excerpt.Batch) (err error) {
-	out := b.Batch
+func newLogWriter(p *Partition, segmentBytes int64) *logWriter {
+	return &logWriter{partition: p, files: newSegmentFiles(p, segmentBytes), open: map[int64]openTransaction{}}
+}
+
+// copyBatch writes what the exported log needs of one stored batch, which may be nothing.
+func (w *logWriter) copyBatch(b excerpt.Batch) error {
 	if !b.Control() {
-		s.partition.Observe(b.Transaction)
+		w.partition.Observe(b.Transaction)
 	}
+
+	kept, err := w.partToKeep(b)
+	if err != nil || kept == nil {
+		return err
+	}
+
+	followsHole := b.StartOffset > w.partition.LogEnd
+	if followsHole {
+		if err := w.replaceLostMarkers(b.StartOffset); err != nil {
+			return err
+		}
+	}
+
+	switch {
+	case b.Control():
+		delete(w.open, b.ProducerID())
+	case b.Transactional():
+		w.open[b.ProducerID()] = openTransaction{Transaction: b.Transaction, producerEpoch: b.ProducerEpoch()}
+	}
+	return w.files.write(kept)
+}
+
+// partToKeep returns a stored batch as it goes into the log, or nil if the batch is left out.
+func (w *logWriter) partToKeep(b excerpt.Batch) (batch.Batch, error) {
 	switch {
 	case b.Transaction.Outcome == replica.Undecided:
-		return nil // No offset is free for a marker, and without one the producer's next marker would decide it.
+		// No offset is free for a marker, and without one the producer's next marker would decide the transaction.
+		return nil, nil
 	case b.Control() && b.Count() == 0:
-		return nil // The log cleaner has emptied it, so it ends nothing.
-	case !b.Whole():
-		if out, err = b.Clip(b.StartOffset, b.EndOffset); err != nil {
-			return s.partition.Undecodable(b, err)
-		} else if out == nil {
-			return nil
-		}
+		// The log cleaner has emptied this marker, so it ends no transaction.
+		return nil, nil
+	case b.Whole():
+		return b.Batch, nil
 	}
-	if b.StartOffset > s.partition.LogEnd {
-		if err := s.replaceLostMarkers(b.StartOffset); err != nil {
-			return err
-		}
+
+	clipped, err := b.Clip(b.StartOffset, b.EndOffset)
+	if err != nil {
+		return nil, w.partition.Undecodable(b, err)
 	}
-	if b.Control() {
-		delete(s.open, b.ProducerID())
-	} else if b.Transactional() {
-		s.open[b.ProducerID()] = openTransaction{b.Transaction, b.ProducerEpoch()}
-	}
-	return s.write(out)
+	return clipped, nil
 }
 
-// replaceLostMarkers ends the transactions that ended before an offset. The store still knows how
-// they did when damage has taken the marker itself.
-func (s *segments) replaceLostMarkers(before int64) error {
-	var lost []openTransaction
-	for producer, t := range s.open {
-		if t.Outcome != replica.Unfinished && t.EndOffset <= before {
-			lost = append(lost, t)
-			delete(s.open, producer)
+// replaceLostMarkers writes a marker for each open transaction that ended before an offset.
+// When damage has taken a marker, the store still knows its offset and what it said.
+func (w *logWriter) replaceLostMarkers(before int64) error {
+	var ended []openTransaction
+	for producerID, transaction := range w.open {
+		if transaction.Outcome != replica.Unfinished && transaction.EndOffset <= before {
+			ended = append(ended, transaction)
+			delete(w.open, producerID)
 		}
 	}
-	slices.SortFunc(lost, func(a, b openTransaction) int { return cmp.Compare(a.EndOffset, b.EndOffset) })
-	for _, t := range lost {
-		marker := batch.AbortMarker
-		if t.Outcome == replica.Committed {
-			marker = batch.CommitMarker
+	slices.SortFunc(ended, func(a, b openTransaction) int { return cmp.Compare(a.EndOffset, b.EndOffset) })
+
+	for _, transaction := range ended {
+		offset := transaction.EndOffset - 1
+		if offset < w.partition.LogEnd {
+			return &MissingMarkerError{Log: w.partition.Log.Identity, Offset: offset}
 		}
-		if t.EndOffset <= s.partition.LogEnd {
-			return fmt.Errorf("%s lacks the marker at offset %d: run replicate verify", s.partition.Log.Identity, t.EndOffset-1)
+
+		verdict := batch.AbortMarker
+		if transaction.Outcome == replica.Committed {
+			verdict = batch.CommitMarker
 		}
-		if err := s.write(marker.Encode(t.EndOffset-1, s.timestamp, t.ProducerID, t.epoch)); err != nil {
+		marker := verdict.Encode(offset, w.files.lastTimestamp, transaction.ProducerID, transaction.producerEpoch)
+		if err := w.files.write(marker); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// segments writes one partition's .log files.
-type segments struct {
-	partition *Partition
-	limit     int64
-	timestamp int64                     // The last batch's. Those that we add take it, so that lookups by time stay true.
-	open      map[int64]openTransaction // By producer.
+// finish brings the log up to the end of the excerpt, and then aborts the transactions that are still open.
+func (w *logWriter) finish() error {
+	p := w.partition
+	if err := w.replaceLostMarkers(p.To); err != nil {
+		return err
+	}
 
-	file       *os.File
-	out        *bufio.Writer
-	base, size int64
-	scratch    batch.Batch
-}
-
-func newSegments(p *Partition, limit int64) *segments {
-	return &segments{partition: p, limit: limit, timestamp: -1, open: map[int64]openTransaction{}, out: bufio.NewWriterSize(nil, 1<<20)}
-}
-
-func (s *segments) write(b batch.Batch) error {
-	// A segment's index holds offsets in 31 bits, counted from its base.
-	if b.LastOffset()-s.base > math.MaxInt32 || s.size > 0 && s.size+int64(len(b)) > s.limit {
-		if s.size == 0 {
-			if err := s.write(batch.Placeholder(s.base, b.MaxTimestamp())); err != nil {
-				return err
-			}
-		}
-		base, _ := b.BaseOffset()
-		if err := s.roll(base); err != nil {
+	// An empty last segment would keep the log end too, but no follower or consumer could fetch up to it.
+	endsInHole := p.LogEnd < p.To
+	if endsInHole {
+		if err := w.files.write(batch.Placeholder(p.To-1, w.files.lastTimestamp)); err != nil {
 			return err
 		}
 	}
-	s.scratch = append(s.scratch[:0], b...)
-	s.scratch.Transplant()
-	s.size, s.timestamp = s.size+int64(len(b)), b.MaxTimestamp()
-	s.partition.Bytes, s.partition.LogEnd = s.partition.Bytes+int64(len(b)), b.End()
-	_, err := s.out.Write(s.scratch)
-	return err
-}
 
-func (s *segments) roll(base int64) (err error) {
-	if err := s.close(); err != nil {
-		return err
+	// The order is fixed, because every replica must get the same bytes from its own export.
+	for _, producerID := range slices.Sorted(maps.Keys(w.open)) {
+		marker := batch.AbortMarker.Encode(p.LogEnd, w.files.lastTimestamp, producerID, w.open[producerID].producerEpoch)
+		if err := w.files.write(marker); err != nil {
+			return err
+		}
 	}
-	name := filepath.Join(s.partition.staging, fmt.Sprintf("%020d.log", base))
-	if s.file, err = os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666); err != nil {
-		return err
-	}
-	s.out.Reset(s.file)
-	s.base, s.size = base, 0
-	s.partition.Segments, s.partition.LogEnd = s.partition.Segments+1, base
 	return nil
-}
-
-func (s *segments) close() error {
-	file := s.file
-	if s.file = nil; file == nil {
-		return nil
-	}
-	return errors.Join(s.out.Flush(), file.Sync(), file.Close())
 }

@@ -2,160 +2,138 @@ package restore
 
 import (
 	"context"
-	"fmt"
 	"math"
 	"strings"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// review holds what a topic's surveys found against its settings, our permissions and our limits.
-func (r *Restore) review(ctx context.Context, t *Topic) error {
-	var holes, filler, reads bool
+// checkTopic holds what the scans of a topic's partitions found against the topic's settings, this
+// principal's permissions and the limits on padding. What it finds goes into the plan as refusals and
+// remarks. It returns an error only if the target could not be asked.
+func (r *Restore) checkTopic(ctx context.Context, t *Topic) error {
 	for _, p := range t.Partitions {
-		if t.notes = append(t.notes, p.notes...); p.obstacle != nil {
-			t.obstacles = append(t.obstacles, p.obstacle)
-		}
-		if p.loads() {
-			holes, filler = holes || p.missing > 0, filler || p.job.Mode == Original && p.job.Start > 0
-		}
-		reads = reads || p.loads() || len(p.Groups) > 0
-	}
-	for _, need := range []struct {
-		needed    bool
-		operation kmsg.ACLOperation
-		name      string
-	}{
-		{t.loads(), kmsg.ACLOperationWrite, "Write"},
-		{reads, kmsg.ACLOperationRead, "Read"},
-		{filler, kmsg.ACLOperationDelete, "Delete"},
-		{len(t.settings.owed) > 0, kmsg.ACLOperationAlterConfigs, "AlterConfigs"},
-	} {
-		if need.needed && !t.operations.allow(need.operation) {
-			t.obstacles = append(t.obstacles, missing(need.name, "topic "+t.Name))
+		t.remark(p.remarks...)
+		if p.refusal != nil {
+			t.refuse(p.refusal)
 		}
 	}
-	if !t.loads() {
+
+	t.checkPermissions()
+	if !t.needsLoading() {
 		return nil
 	}
-	r.reviewSettings(t, time.Now())
-	mayMark := true
-	if holes {
-		var err error
-		if mayMark, err = r.cluster.mayWriteMarkers(ctx, t.Name); err != nil {
-			return err
-		}
-	}
-	return r.reviewPadding(ctx, t, mayMark)
+
+	r.checkFinalSettings(t, time.Now())
+	return r.planPadding(ctx, t)
 }
 
-func (r *Restore) reviewSettings(t *Topic, now time.Time) {
-	final := t.settings.final
-	oldest, newest, largest := int64(math.MaxInt64), int64(-1), int64(0)
+// checkPermissions refuses the topic for each operation on it that Run needs and this principal lacks.
+func (t *Topic) checkPermissions() {
+	var deletesFiller, hasGroups bool
 	for _, p := range t.Partitions {
-		if p.loads() {
-			oldest, newest, largest = min(oldest, p.oldest), max(newest, p.newest), max(largest, p.Bytes)
+		if p.needsLoading() && p.job.Mode == Original && p.job.Start > 0 {
+			deletesFiller = true
+		}
+		if len(p.Groups) > 0 {
+			hasGroups = true
 		}
 	}
-	restamps := len(t.settings.owed) == 0 && final["message.timestamp.type"] == "LogAppendTime"
-	if restamps {
-		t.note("%s uses LogAppendTime, so the appended records get the present time", t.Name)
+
+	require := func(operation kmsg.ACLOperation, name string) {
+		if !t.authorized.allow(operation) {
+			t.refuse(lacksOnTopic(name, t.Name))
+		}
 	}
-	if least := final.number("min.insync.replicas", 1); t.ReplicationFactor > 0 && least > int64(t.ReplicationFactor) {
-		t.note("%s has fewer replicas than its min.insync.replicas of %d, so producers may be refused: %s",
-			t.Name, least, t.howToSet("min.insync.replicas", fmt.Sprint(t.ReplicationFactor)))
+	if t.needsLoading() {
+		require(kmsg.ACLOperationWrite, "Write")
 	}
-	if policy := final["cleanup.policy"]; policy != "" && !strings.Contains(policy, "delete") {
+	// A writer fetches to find its place, and committing a group's offset takes Read on the topic too.
+	if t.needsLoading() || hasGroups {
+		require(kmsg.ACLOperationRead, "Read")
+	}
+	if deletesFiller {
+		require(kmsg.ACLOperationDelete, "Delete")
+	}
+	if len(t.settings.deferred) > 0 {
+		require(kmsg.ACLOperationAlterConfigs, "AlterConfigs")
+	}
+}
+
+// checkFinalSettings looks for what the topic's real settings would do to the restored records.
+func (r *Restore) checkFinalSettings(t *Topic, now time.Time) {
+	final := t.settings.final
+
+	getsNewTimestamps := t.settings.loadsUnderFinal() && final[timestampType] == "LogAppendTime"
+	if getsNewTimestamps {
+		t.remark(TimestampsReplaced{Topic: t.Name})
+	}
+
+	minInSync := final.number(minInSyncReplicas, 1)
+	if t.ReplicationFactor > 0 && minInSync > int64(t.ReplicationFactor) {
+		t.remark(TooFewReplicas{Topic: t.facts(), ReplicationFactor: t.ReplicationFactor, MinInSync: minInSync})
+	}
+
+	// A policy that is left to the cluster is not known here, and Kafka's default is to delete.
+	policy := final[cleanupPolicy]
+	hasRetention := policy == "" || strings.Contains(policy, "delete")
+	if !hasRetention {
 		return
 	}
-	if size := final.number("retention.bytes", -1); size >= 0 && largest > size {
-		t.note("a partition of %s is larger than its retention.bytes of %d, so its oldest records would expire at once: %s to keep them",
-			t.Name, size, t.howToSet("retention.bytes", "-1"))
+
+	t.checkRetentionBytes()
+	if !getsNewTimestamps {
+		r.checkRetentionTime(t, now)
 	}
-	keep := final.number("retention.ms", -1)
-	cutoff := now.UnixMilli() - keep
-	if keep < 0 || oldest >= cutoff || restamps {
+}
+
+func (t *Topic) checkRetentionBytes() {
+	limitBytes := t.settings.final.number(retentionBytes, -1)
+	if limitBytes < 0 {
 		return
 	}
-	advice := t.howToSet("retention.ms", "-1") + " to keep them"
-	_, chosen := r.options.TopicConfig["retention.ms"]
+
+	for _, p := range t.Partitions {
+		if p.needsLoading() && p.Bytes > limitBytes {
+			t.remark(OverRetentionBytes{Topic: t.facts(), RetentionBytes: limitBytes})
+			return
+		}
+	}
+}
+
+// checkRetentionTime looks for records that the broker would delete as soon as the real settings apply.
+// Retention goes by a record's timestamp, and not by when the record was restored.
+func (r *Restore) checkRetentionTime(t *Topic, now time.Time) {
+	retention := t.settings.final.number(retentionMillis, -1)
+	if retention < 0 {
+		return
+	}
+
+	oldest := int64(math.MaxInt64)
+	newest := int64(-1)
+	for _, p := range t.Partitions {
+		if p.needsLoading() {
+			oldest = min(oldest, p.oldestTimestamp)
+			newest = max(newest, p.newestTimestamp)
+		}
+	}
+	cutoff := now.UnixMilli() - retention
+	if oldest >= cutoff {
+		return
+	}
+
+	// A restore of which nothing would remain is refused, unless the user chose this retention, an earlier
+	// run has begun the restore, or the retention is that of a topic whose settings a restore leaves alone.
+	_, userChoseRetention := r.options.TopicConfig[retentionMillis]
+	isAccepted := userChoseRetention || t.Partitions[0].Resumed || t.appendsToExisting()
+
 	switch {
 	case newest >= cutoff:
-		t.note("the records of %s from before %s would expire at once under retention.ms=%d: %s",
-			t.Name, time.UnixMilli(cutoff).UTC().Format(time.RFC3339), keep, advice)
-	case chosen || t.Partitions[0].Resumed || r.options.Mode == Append && !t.Create:
-		t.note("every record of %s would expire at once under retention.ms=%d: %s", t.Name, keep, advice)
+		t.remark(SomeRecordsExpire{Topic: t.facts(), RetentionMillis: retention, Before: time.UnixMilli(cutoff)})
+	case isAccepted:
+		t.remark(AllRecordsExpire{Topic: t.facts(), RetentionMillis: retention})
 	default:
-		t.refuse("every record of %s would expire at once under retention.ms=%d: %s", t.Name, keep, advice)
+		t.refuse(&AllRecordsExpireError{Topic: t.facts(), RetentionMillis: retention})
 	}
-}
-
-// operations is a set of ACL operations, as a broker reports it (KIP-430).
-type operations int32
-
-// allow is true too if the broker did not tell.
-func (o operations) allow(operation kmsg.ACLOperation) bool {
-	return o <= 0 || o&(1<<operation) != 0
-}
-
-func missing(operation, resource string) error {
-	return fmt.Errorf("this principal lacks %s on %s: grant it, or sign in as another with -F", operation, resource)
-}
-
-// mayWriteMarkers asks for a marker in a partition that cannot exist. A broker checks the permission first.
-func (c *cluster) mayWriteMarkers(ctx context.Context, topic string) (allowed bool, err error) {
-	err = c.askAny(ctx, func(broker direct) error {
-		request := kmsg.NewPtrApiVersionsRequest()
-		request.ClientSoftwareName, request.ClientSoftwareVersion = "replicate", "1" // A broker refuses it without them.
-		versions, err := request.RequestWith(ctx, broker)
-		if err != nil {
-			return err
-		}
-		if err := kerr.ErrorForCode(versions.ErrorCode); err != nil {
-			return fmt.Errorf("asking which requests the broker takes: %w", err)
-		}
-		for _, api := range versions.ApiKeys {
-			if api.ApiKey == kmsg.WriteTxnMarkers.Int16() {
-				code, err := writeMarkers(ctx, broker, 1, kmsg.WriteTxnMarkersRequestMarker{
-					Topics: []kmsg.WriteTxnMarkersRequestMarkerTopic{{Topic: topic, Partitions: []int32{math.MaxInt32}}},
-				})
-				allowed = code == kerr.UnknownTopicOrPartition.Code || code == kerr.NotLeaderForPartition.Code
-				return err
-			}
-		}
-		return nil
-	})
-	return allowed, err
-}
-
-// mayTransact asks to end a transaction under a producer id that cannot exist, for the same reason.
-func (c *cluster) mayTransact(ctx context.Context, transactionalID string) (allowed bool, err error) {
-	err = c.askAny(ctx, func(broker direct) error {
-		request := &kmsg.EndTxnRequest{TransactionalID: transactionalID, ProducerID: math.MaxInt64}
-		response, err := request.RequestWith(ctx, broker)
-		allowed = err == nil && response.ErrorCode != kerr.TransactionalIDAuthorizationFailed.Code
-		return err
-	})
-	return allowed, err
-}
-
-// mayCommit sends the heartbeat of a member that does not exist, which takes the same permission as a commit.
-func (c *cluster) mayCommit(ctx context.Context, group string) (allowed bool, err error) {
-	err = c.askAny(ctx, func(broker direct) error {
-		response, err := (&kmsg.HeartbeatRequest{Group: group, MemberID: "replicate-restore", Generation: -1}).RequestWith(ctx, broker)
-		allowed = err == nil && response.ErrorCode != kerr.GroupAuthorizationFailed.Code
-		return err
-	})
-	return allowed, err
-}
-
-// askAny tries the brokers in turn until one answers.
-func (c *cluster) askAny(ctx context.Context, ask func(direct) error) error {
-	turn := 0
-	return retry(ctx, func() error {
-		turn++
-		return ask(direct{c.clients[0], c.brokers[turn%len(c.brokers)]})
-	})
 }

@@ -15,53 +15,81 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/task"
+	"replicate.example/replicate/internal/kafka/meta"
 )
 
 const (
-	// A broker serves one request of a connection at a time, and a client has one connection for writes.
-	lanes = 4
+	// clientCount is how many writes can be under way to one broker. A broker serves one request of a
+	// connection at a time, and a client has one connection to each broker for writes.
+	clientCount = 4
 
-	requestTimeout = 30 * time.Second
-	patience       = 2 * time.Minute // How long errors that may pass are retried without progress.
+	requestTimeout   = 30 * time.Second
+	metadataMinAge   = 100 * time.Millisecond
+	maxResponseBytes = 1 << 30
+
+	// minMetadataVersion is the version of Metadata that a broker of Kafka 2.4 answers with, at least.
+	minMetadataVersion = 8
 )
+
+// maxRequestVersions holds back the requests whose later versions work in another way.
+var maxRequestVersions = map[kmsg.Key]int16{
+	// These versions name topics, and leave a transactional producer's epoch alone (before KIP-890).
+	kmsg.Produce:            11,
+	kmsg.Fetch:              12,
+	kmsg.AddPartitionsToTxn: 3,
+	kmsg.EndTxn:             4,
+	kmsg.WriteTxnMarkers:    1,
+
+	// This is the last version that asks about one group.
+	kmsg.OffsetFetch: 7,
+}
 
 // cluster is the target.
 type cluster struct {
 	id      string
-	brokers []int32
-	clients [lanes]*kgo.Client
+	brokers []int32 // The brokers' ids when the restore connected. There is at least one.
+	clients [clientCount]*kgo.Client
 	admin   *kadm.Client
 
-	mu     sync.Mutex
-	queues map[int32]*queue // By broker.
+	queuesLock sync.Mutex              // It guards the map, and every queue in it.
+	queues     map[int32]*produceQueue // By broker id.
 }
 
-func connect(ctx context.Context, options []kgo.Opt) (c *cluster, err error) {
-	// These versions name topics, and leave a transactional producer's epoch alone (before KIP-890).
+func connect(ctx context.Context, options []kgo.Opt) (*cluster, error) {
 	versions := kversion.Stable()
-	for key, version := range map[kmsg.Key]int16{kmsg.Produce: 11, kmsg.Fetch: 12, kmsg.AddPartitionsToTxn: 3, kmsg.EndTxn: 4, kmsg.WriteTxnMarkers: 1} {
+	for key, version := range maxRequestVersions {
 		versions.SetMaxKeyVersion(key.Int16(), version)
 	}
-	versions.SetMaxKeyVersion(kmsg.OffsetFetch.Int16(), 7) // The last that asks about one group.
-	options = append(slices.Clone(options), kgo.MaxVersions(versions), kgo.RequiredAcks(kgo.AllISRAcks()), kgo.BrokerMaxReadBytes(1<<30),
-		kgo.RequestTimeoutOverhead(requestTimeout), kgo.MetadataMinAge(100*time.Millisecond), kgo.DisableClientMetrics())
-	c = &cluster{queues: map[int32]*queue{}}
+	options = append(slices.Clone(options),
+		kgo.MaxVersions(versions),
+		kgo.RequiredAcks(kgo.AllISRAcks()),
+		kgo.BrokerMaxReadBytes(maxResponseBytes),
+		kgo.RequestTimeoutOverhead(requestTimeout),
+		kgo.MetadataMinAge(metadataMinAge),
+		kgo.DisableClientMetrics(),
+	)
+
+	c := &cluster{queues: map[int32]*produceQueue{}}
 	for i := range c.clients {
-		if c.clients[i], err = kgo.NewClient(options...); err != nil {
-			return nil, err // The options are the same, so it is the first.
+		client, err := kgo.NewClient(options...)
+		if err != nil {
+			// All clients have the same options, so only the first can fail, and there is none to close.
+			return nil, err
 		}
+		c.clients[i] = client
 	}
-	c.admin = kadm.NewClient(c.clients[0])
+	c.admin = kadm.NewClient(c.client())
+
 	metadata, err := c.admin.BrokerMetadata(ctx)
 	if err == nil && len(metadata.Brokers) == 0 {
-		err = errors.New("the cluster has no broker up yet: wait for one")
+		err = ErrNoBrokers
 	}
 	if err != nil {
 		c.close()
 		return nil, err
 	}
-	c.id, c.brokers = metadata.Cluster, metadata.Brokers.NodeIDs()
+	c.id = metadata.Cluster
+	c.brokers = metadata.Brokers.NodeIDs()
 	return c, nil
 }
 
@@ -71,130 +99,123 @@ func (c *cluster) close() {
 	}
 }
 
-// passingError is a failure that may not last. A write that met one may have happened or not.
-type passingError struct{ error }
+// client returns the client for requests that are not one partition's writes.
+func (c *cluster) client() *kgo.Client {
+	return c.clients[0]
+}
 
-func (e passingError) Unwrap() error { return e.error }
+// broker returns one broker, as reached through that client.
+func (c *cluster) broker(id int32) broker {
+	return broker{client: c.client(), id: id}
+}
 
-func mayPass(err error) bool {
-	if code, ok := errors.AsType[*kerr.Error](err); ok && (code.Retriable || code == kerr.ConcurrentTransactions) {
-		return true
+// broker sends requests to one broker. Unlike a client, it never sends a request a second time, because a
+// repeated marker would take a second offset.
+type broker struct {
+	client *kgo.Client
+	id     int32
+}
+
+// Request implements kmsg.Requestor.
+func (b broker) Request(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
+	response, err := b.client.Broker(int(b.id)).Request(ctx, request)
+	if err != nil && !errors.Is(err, context.Canceled) {
+		b.client.ForceMetadataRefresh() // The broker may be back at another address.
 	}
-	return errors.As(err, new(passingError))
+	return response, sendFailure(err)
 }
 
-// unanswered classes an error from sending a request. One with a code is a refusal to sign in.
-func unanswered(err error) error {
-	if err == nil || errors.As(err, new(*kerr.Error)) {
-		return err
-	}
-	return passingError{err}
+// describe returns a topic's Metadata, which has an error code if the topic is missing.
+func (c *cluster) describe(ctx context.Context, topic string) (kmsg.MetadataResponseTopic, error) {
+	return c.sendMetadata(ctx, meta.Request(topic))
 }
 
-// refusal returns the error of a code, with the broker's own words if it gave any.
-func refusal(code int16, message *string) error {
-	err := kerr.ErrorForCode(code)
-	if err == nil || message == nil || *message == "" {
-		return err
-	}
-	return explained{err, fmt.Sprintf("%s (%s)", *message, kerr.TypedErrorForCode(code).Message)}
+// describeWithOperations is describe, and also asks what this principal may do with the topic (KIP-430).
+func (c *cluster) describeWithOperations(ctx context.Context, topic string) (kmsg.MetadataResponseTopic, error) {
+	request := meta.Request(topic)
+	request.IncludeTopicAuthorizedOperations = true
+	return c.sendMetadata(ctx, request)
 }
 
-type explained struct {
-	cause error
-	text  string
-}
-
-func (e explained) Error() string { return e.text }
-func (e explained) Unwrap() error { return e.cause }
-
-// retry calls try until it succeeds, fails for good, or has failed for too long.
-func retry(ctx context.Context, try func() error) error {
-	for began, wait := time.Now(), 2*time.Millisecond; ; wait = min(2*wait, time.Second) {
-		if err := try(); !mayPass(err) || time.Since(began) > patience {
-			return err
-		}
-		if !task.Pause(ctx, wait) {
-			return ctx.Err()
-		}
-	}
-}
-
-// describe returns a topic's metadata, which has an error code if the topic is missing.
-func (c *cluster) describe(ctx context.Context, topic string, withOperations bool) (kmsg.MetadataResponseTopic, error) {
-	request := kmsg.NewPtrMetadataRequest()
-	request.Topics, request.IncludeTopicAuthorizedOperations = []kmsg.MetadataRequestTopic{{Topic: &topic}}, withOperations
-	response, err := request.RequestWith(ctx, c.clients[0])
+func (c *cluster) sendMetadata(ctx context.Context, request *kmsg.MetadataRequest) (kmsg.MetadataResponseTopic, error) {
+	response, err := request.RequestWith(ctx, c.client())
 	if err != nil {
-		return kmsg.MetadataResponseTopic{}, unanswered(err)
+		return kmsg.MetadataResponseTopic{}, sendFailure(err)
 	}
-	if response.Version < 8 {
-		return kmsg.MetadataResponseTopic{}, errors.New("restore needs Kafka 2.4 or later: for an older cluster, use replicate export")
+	if response.Version < minMetadataVersion {
+		return kmsg.MetadataResponseTopic{}, ErrKafkaTooOld
 	}
 	return only(response.Topics)
 }
 
-var errReply = errors.New("the broker's reply does not match the request")
-
-// only returns the one answer to a request about one thing.
-func only[T any](answers []T) (answer T, err error) {
-	if len(answers) != 1 {
-		return answer, errReply
-	}
-	return answers[0], nil
-}
-
-// leaders is what the partitions of a topic share of its metadata.
-type leaders struct {
-	mu          sync.Mutex
-	asked       time.Time
+// leaderCache holds a topic's leaders, so that partitions which fail together share one Metadata request.
+type leaderCache struct {
+	lock        sync.Mutex
+	requestedAt time.Time // When the request that gave byPartition was sent.
 	byPartition map[int32]int32
 }
 
-// leader returns a partition's leader, from metadata that is no older than the given time.
-func (c *cluster) leader(ctx context.Context, t *Topic, partition int32, since time.Time) (int32, error) {
-	l := &t.leaders
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !l.asked.After(since) {
-		asked := time.Now()
-		topic, err := c.describe(ctx, t.Name, false)
-		if err == nil {
-			err = kerr.ErrorForCode(topic.ErrorCode)
-		}
+// leaderID returns a partition's leader, from Metadata that was requested after the given time.
+func (c *cluster) leaderID(ctx context.Context, p *Partition, after time.Time) (int32, error) {
+	cache := &p.topic.leaders
+	cache.lock.Lock()
+	defer cache.lock.Unlock()
+
+	if !cache.requestedAt.After(after) {
+		requestedAt := time.Now()
+		leaders, err := c.readLeaders(ctx, p.topic)
 		if err != nil {
 			return 0, err
 		}
-		if id := checkpoint.TopicID(topic.TopicID); id != t.id {
-			// A broker may still remember an earlier topic of the name.
-			return 0, passingError{fmt.Errorf("the topic has the id %s, not %s: it has been replaced", id, t.id)}
-		}
-		l.asked, l.byPartition = asked, map[int32]int32{}
-		for _, p := range topic.Partitions {
-			l.byPartition[p.Partition] = p.Leader
-		}
+		cache.requestedAt = requestedAt
+		cache.byPartition = leaders
 	}
-	if leader, ok := l.byPartition[partition]; ok && leader >= 0 {
-		return leader, nil
+
+	leader, ok := cache.byPartition[p.Log.Partition]
+	if !ok || leader < 0 {
+		return 0, kerr.LeaderNotAvailable
 	}
-	return 0, kerr.LeaderNotAvailable
+	return leader, nil
 }
 
-// newProducer gets an idempotent producer's id, or with a transactional id its next epoch, which
-// aborts any transaction that it had open.
-func (c *cluster) newProducer(ctx context.Context, transactionalID *string) (id int64, epoch int16, err error) {
-	err = retry(ctx, func() error {
+// readLeaders returns a topic's leaders by partition, having checked that it is still the topic of the plan.
+func (c *cluster) readLeaders(ctx context.Context, t *Topic) (map[int32]int32, error) {
+	found, err := c.describe(ctx, t.Name)
+	if err != nil {
+		return nil, err
+	}
+	if err := kerr.ErrorForCode(found.ErrorCode); err != nil {
+		return nil, err
+	}
+	if id := checkpoint.TopicID(found.TopicID); id != t.id {
+		// The error is retriable, because a broker may still remember an earlier topic of the name.
+		return nil, retriablef("the topic has the id %s, not %s: it has been deleted and created anew", id, t.id)
+	}
+
+	leaders := map[int32]int32{}
+	for _, partition := range found.Partitions {
+		leaders[partition.Partition] = partition.Leader
+	}
+	return leaders, nil
+}
+
+// initProducer gets the id of a new idempotent producer. Given a transactional id, it gets that producer's
+// next epoch instead, which aborts any transaction that the producer had open.
+func (c *cluster) initProducer(ctx context.Context, transactionalID *string) (id int64, epoch int16, err error) {
+	err = withRetries(ctx, func() error {
 		request := kmsg.NewPtrInitProducerIDRequest()
-		request.TransactionalID, request.TransactionTimeoutMillis = transactionalID, int32(transactionTimeout.Milliseconds())
-		response, err := request.RequestWith(ctx, c.clients[0])
+		request.TransactionalID = transactionalID
+		request.TransactionTimeoutMillis = int32(transactionTimeout.Milliseconds())
+		response, err := request.RequestWith(ctx, c.client())
 		if err != nil {
-			return unanswered(err)
+			return sendFailure(err)
 		}
+
 		id, epoch = response.ProducerID, response.ProducerEpoch
 		return kerr.ErrorForCode(response.ErrorCode)
 	})
 	if err != nil {
-		err = fmt.Errorf("getting a producer id: %w", err)
+		return id, epoch, fmt.Errorf("getting a producer id: %w", err)
 	}
-	return id, epoch, err
+	return id, epoch, nil
 }

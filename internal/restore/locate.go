@@ -1,259 +1,280 @@
 package restore
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"replicate.example/replicate/internal/kafka/batch"
-	"replicate.example/replicate/internal/logread/excerpt"
 	"replicate.example/replicate/internal/task"
 )
 
-// The special timestamps and replica ids of ListOffsets.
-const (
-	latest, earliest = -1, -2
+// This file works out from the target's log how far a job has come.
+//
+// Unless the job appends, it is the partition's only producer. The log end then says which position the job
+// must be at, and the log's last batch proves that the job really wrote all of that. A job that appends
+// shares the partition, so it reads the log and picks out its own batches by their producer id.
 
-	consumer   = -1 // Its latest offset is the high watermark.
-	anyReplica = -2 // Its latest offset is the log end.
-)
+// markerSettleTime is how long a log must stay as it is before we trust that no marker is still on its way.
+// It is a variable so that tests can shorten it.
+var markerSettleTime = time.Second
 
-// stillness is how long a log must stay as it is before we trust that no marker is still on its way.
-var stillness = time.Second
-
-// locate moves the cursor to where the target's log stands, having made sure that we put it there.
-func (w *writer) locate(ctx context.Context) (err error) {
-	if w.transacts() {
-		id := w.transactionalID()
-		w.txn = batch.Producer{Transactional: true}
-		if w.txn.ID, w.txn.Epoch, err = w.r.cluster.newProducer(ctx, &id); err != nil {
+// locate moves the position to where the target's log stands, having made sure that this job put it there.
+func (w *writer) locate(ctx context.Context) error {
+	if w.usesTransactions() {
+		if err := w.initTransactions(ctx); err != nil {
 			return err
 		}
 	}
-	if w.job.Mode == Append && !w.doubt {
-		return nil
+	if w.job.Mode == Append {
+		return w.locateAppended(ctx)
 	}
-	end, err := w.settledEnd(ctx)
-	switch {
-	case err != nil:
-		return err
-	case w.job.Mode == Append:
-		return w.locateAppended(ctx, end)
-	case end == w.at.target:
-		return nil
-	case end < w.at.target:
-		w.r.options.Logger.Warn("the target lost records that it had acknowledged; writing them again", "partition", w.String(), "from", end)
-		w.at = w.origin()
-	}
-	at, inHole, err := w.seek(ctx, end)
+
+	logEnd, err := w.settledEnd(ctx)
 	if err != nil {
 		return err
 	}
-	ours, err := w.ownsEnd(ctx, at, inHole)
+	if logEnd == w.position.target {
+		return nil
+	}
+	if logEnd < w.position.target {
+		w.restore.options.Logger.Warn("the target lost records that it had acknowledged; writing them again",
+			"partition", w.String(), "from", logEnd)
+		w.position = w.startPosition()
+	}
+
+	found, endsInHole, err := w.positionAt(ctx, logEnd)
 	if err != nil {
 		return err
 	}
-	if !ours {
-		return w.spoil("its log ends at offset %d with something that this restore did not put there", end)
+	isOurs, err := w.wroteLastBatch(ctx, found, endsInHole)
+	if err != nil {
+		return err
 	}
-	w.at = at
+	if !isOurs {
+		return w.spoil(fmt.Sprintf("its log ends at offset %d with something that this restore did not put there", logEnd))
+	}
+
+	w.position = found
 	return nil
 }
 
-// settledEnd returns the log end once the followers have it all, and it has stopped moving.
+// settledEnd returns the end of the target's log, once the followers have all of it and it has stopped moving.
+// When appending, others may keep the log moving, so it is enough that the followers have what was there at first.
 func (w *writer) settledEnd(ctx context.Context) (int64, error) {
-	end, err := w.offset(ctx, latest, anyReplica)
+	logEnd, err := w.log.logEnd(ctx)
 	if err != nil {
 		return 0, err
 	}
-	if w.doubt && w.missing > 0 {
-		if !task.Pause(ctx, stillness) {
-			return 0, ctx.Err()
-		}
+
+	markerMayBeLate := w.inDoubt && w.hasHoles()
+	if markerMayBeLate && !task.Pause(ctx, markerSettleTime) {
+		return 0, ctx.Err()
 	}
-	watermark, err := w.offset(ctx, latest, consumer)
-	if err == nil && watermark < end {
-		err = passingError{errors.New("the followers have not caught up")}
+
+	watermark, err := w.log.highWatermark(ctx)
+	if err != nil {
+		return 0, err
 	}
-	if err != nil || w.job.Mode == Append {
-		return watermark, err
+	if watermark < logEnd {
+		return 0, retriablef("the partition's followers have not caught up with its leader")
 	}
-	if now, err := w.offset(ctx, latest, anyReplica); err != nil || now != end {
-		return 0, cmp.Or(err, error(passingError{errors.New("something else is writing to the partition")}))
+	if w.job.Mode == Append {
+		return watermark, nil
 	}
-	return end, nil
+
+	laterEnd, err := w.log.logEnd(ctx)
+	if err != nil {
+		return 0, err
+	}
+	if laterEnd != logEnd {
+		return 0, retriablef("something else is writing to the partition")
+	}
+	return logEnd, nil
 }
 
-// seek returns the cursor that belongs to a log end, and whether the offset before that holds no record.
-func (w *writer) seek(ctx context.Context, end int64) (at cursor, inHole bool, err error) {
+// positionAt returns the position at which the job has taken the target to a log end, which must not lie
+// before the present position. It also reports whether the offset before that end is part of a hole.
+func (w *writer) positionAt(ctx context.Context, logEnd int64) (found position, endsInHole bool, err error) {
 	if w.job.Mode == Renumber {
-		at, err = w.skip(ctx, end)
-		at.target = end
-		return at, false, err
+		found, err = w.positionAfterRecords(ctx, logEnd)
+		found.target = logEnd
+		return found, false, err
 	}
-	start := w.job.Start
-	at = cursor{source: max(w.From, end), sent: w.at.sent + max(0, min(end, start)-w.at.target), target: end}
-	inHole = end > start && end <= w.To
-	passed := excerpt.Excerpt{Log: w.Log, From: w.at.source, To: w.To}
-	for run, err := range runs(ctx, w.r.view, passed, maxBatchBytes, new(excerpt.Unsettled)) {
-		if err != nil || run.offset >= end {
-			return at, inHole, err
+
+	// Every offset before the job's start takes a filler record. After the start, only records count as sent.
+	fillerSince := max(0, min(logEnd, w.job.Start)-w.position.target)
+	found = position{source: max(w.From, logEnd), sent: w.position.sent + fillerSince, target: logEnd}
+	endsInHole = w.job.Start < logEnd && logEnd <= w.To
+
+	for s, err := range spans(ctx, w.restore.reader, w.excerptFrom(w.position.source), maxBatchBytes, nil) {
+		if err != nil {
+			return position{}, false, err
 		}
-		at.sent += min(end, run.end()) - run.offset
-		inHole = inHole && run.end() < end
+		if s.offset >= logEnd {
+			break
+		}
+
+		found.sent += min(logEnd, s.end()) - s.offset
+		if s.end() >= logEnd {
+			endsInHole = false
+		}
 	}
-	return at, inHole, nil
+	return found, endsInHole, nil
 }
 
-// skip returns the cursor after so many records of a job that renumbers, or else after its last.
-func (w *writer) skip(ctx context.Context, records int64) (cursor, error) {
-	at := w.at
-	rest := excerpt.Excerpt{Log: w.Log, From: at.source, To: w.To}
-	for run, err := range runs(ctx, w.r.view, rest, maxBatchBytes, new(excerpt.Unsettled)) {
-		if err != nil || at.sent == records {
-			return at, err
+// positionAfterRecords is for a job that does not keep offsets. It returns the position at which so many
+// records have been sent, or all of them if there are fewer. The caller must set the position's target.
+func (w *writer) positionAfterRecords(ctx context.Context, records int64) (position, error) {
+	found := w.position
+	for s, err := range spans(ctx, w.restore.reader, w.excerptFrom(found.source), maxBatchBytes, nil) {
+		if err != nil {
+			return position{}, err
 		}
-		n := min(run.count, records-at.sent)
-		at.source, at.sent = run.offset+n, at.sent+n
+		if found.sent == records {
+			break
+		}
+
+		taken := min(s.count, records-found.sent)
+		found.source = s.offset + taken
+		found.sent += taken
 	}
-	return at, nil
+	return found, nil
 }
 
-// ownsEnd reports whether the target's last batch is the one that belongs before the cursor.
-// Its sequence number vouches for all before it: any record of a stranger would have shifted it.
-func (w *writer) ownsEnd(ctx context.Context, at cursor, inHole bool) (bool, error) {
-	if w.job.Mode == Original && at.target > w.To || w.job.Mode == Renumber && at.target > w.Records {
+// wroteLastBatch reports whether the target's last batch is the one that the job writes just before a position.
+// That batch's sequence number vouches for all before it, since any record of another producer would have
+// shifted it to a later offset.
+func (w *writer) wroteLastBatch(ctx context.Context, at position, endsInHole bool) (bool, error) {
+	_, plannedEnd := w.TargetOffsets()
+	if at.target > plannedEnd {
 		return false, nil
 	}
-	start, err := w.offset(ctx, earliest, consumer)
-	if err != nil || start > w.job.Start || start == at.target {
-		return start <= w.job.Start, err
+
+	logStart, err := w.log.logStart(ctx)
+	switch {
+	case err != nil:
+		return false, err
+	case logStart > w.job.Start:
+		return false, nil // The job deletes nothing past its start.
+	case logStart == at.target:
+		return true, nil // All that was written is filler, and has been deleted.
 	}
-	for b, err := range w.fetch(ctx, at.target-1, at.target) {
+
+	for last, err := range w.log.batches(ctx, at.target-1, at.target) {
 		switch {
 		case err != nil:
 			return false, err
-		case inHole && b.ProducerID() == w.job.ProducerID:
-			return b.Control(), nil
-		case inHole:
-			return b.Transactional() && b.ProducerID() == w.txn.ID, nil
+		case endsInHole:
+			return w.isOurPadding(last), nil
 		}
-		rank, ours := w.job.rank(b, at.sent-int64(b.Count()))
-		return ours && rank+int64(b.Count()) == at.sent, nil
+
+		expectedBefore := at.sent - int64(last.Count())
+		sentBefore, isOurs := w.job.sentBefore(last, expectedBefore)
+		return isOurs && sentBefore == expectedBefore, nil
 	}
 	return false, nil
 }
 
-// rank returns how many records the job had sent before a batch in the target, given a lower bound
-// that tells how often the sequence has wrapped.
-func (j *job) rank(b batch.Batch, atLeast int64) (rank int64, ours bool) {
-	epoch := int(b.ProducerEpoch())
-	if b.ProducerID() != j.ProducerID || b.Control() || epoch < 0 || epoch >= len(j.Epochs) {
-		return 0, false
+// isOurPadding reports whether a batch is a marker that we wrote directly, or part of a transaction of ours.
+func (w *writer) isOurPadding(b batch.Batch) bool {
+	if b.ProducerID() == w.job.ProducerID {
+		return b.Control()
 	}
-	return atLeast + int64(batch.Sequence(j.Epochs[epoch]+int64(b.BaseSequence())-atLeast)), true
+	return b.Transactional() && b.ProducerID() == w.transactional.ID
 }
 
-// landing is where one of the job's batches lies in the target.
-type landing struct{ rank, offset, count int64 }
+// sentBefore reports whether a batch in the target holds the job's records, and if so, how many records the
+// job had sent before that batch. A sequence number wraps at 2^31, so the answer needs a lower bound.
+func (j *job) sentBefore(b batch.Batch, atLeast int64) (records int64, isOurs bool) {
+	epoch := int(b.ProducerEpoch())
+	knownEpoch := 0 <= epoch && epoch < len(j.EpochStarts)
+	if b.ProducerID() != j.ProducerID || b.Control() || !knownEpoch {
+		return 0, false
+	}
 
-// landings yields the job's batches from a cursor up to an offset, passing over other producers'.
-func (w *writer) landings(ctx context.Context, from cursor, to int64) iter.Seq2[landing, error] {
-	return func(yield func(landing, error) bool) {
+	wrapped := j.EpochStarts[epoch] + int64(b.BaseSequence())
+	return atLeast + int64(batch.Sequence(wrapped-atLeast)), true
+}
+
+// appendedBatch is where one of the job's batches lies in the target.
+type appendedBatch struct {
+	sentBefore int64 // How many records the job had sent before this batch.
+	offset     int64 // Of the batch's first record, in the target.
+	count      int64
+}
+
+// sentAfter returns how many records the job had sent once this batch was in.
+func (b appendedBatch) sentAfter() int64 {
+	return b.sentBefore + b.count
+}
+
+// appendedBatches yields the job's batches in the target, from a position up to an offset, and passes over
+// the batches of other producers. An error ends the iteration.
+func (j *job) appendedBatches(ctx context.Context, log targetLog, from position, to int64) iter.Seq2[appendedBatch, error] {
+	return func(yield func(appendedBatch, error) bool) {
 		sent := from.sent
-		for b, err := range w.fetch(ctx, from.target, to) {
+		for b, err := range log.batches(ctx, from.target, to) {
 			if err != nil {
-				yield(landing{}, err)
+				yield(appendedBatch{}, err)
 				return
 			}
-			if rank, ours := w.job.rank(b, sent); ours {
-				base, _ := b.BaseOffset()
-				if sent = rank + b.End() - base; !yield(landing{rank, base, b.End() - base}, nil) {
-					return
-				}
+			sentBefore, isOurs := j.sentBefore(b, sent)
+			if !isOurs {
+				continue
+			}
+
+			baseOffset, _ := b.BaseOffset()
+			ours := appendedBatch{sentBefore: sentBefore, offset: baseOffset, count: b.End() - baseOffset}
+			sent = ours.sentAfter()
+			if !yield(ours, nil) {
+				return
 			}
 		}
 	}
 }
 
-func (w *writer) locateAppended(ctx context.Context, end int64) error {
-	if end < w.at.target {
-		w.at = w.origin()
+// locateAppended is locate for a job that appends. It moves the position past the job's last batch in the target.
+func (w *writer) locateAppended(ctx context.Context) error {
+	if !w.inDoubt {
+		return nil
 	}
-	start, err := w.offset(ctx, earliest, consumer)
+
+	logEnd, err := w.settledEnd(ctx)
 	if err != nil {
 		return err
 	}
-	last := landing{rank: w.at.sent, offset: w.at.target}
-	for l, err := range w.landings(ctx, cursor{sent: w.at.sent, target: max(start, w.at.target)}, end) {
-		if last = l; err != nil {
+	targetLostRecords := logEnd < w.position.target
+	if targetLostRecords {
+		w.position = w.startPosition()
+	}
+
+	logStart, err := w.log.logStart(ctx)
+	if err != nil {
+		return err
+	}
+
+	// If no batch of the job is found, this empty one leaves the position as it is.
+	last := appendedBatch{sentBefore: w.position.sent, offset: w.position.target}
+	readFrom := position{sent: w.position.sent, target: max(logStart, w.position.target)}
+	for ours, err := range w.job.appendedBatches(ctx, w.log, readFrom, logEnd) {
+		if err != nil {
 			return err
 		}
+		last = ours
 	}
-	if last.count == 0 && start > w.at.target {
-		return fmt.Errorf("offsets %d to %d have expired, so there is no telling what was appended: to append it all again, remove %s",
-			w.at.target, start-1, w.topic.journal.path)
-	}
-	at, err := w.skip(ctx, last.rank+last.count)
-	if err == nil {
-		w.at = cursor{at.source, at.sent, last.offset + last.count}
-	}
-	return err
-}
 
-// offset asks the leader for the latest or the earliest offset.
-func (w *writer) offset(ctx context.Context, which int64, as int32) (int64, error) {
-	partition := kmsg.NewListOffsetsRequestTopicPartition()
-	partition.Partition, partition.Timestamp = w.Log.Partition, which
-	request := kmsg.NewPtrListOffsetsRequest()
-	request.ReplicaID = as
-	request.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: w.topic.Name, Partitions: []kmsg.ListOffsetsRequestTopicPartition{partition}}}
-	response, err := request.RequestWith(ctx, w.leader)
+	// Any batch that is found tells how far the job came. Without one, the expired offsets may have held some.
+	if last.count == 0 && logStart > w.position.target {
+		return &AppendExpiredError{From: w.position.target, To: logStart, JournalPath: w.topic.journal.path}
+	}
+
+	found, err := w.positionAfterRecords(ctx, last.sentAfter())
 	if err != nil {
-		return 0, err
+		return err
 	}
-	topic, _ := only(response.Topics)
-	result, err := only(topic.Partitions)
-	return result.Offset, cmp.Or(err, kerr.ErrorForCode(result.ErrorCode))
-}
-
-// fetch yields the target's batches that reach into the range from one offset up to another.
-func (w *writer) fetch(ctx context.Context, from, to int64) iter.Seq2[batch.Batch, error] {
-	return func(yield func(batch.Batch, error) bool) {
-		for from < to {
-			data, err := w.fetchAt(ctx, from)
-			before := from
-			for b := range batch.All(data) {
-				if b.End() > from && from < to {
-					if from = b.End(); !yield(b, nil) {
-						return
-					}
-				}
-			}
-			if from == before {
-				yield(nil, cmp.Or(err, error(passingError{fmt.Errorf("the leader sent nothing for offset %d", from)})))
-				return
-			}
-		}
-	}
-}
-
-func (w *writer) fetchAt(ctx context.Context, offset int64) ([]byte, error) {
-	partition := kmsg.NewFetchRequestTopicPartition()
-	partition.Partition, partition.FetchOffset, partition.PartitionMaxBytes = w.Log.Partition, offset, 4<<20
-	request := kmsg.NewPtrFetchRequest()
-	request.Topics = []kmsg.FetchRequestTopic{{Topic: w.topic.Name, Partitions: []kmsg.FetchRequestTopicPartition{partition}}}
-	response, err := request.RequestWith(ctx, w.leader)
-	if err != nil {
-		return nil, err
-	}
-	topic, _ := only(response.Topics)
-	result, err := only(topic.Partitions)
-	return result.RecordBatches, cmp.Or(kerr.ErrorForCode(response.ErrorCode), err, kerr.ErrorForCode(result.ErrorCode))
+	found.target = last.offset + last.count
+	w.position = found
+	return nil
 }

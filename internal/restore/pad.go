@@ -3,7 +3,6 @@ package restore
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -13,205 +12,175 @@ import (
 	"replicate.example/replicate/internal/kafka/batch"
 )
 
+// This file writes the padding that padding.go has planned. transaction.go has the part that goes through
+// the transaction coordinator.
+
 const (
 	markersPerRequest = 1000
-	markerBytes       = 78
-	fillerPerBatch    = 100_000    // A broker holds all of a batch's records in memory to check them.
-	fillerPerDeletion = 50_000_000 // Bounds the disk space that filler takes.
-	zstd              = 4
+	markerBytes       = 78 // The size of a marker in a broker's log.
+
+	// fillerPerBatch is bounded because a broker holds all of a batch's records in memory to check them.
+	fillerPerBatch = 100_000
+
+	// fillerPerDeletion bounds the disk space that filler takes in the target.
+	fillerPerDeletion = 50_000_000
+
+	// leadingFillerTimestamp is that of the filler before the log start. Any later one would be the answer
+	// to lookups by time.
+	leadingFillerTimestamp = 0
 )
 
-// filler makes batches of null records, and keeps the last, because the next is mostly the same.
-type filler struct {
-	last             batch.Batch
-	asked, timestamp int64
+// fillerMaker makes batches of null records. It keeps the last batch, because the next is mostly the same.
+type fillerMaker struct {
+	last          batch.Batch
+	lastWanted    int64
+	lastTimestamp int64
 }
 
-// batch returns as many of the wanted records as fit the limit.
-func (f *filler) batch(wanted, timestamp int64, limit int) batch.Batch {
-	if wanted = min(wanted, fillerPerBatch); wanted == f.asked && timestamp == f.timestamp {
+// batch returns a batch of the wanted number of records, or of fewer if those would not fit the limit.
+// The batch is valid until the next call.
+func (f *fillerMaker) batch(wanted, timestamp int64, limitBytes int) batch.Batch {
+	wanted = min(wanted, fillerPerBatch)
+	if wanted == f.lastWanted && timestamp == f.lastTimestamp {
 		return f.last
 	}
-	f.asked, f.timestamp = wanted, timestamp
-	for ; ; wanted /= 2 {
-		var u batch.Builder
-		for e := batch.NewEntry(0, timestamp, nil, nil); e.Offset < wanted; e.Offset++ {
-			u.Add(e)
-		}
-		if f.last = slices.Clone(u.Finish(zstd)); len(f.last) <= limit || wanted == 1 {
-			return f.last
-		}
+
+	count := wanted
+	filler := encodeFiller(count, timestamp)
+	for len(filler) > limitBytes && count > 1 {
+		count /= 2
+		filler = encodeFiller(count, timestamp)
 	}
+
+	*f = fillerMaker{last: filler, lastWanted: wanted, lastTimestamp: timestamp}
+	return filler
 }
 
-// reachStart uses up the offsets before the job's start, and deletes them.
-func (w *writer) reachStart(ctx context.Context) error {
+func encodeFiller(count, timestamp int64) batch.Batch {
+	var builder batch.Builder
+	entry := batch.NewEntry(0, timestamp, nil, nil)
+	for offset := range count {
+		entry.Offset = offset
+		builder.Add(entry)
+	}
+
+	// The copy lets go of the builder's buffers, which are far larger than the compressed batch.
+	return slices.Clone(builder.Finish(zstdCompression))
+}
+
+// padToLogStart uses up the offsets before the job's start with filler, and deletes that filler.
+//
+// If the position is exactly at the start, the deletion is done again: an earlier attempt may have ended
+// between its last filler and its last deletion.
+func (w *writer) padToLogStart(ctx context.Context) error {
 	start := w.job.Start
-	if start == 0 || w.at.target > start {
+	if start == 0 || w.position.target > start {
 		return nil
 	}
+
 	for {
-		for stop := min(start, w.at.target+fillerPerDeletion); w.at.target < stop; {
-			// Any later timestamp would be the answer to lookups by time.
-			if err := w.send(ctx, w.filler.batch(stop-w.at.target, 0, w.topic.settings.batchLimit()), w.From); err != nil {
+		roundEnd := min(start, w.position.target+fillerPerDeletion)
+		for w.position.target < roundEnd {
+			filler := w.filler.batch(roundEnd-w.position.target, leadingFillerTimestamp, w.topic.settings.batchLimit())
+			if err := w.send(ctx, filler, w.From); err != nil {
 				return err
 			}
-			w.filled.Store(w.at.target)
+			w.fillerWritten.Store(w.position.target)
 		}
-		if err := w.deleteBefore(ctx, w.at.target); err != nil || w.at.target == start {
-			return err
+
+		if err := w.log.deleteBefore(ctx, w.position.target); err != nil {
+			return fmt.Errorf("deleting the filler: %w", err)
+		}
+		if w.position.target == start {
+			return nil
 		}
 	}
 }
 
-func (w *writer) deleteBefore(ctx context.Context, offset int64) error {
-	request := &kmsg.DeleteRecordsRequest{TimeoutMillis: int32(requestTimeout.Milliseconds()), Topics: []kmsg.DeleteRecordsRequestTopic{{
-		Topic: w.topic.Name, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Partition: w.Log.Partition, Offset: offset}},
-	}}}
-	response, err := request.RequestWith(ctx, w.leader)
-	if err != nil {
-		return err
-	}
-	topic, _ := only(response.Topics)
-	result, err := only(topic.Partitions)
-	if err = cmp.Or(err, kerr.ErrorForCode(result.ErrorCode)); err != nil {
-		return fmt.Errorf("deleting the filler: %w", err)
-	}
-	return nil
-}
+// padHole uses up the offsets from the position up to the end of a hole.
+func (w *writer) padHole(ctx context.Context, holeEnd int64) error {
+	for w.position.target < holeEnd {
+		remaining := holeEnd - w.position.target
+		canFill := w.useAbortedFiller && w.transactional.ID >= 0
+		fillingIsFaster := remaining >= wideHoleOffsets || !w.mayWriteMarkers
 
-// pad uses up the offsets before the given one.
-func (w *writer) pad(ctx context.Context, offset int64) (err error) {
-	for w.at.target < offset {
-		switch size := offset - w.at.target; {
-		case w.mayFill && w.txn.ID >= 0 && (size >= wideHole || !w.mayMark):
-			err = w.abort(ctx, min(size, transactionOffsets))
-		case w.mayMark:
-			err = w.mark(ctx, min(size, markersPerRequest))
+		var err error
+		switch {
+		case canFill && fillingIsFaster:
+			err = w.padByTransaction(ctx, min(remaining, offsetsPerTransaction))
+		case w.mayWriteMarkers:
+			err = w.padByMarkers(ctx, min(remaining, markersPerRequest))
 		default:
-			err = w.abort(ctx, 1)
+			err = w.padByTransaction(ctx, 1)
 		}
 		if err != nil {
 			return err
 		}
-		w.at.source = w.at.target
-		w.reached.Store(w.at.source)
+
+		// Only a job that keeps offsets pads, so an offset in the target is the same offset in the store.
+		w.position.source = w.position.target
+		w.restoredUpTo.Store(w.position.source)
 	}
 	return nil
 }
 
-// mark writes abort markers that end no transaction. The log cleaner removes them only if they bear
-// the id of a producer with records.
-func (w *writer) mark(ctx context.Context, count int64) error {
+// padByMarkers writes abort markers that end no transaction. They bear the job's producer id, because the
+// log cleaner removes only the markers of a producer that has records.
+func (w *writer) padByMarkers(ctx context.Context, count int64) error {
 	if err := w.throttle(ctx, int(count)*markerBytes); err != nil {
 		return err
 	}
-	code, err := writeMarkers(ctx, w.leader, count, kmsg.WriteTxnMarkersRequestMarker{
-		ProducerID: w.job.ProducerID, ProducerEpoch: int16(len(w.job.Epochs) - 1),
-		CoordinatorEpoch: w.fence, // It rises with each attempt, which shuts out the late markers of an earlier one.
-		Topics:           []kmsg.WriteTxnMarkersRequestMarkerTopic{{Topic: w.topic.Name, Partitions: []int32{w.Log.Partition}}},
-	})
-	if err = cmp.Or(err, kerr.ErrorForCode(code)); err != nil {
+
+	marker := kmsg.WriteTxnMarkersRequestMarker{
+		ProducerID:       w.job.ProducerID,
+		ProducerEpoch:    w.job.producerEpoch(),
+		CoordinatorEpoch: w.coordinatorEpoch,
+		Topics: []kmsg.WriteTxnMarkersRequestMarkerTopic{
+			{Topic: w.topic.Name, Partitions: []int32{w.Log.Partition}},
+		},
+	}
+	code, err := sendMarkers(ctx, w.log.leader, marker, count)
+	if err := cmp.Or(err, kerr.ErrorForCode(code)); err != nil {
 		return fmt.Errorf("writing markers: %w", err)
 	}
-	if count == 1 {
-		w.at.target++
-		return nil
+
+	// The reply speaks for only one of a producer's markers, so for several the log end has to confirm them.
+	expectedEnd := w.position.target + count
+	if count > 1 {
+		logEnd, err := w.log.logEnd(ctx)
+		if err != nil {
+			return err
+		}
+		if logEnd != expectedEnd {
+			return retriablef("%d markers took the log from offset %d to %d", count, w.position.target, logEnd)
+		}
 	}
-	// The reply speaks for only one of a producer's markers.
-	end, err := w.offset(ctx, latest, anyReplica)
-	if err == nil && end != w.at.target+count {
-		err = passingError{fmt.Errorf("%d markers took the log from offset %d to %d", count, w.at.target, end)}
-	}
-	if err == nil {
-		w.at.target = end
-	}
-	return err
+
+	w.position.target = expectedEnd
+	return nil
 }
 
-func writeMarkers(ctx context.Context, broker direct, count int64, marker kmsg.WriteTxnMarkersRequestMarker) (code int16, err error) {
-	request := &kmsg.WriteTxnMarkersRequest{Markers: slices.Repeat([]kmsg.WriteTxnMarkersRequestMarker{marker}, int(count))}
-	response, err := request.RequestWith(ctx, broker)
+// sendMarkers sends one request with several copies of a marker, and returns the first error code of the reply.
+func sendMarkers(ctx context.Context, to broker, marker kmsg.WriteTxnMarkersRequestMarker, copies int64) (int16, error) {
+	markers := slices.Repeat([]kmsg.WriteTxnMarkersRequestMarker{marker}, int(copies))
+	request := &kmsg.WriteTxnMarkersRequest{Markers: markers}
+	response, err := request.RequestWith(ctx, to)
 	if err != nil {
 		return 0, err
 	}
-	err = errReply
-	for _, m := range response.Markers {
-		for _, t := range m.Topics {
-			for _, p := range t.Partitions {
-				code, err = cmp.Or(code, p.ErrorCode), nil
+
+	var firstCode int16
+	answered := false
+	for _, result := range response.Markers {
+		for _, topic := range result.Topics {
+			for _, partition := range topic.Partitions {
+				firstCode = cmp.Or(firstCode, partition.ErrorCode)
+				answered = true
 			}
 		}
 	}
-	return code, err
-}
-
-// abort uses up offsets by a transaction that it aborts: the last by its marker, any others by filler.
-// Whenever it is cut short there is thus room for the marker that the coordinator will write.
-func (w *writer) abort(ctx context.Context, count int64) error {
-	err := w.transact(ctx, w.at.target+count)
-	for _, timedOut := range []error{kerr.ProducerFenced, kerr.InvalidProducerEpoch, kerr.InvalidTxnState, kerr.OutOfOrderSequenceNumber} {
-		if errors.Is(err, timedOut) {
-			return passingError{err}
-		}
+	if !answered {
+		return 0, errMismatchedReply
 	}
-	return err
-}
-
-func (w *writer) transact(ctx context.Context, end int64) error {
-	id, client := w.transactionalID(), w.leader.client
-	err := retry(ctx, func() error {
-		request := &kmsg.AddPartitionsToTxnRequest{TransactionalID: id, ProducerID: w.txn.ID, ProducerEpoch: w.txn.Epoch,
-			Topics: []kmsg.AddPartitionsToTxnRequestTopic{{Topic: w.topic.Name, Partitions: []int32{w.Log.Partition}}}}
-		response, err := request.RequestWith(ctx, client)
-		if err != nil {
-			return unanswered(err)
-		}
-		topic, _ := only(response.Topics)
-		result, err := only(topic.Partitions)
-		return cmp.Or(err, kerr.ErrorForCode(result.ErrorCode))
-	})
-	if err != nil {
-		return fmt.Errorf("beginning a transaction: %w", err)
-	}
-	for w.at.target < end-1 {
-		d := &delivery{topic: w.topic.Name, partition: w.Log.Partition, done: make(chan error, 1)}
-		d.batch = w.filler.batch(end-1-w.at.target, w.timestamp, w.topic.settings.batchLimit())
-		d.batch.Stamp(w.txn)
-		if err := w.throttle(ctx, len(d.batch)); err != nil {
-			return err
-		}
-		deliver(ctx, client, w.leader.broker, &id, d)
-		if err := <-d.done; err != nil {
-			return err
-		}
-		if err := w.check(d); err != nil {
-			return err
-		}
-		count := int64(d.batch.Count())
-		w.at.target, w.txn.Sequence = w.at.target+count, batch.Sequence(int64(w.txn.Sequence)+count)
-	}
-	response, err := (&kmsg.EndTxnRequest{TransactionalID: id, ProducerID: w.txn.ID, ProducerEpoch: w.txn.Epoch}).RequestWith(ctx, client)
-	if err != nil {
-		return unanswered(err)
-	}
-	if err := kerr.ErrorForCode(response.ErrorCode); err != nil {
-		return fmt.Errorf("aborting a transaction: %w", err)
-	}
-	// The coordinator writes the marker after it has answered.
-	var found int64
-	var failure error
-	err = retry(ctx, func() error {
-		if found, failure = w.offset(ctx, latest, consumer); failure == nil && found < end {
-			return passingError{errors.New("the transaction coordinator has not written its marker")}
-		}
-		return nil
-	})
-	if err = cmp.Or(err, failure); err == nil && found > end {
-		err = passingError{fmt.Errorf("a transaction took the log to offset %d, not %d", found, end)}
-	}
-	if err == nil {
-		w.at.target = end
-	}
-	return err
+	return firstCode, nil
 }

@@ -2,154 +2,179 @@ package restore
 
 import (
 	"context"
-	"fmt"
-	"time"
+	"slices"
 )
 
 const (
-	// MaxMissing is the most offsets of a partition that markers stand in for.
-	MaxMissing = 10_000_000
-	// MaxFiller is the most filler that a partition gets. It takes hours, where export takes no time.
+	// MaxMarkers is the most offsets of a partition that markers stand in for.
+	MaxMarkers = 10_000_000
+
+	// MaxFiller is the most filler that a partition gets. That much takes hours, where an export takes no time.
 	MaxFiller = 100_000_000_000
 
-	// A partition whose first record lies further than this from its start is made to start at that record.
+	// TransactionalIDPrefix begins the transactional ids of a restore. The partition's name follows.
+	TransactionalIDPrefix = "replicate-restore-"
+
+	// maxLeadingHole is the widest hole before a partition's first record that is kept as a hole. Past
+	// that, the target's log starts at the first record, because filler is much faster than markers.
 	maxLeadingHole = 100_000
-	// From this size a hole is filled sooner by a transaction than by markers.
-	wideHole = 1000
-	// One transaction takes this many offsets at most, so that it ends well within its timeout.
-	transactionOffsets = 5_000_000
-	transactionTimeout = time.Minute
+
+	// wideHoleOffsets is the size from which a hole is filled sooner by a transaction than by markers.
+	wideHoleOffsets = 1000
 )
 
-// Padding counts the offsets that hold no record, by what takes them.
+// Padding counts a partition's offsets that hold no record, by what takes them in the target.
+//
+// The offsets before the log start are taken by filler, which is then deleted. A hole after the start
+// can be taken in three ways:
+//
+//   - By abort markers that are written directly, with WriteTxnMarkers. This is the usual way, and needs a
+//     permission on the cluster.
+//   - By one empty transaction for each offset, for which the coordinator writes the marker. This is far
+//     slower, and is for a principal that lacks that permission.
+//   - By filler inside an aborted transaction, whose marker takes the hole's last offset. This is fast, but
+//     read_uncommitted consumers see the filler. So it must be asked for, and is only for compacted topics,
+//     where the log cleaner removes it.
 type Padding struct {
-	Filler        int64 // Before the start, and deleted.
+	Filler        int64 // The offsets before the log start.
 	Markers       int64
 	AbortedFiller int64
 
-	missing, holes         int64 // After the start.
-	wideMissing, wideHoles int64 // The part of those that lies in wide holes.
-	mayMark, mayFill       bool
+	holes     holeCount // All holes after the log start.
+	wideHoles holeCount // Those of at least wideHoleOffsets.
+
+	mayWriteMarkers  bool // The principal may write markers directly.
+	useAbortedFiller bool
 }
 
-// countHole notes that the offsets from one up to another hold no record.
+// holeCount sums up some holes.
+type holeCount struct {
+	count   int64
+	offsets int64
+}
+
+func (h *holeCount) add(offsets int64) {
+	h.count++
+	h.offsets += offsets
+}
+
+// abortedFiller returns how much filler the holes take, given that each ends in a marker.
+func (h *holeCount) abortedFiller() int64 {
+	return h.offsets - h.count
+}
+
+// countHole notes that a range of offsets, which may be empty, holds no record. The scan calls it before
+// each span and at the end. The first call, before any record is counted, also fixes the target's log start.
 func (p *Partition) countHole(from, to int64) {
 	if p.job.Mode != Original {
 		return
 	}
-	if p.Records == 0 {
+
+	beforeFirstRecord := p.Records == 0
+	if beforeFirstRecord {
 		if to-from > maxLeadingHole {
 			from = to
 		}
-		p.job.Start, p.Filler = from, from
+		p.job.Start = from
+		p.Filler = from
 	}
-	if size := to - from; size > 0 {
-		p.missing, p.holes = p.missing+size, p.holes+1
-		if size >= wideHole {
-			p.wideMissing, p.wideHoles = p.wideMissing+size, p.wideHoles+1
+
+	offsets := to - from
+	if offsets > 0 {
+		p.holes.add(offsets)
+	}
+	if offsets >= wideHoleOffsets {
+		p.wideHoles.add(offsets)
+	}
+}
+
+func (p *Partition) hasHoles() bool {
+	return p.holes.count > 0
+}
+
+// usesTransactions reports whether any hole is filled through the transaction coordinator.
+func (p *Partition) usesTransactions() bool {
+	forMarkers := p.hasHoles() && !p.mayWriteMarkers
+	forFiller := p.useAbortedFiller && p.wideHoles.count > 0
+	return forMarkers || forFiller
+}
+
+func (p *Partition) transactionalID() string {
+	return TransactionalIDPrefix + p.String()
+}
+
+// planPadding chooses what takes the holes of a topic's partitions, and checks the limits and the permissions.
+func (r *Restore) planPadding(ctx context.Context, t *Topic) error {
+	mayWriteMarkers := true
+	if slices.ContainsFunc(t.Partitions, func(p *Partition) bool { return p.needsLoading() && p.hasHoles() }) {
+		var err error
+		mayWriteMarkers, err = r.cluster.mayWriteMarkers(ctx, t.Name)
+		if err != nil {
+			return err
 		}
 	}
-}
 
-// transacts reports whether any hole is filled through the transaction coordinator.
-func (p *Partition) transacts() bool {
-	return p.missing > 0 && !p.mayMark || p.mayFill && p.wideHoles > 0
-}
+	// A resumed topic may be due to get the cluster's default policy, which is not known here.
+	policyIsUnknown := t.settings.final[cleanupPolicy] == ""
+	compacted := t.settings.compacted() || (policyIsUnknown && t.saved.Compacted())
 
-const transactionalPrefix = "replicate-restore-"
-
-func (p *Partition) transactionalID() string { return transactionalPrefix + p.String() }
-
-// reviewPadding chooses what takes the missing offsets.
-func (r *Restore) reviewPadding(ctx context.Context, t *Topic, mayMark bool) error {
-	// A resumed topic's policy may be owed as the cluster's default, which is not known here.
-	compacted := t.settings.compacted() || t.settings.final["cleanup.policy"] == "" && t.saved.Compacted()
-	var transacting *Partition
+	var transactionalID string // Of any one partition that uses transactions.
 	for _, p := range t.Partitions {
-		if !p.loads() {
+		if !p.needsLoading() {
 			continue
 		}
-		p.mayMark, p.mayFill = mayMark, r.options.AbortedFiller && compacted
-		if p.mayFill && mayMark {
-			p.AbortedFiller = p.wideMissing - p.wideHoles
-		} else if p.mayFill {
-			p.AbortedFiller = p.missing - p.holes
+
+		p.mayWriteMarkers = mayWriteMarkers
+		p.useAbortedFiller = r.options.AbortedFiller && compacted
+		p.divideHoles()
+		if err := p.checkPaddingLimits(); err != nil {
+			t.refuse(err)
 		}
-		if p.Markers = p.missing - p.AbortedFiller; p.transacts() {
-			transacting = p
-		}
-		const others = "replicate export, which needs no padding; or --renumber, which packs the records under new offsets"
-		switch {
-		case p.Filler+p.AbortedFiller > MaxFiller:
-			t.refuse("%s needs %d records of filler, over the limit of %d\nChoose %s", p, p.Filler+p.AbortedFiller, int64(MaxFiller), others)
-		case p.missing > MaxMissing && !p.mayFill:
-			t.refuse("%s has %d offsets without a record, over the limit of %d for markers\nChoose --aborted-filler, if the topic is compacted; %s",
-				p, p.missing, MaxMissing, others)
+		if p.usesTransactions() {
+			transactionalID = p.transactionalID()
 		}
 	}
 	if r.options.AbortedFiller && !compacted {
-		t.note("%s is not compacted, so it gets no aborted filler, which would stay for good", t.Name)
+		t.remark(NoAbortedFiller{Topic: t.Name})
 	}
-	if transacting == nil {
+
+	if transactionalID == "" {
 		return nil
 	}
-	allowed, err := r.cluster.mayTransact(ctx, transacting.transactionalID())
+	mayTransact, err := r.cluster.mayTransact(ctx, transactionalID)
 	switch {
 	case err != nil:
 		return err
-	case !allowed && mayMark:
-		t.obstacles = append(t.obstacles, missing("Write", "the transactional ids "+transactionalPrefix+"*, for aborted filler"))
-	case !allowed:
-		t.refuse("the holes in %s need Alter on the cluster (ClusterAction on older brokers), or Write on the transactional ids %s*: grant one, or use --renumber",
-			t.Name, transactionalPrefix)
-	case !mayMark:
-		t.note("each marker in %s takes a transaction of its own, which is slow: Alter on the cluster (ClusterAction on older brokers) avoids that", t.Name)
+	case !mayTransact && mayWriteMarkers:
+		resource := "the transactional ids " + TransactionalIDPrefix + "*, which aborted filler needs"
+		t.refuse(&PermissionError{Operation: "Write", Resource: resource})
+	case !mayTransact:
+		t.refuse(&CannotPadError{Topic: t.Name})
+	case !mayWriteMarkers:
+		t.remark(SlowMarkers{Topic: t.Name})
 	}
 	return nil
 }
 
-// estimate returns a partition's share of the time at rates that a modest cluster reaches: the part
-// that adds up over partitions, and the part spent waiting for replies, which they do side by side.
-func (p *Partition) estimate(bytesPerSecond int64) (work, waiting float64) {
-	const fillerPerSecond, markersPerSecond, transactionsPerSecond, repliesPerSecond = 5e6, 2e4, 100, 500
-	work = float64(p.Bytes)/float64(bytesPerSecond) + float64(p.Filler+p.AbortedFiller)/fillerPerSecond
-	waiting = float64(p.writes+3*p.holes) / repliesPerSecond
-	if p.mayMark {
-		return work + float64(p.Markers)/markersPerSecond, waiting
+// divideHoles shares out the offsets of the holes between aborted filler and markers.
+func (p *Padding) divideHoles() {
+	switch {
+	case p.useAbortedFiller && p.mayWriteMarkers:
+		p.AbortedFiller = p.wideHoles.abortedFiller()
+	case p.useAbortedFiller:
+		// Every hole takes a transaction anyway, so even a narrow one is filled.
+		p.AbortedFiller = p.holes.abortedFiller()
 	}
-	return work, waiting + float64(p.Markers)/transactionsPerSecond
+	p.Markers = p.holes.offsets - p.AbortedFiller
 }
 
-// Estimate returns roughly how long the restore takes from its start.
-func (r *Restore) Estimate() time.Duration {
-	speed := int64(50 << 20)
-	if r.options.RateLimit > 0 {
-		speed = min(speed, r.options.RateLimit)
+func (p *Partition) checkPaddingLimits() error {
+	filler := p.Filler + p.AbortedFiller
+	switch {
+	case filler > MaxFiller:
+		return &TooMuchFillerError{Partition: p.target(), Filler: filler}
+	case p.holes.offsets > MaxMarkers && !p.useAbortedFiller:
+		return &TooManyMarkersError{Partition: p.target(), Markers: p.holes.offsets}
 	}
-	var total, longest float64
-	for _, p := range r.Partitions() {
-		if p.loads() {
-			work, waiting := p.estimate(speed)
-			total, longest = total+work+waiting/partitionsAtOnce, max(longest, work+waiting)
-		}
-	}
-	return time.Duration(min(max(total, longest), 1e9)+1) * time.Second
-}
-
-func (r *Restore) paddingNotes() (notes []string) {
-	var sum Padding
-	for _, p := range r.Partitions() {
-		sum.Filler, sum.Markers, sum.AbortedFiller = sum.Filler+p.Filler, sum.Markers+p.Markers, sum.AbortedFiller+p.AbortedFiller
-	}
-	if sum.Filler > 0 {
-		notes = append(notes, fmt.Sprintf("Filler takes %d offsets before the first records, and is deleted. It does not affect lookups by time.", sum.Filler))
-	}
-	if sum.Markers > 0 {
-		notes = append(notes, fmt.Sprintf("Markers take %d offsets. No consumer sees them, but they bear the present time, so a lookup by time "+
-			"beyond a partition's first marker returns that marker: early, never late.", sum.Markers))
-	}
-	if sum.AbortedFiller > 0 {
-		notes = append(notes, fmt.Sprintf("Aborted filler takes %d offsets. A read_uncommitted consumer sees it until the log cleaner has run.", sum.AbortedFiller))
-	}
-	return notes
+	return nil
 }

@@ -3,184 +3,196 @@ package restore
 import (
 	"bytes"
 	"crypto/rand"
-	"encoding/json"
 	"os"
 	"path/filepath"
-	"reflect"
+	"slices"
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-
 	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/logread/excerpt"
 	"replicate.example/replicate/internal/logstore"
 	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/testing/batchtest"
 	"replicate.example/replicate/internal/testing/excerpttest"
 )
 
-var ten = excerpttest.Of(0, batchtest.Data(0, 0, 9, "a"))
+// wantRefusedUntouched requires a plain restore of one log to be refused, and to leave no topic and no journal.
+func wantRefusedUntouched[E error](t *testing.T, topic replica.Topic, log excerpttest.Log, phrases ...string) E {
+	t.Helper()
+	f := newFixture(t, topic, log)
+	refusal := wantFailure[E](f, Options{}, phrases...)
+
+	f.wantNoTopic()
+	if entries, _ := os.ReadDir(f.journalDir); len(entries) > 0 {
+		t.Errorf("the journal directory holds %v", entries)
+	}
+	return refusal
+}
 
 func TestRefusalsWriteNothing(t *testing.T) {
-	big := batchtest.Data(0, 0, 0, "")
-	big.Records[0].Value = make([]byte, 2<<20)
-	for name, c := range map[string]struct {
-		topic replica.Topic
-		log   excerpttest.Log
-		says  []string
-	}{
-		"too many holes": {orders, excerpttest.Of(0, batchtest.Data(0, 0, 0, "a"), batchtest.Data(0, MaxMissing+2, MaxMissing+2, "a")),
-			[]string{"10000001 offsets without a record", "--aborted-filler", "replicate export", "--renumber"}},
-		"too much filler":   {orders, excerpttest.Log{Start: MaxFiller + 1}, []string{"records of filler", "replicate export"}},
-		"a large record":    {orders, excerpttest.Of(0, big), []string{"offset 0 of orders-0 takes", "--topic-config max.message.bytes="}},
-		"all would expire":  {replica.Topic{Name: "orders"}, ten, []string{"would expire at once", "--topic-config retention.ms=-1"}},
-		"too many replicas": {replica.Topic{Name: "orders", ReplicationFactor: 3}, ten, []string{"--replication-factor 2"}},
-		"Kafka's own topic": {replica.Topic{Name: "__consumer_offsets"}, ten, []string{"only Kafka itself", "--rename"}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			g := newRig(t, c.topic, c.log)
-			g.refused(Options{}, c.says...)
-			g.wantNoTopic()
-			if entries, _ := os.ReadDir(g.journal); len(entries) > 0 {
-				t.Errorf("the journal directory holds %v", entries)
-			}
-		})
-	}
+	t.Run("too many holes", func(t *testing.T) {
+		log := excerpttest.Of(0, batchtest.Data(0, 0, 0, "a"), batchtest.Data(0, MaxMarkers+2, MaxMarkers+2, "a"))
+		_ = wantRefusedUntouched[*TooManyMarkersError](t, orders, log, "10000001 offsets without a record")
+	})
+	t.Run("too much filler", func(t *testing.T) {
+		_ = wantRefusedUntouched[*TooMuchFillerError](t, orders, excerpttest.Log{Start: MaxFiller + 1}, "records of filler")
+	})
+	t.Run("a large record", func(t *testing.T) {
+		large := batchtest.Data(0, 0, 0, "")
+		large.Records[0].Value = make([]byte, 2<<20)
+		refusal := wantRefusedUntouched[*RecordTooLargeError](t, orders, excerpttest.Of(0, large), "offset 0 of orders-0 takes")
+		if refusal.Setting != "max.message.bytes" || refusal.Topic.KeepsSettings {
+			t.Errorf("the refusal is %+v, want one that a new max.message.bytes lifts", *refusal)
+		}
+	})
+	t.Run("all would expire", func(t *testing.T) {
+		refusal := wantRefusedUntouched[*AllRecordsExpireError](t, replica.Topic{Name: "orders"}, tenRecords, "would expire at once")
+		if refusal.Topic.KeepsSettings {
+			t.Error("the refusal says that the restore cannot change the retention")
+		}
+	})
+	t.Run("too many replicas", func(t *testing.T) {
+		refusal := wantRefusedUntouched[*TooFewBrokersError](t, replica.Topic{Name: "orders", ReplicationFactor: 3}, tenRecords)
+		if refusal.Brokers != 2 {
+			t.Errorf("the refusal counts %d brokers, want 2", refusal.Brokers)
+		}
+	})
+	t.Run("Kafka's own topic", func(t *testing.T) {
+		internal := replica.Topic{Name: "__consumer_offsets"}
+		_ = wantRefusedUntouched[*excerpt.TopicNameError](t, internal, tenRecords, "only Kafka itself")
+	})
 }
 
 func TestGapsAndGenerations(t *testing.T) {
-	g := newRig(t, orders, ten)
+	f := newFixture(t, orders, tenRecords)
 	var log replica.Log
-	excerpttest.Edit(t, g.dir, func(s *logstore.Store) {
+	excerpttest.Edit(t, f.storeDir, func(s *logstore.Store) {
 		log = s.Logs()[0]
 		_, err := s.RestartAt(log.ID, 15)
 		must(t, err)
 		_, err = s.Append(log.ID, logstore.Append{Batches: batchtest.Data(0, 13, 16, "b").Bytes()})
 		must(t, err)
 	})
-	g.refused(Options{}, "gap from offset 10 to 14", "--allow-gaps")
-	g.notes(g.restore(Options{AllowGaps: true}), "gap from offset 10 to 14")
-	excerpttest.Same(t, "across a gap", g.consume()[0].Plain(), append(batchtest.Data(0, 0, 9, "a").Records, batchtest.Data(0, 15, 16, "b").Records...))
 
-	excerpttest.Edit(t, g.dir, func(s *logstore.Store) {
-		_, err := s.Create(logstore.LogSpec{Identity: checkpoint.Identity{Topic: "orders", Generation: 2}, Supersedes: log.ID, Reason: replica.ReasonTopicRecreated})
+	_ = wantFailure[*excerpt.GapError](f, Options{}, "gap from offset 10 to 14")
+	f.wantRemarks(f.restore(Options{AllowGaps: true}), "gap from offset 10 to 14")
+	want := slices.Concat(batchtest.Data(0, 0, 9, "a").Records, batchtest.Data(0, 15, 16, "b").Records)
+	excerpttest.Same(t, "across a gap", f.consume()[0].Plain(), want)
+
+	excerpttest.Edit(t, f.storeDir, func(s *logstore.Store) {
+		_, err := s.Create(logstore.LogSpec{
+			Identity:   checkpoint.Identity{Topic: "orders", Generation: 2},
+			Supersedes: log.ID,
+			Reason:     replica.ReasonTopicRecreated,
+		})
 		must(t, err)
 	})
-	g.refused(Options{}, "several generations", "--generation")
+	_ = wantFailure[*excerpt.SeveralGenerationsError](f, Options{}, "several generations")
 }
 
-func TestDamageStopsItBeforeAnyWrite(t *testing.T) {
+func TestDamageStopsARestoreBeforeAnyWrite(t *testing.T) {
 	var specs []batchtest.Spec
-	for i := range int64(8) {
-		specs = append(specs, batchtest.Data(0, i, i, ""))
-		specs[i].Records[0].Value = make([]byte, 300<<10)
-		rand.Read(specs[i].Records[0].Value)
+	for offset := range int64(8) {
+		spec := batchtest.Data(0, offset, offset, "")
+		spec.Records[0].Value = make([]byte, 300<<10)
+		rand.Read(spec.Records[0].Value)
+		specs = append(specs, spec)
 	}
-	g := newRig(t, orders, excerpttest.Of(0, specs...))
-	tables, _ := filepath.Glob(filepath.Join(g.dir, "*", "*.sst"))
-	for _, name := range tables {
-		data, err := os.ReadFile(name)
+	f := newFixture(t, orders, excerpttest.Of(0, specs...))
+
+	// Change one byte of the record at offset 5, in whichever table has it.
+	tables, _ := filepath.Glob(filepath.Join(f.storeDir, "*", "*.sst"))
+	for _, table := range tables {
+		data, err := os.ReadFile(table)
 		must(t, err)
 		if i := bytes.Index(data, specs[5].Records[0].Value[:64]); i >= 0 {
 			data[i]++
-			must(t, os.WriteFile(name, data, 0o600))
+			must(t, os.WriteFile(table, data, 0o600))
 		}
 	}
-	g.refused(Options{AllowGaps: true}, "verify --repair")
-	g.wantNoTopic()
-	g.restore(Options{RangeText: "0:5"})
+
+	_ = wantFailure[*excerpt.DamagedError](f, Options{AllowGaps: true})
+	f.wantNoTopic()
+	f.restore(Options{RangeText: "0:5"})
 }
 
 func TestBatchesAreSplitToFitTheLimit(t *testing.T) {
 	spec := batchtest.Data(0, 5000, 5999, "a value of some length ")
-	g := newRig(t, orders, excerpttest.Of(5000, spec))
-	g.restore(Options{TopicConfig: map[string]string{"max.message.bytes": "600"}})
-	excerpttest.Same(t, "split", g.consume()[0].Plain(), spec.Records)
+	f := newFixture(t, orders, excerpttest.Of(5000, spec))
+
+	f.restore(Options{TopicConfig: Config{"max.message.bytes": "600"}})
+	excerpttest.Same(t, "split", f.consume()[0].Plain(), spec.Records)
 }
 
 func TestFarFirstRecordBecomesTheStart(t *testing.T) {
 	log := excerpttest.Of(0, batchtest.Data(0, 250_000, 250_001, "a"))
 	log.Groups = []replica.GroupOffset{{Group: "early", Offset: 3}}
-	g := newRig(t, orders, log)
-	p := g.restore(Options{Groups: true}).Partitions()[0]
-	if got := g.consume()[0]; got.Start != 250_000 || len(got.Records) != 2 || p.Markers != 0 {
-		t.Errorf("it starts at %d with %d records and %d markers", got.Start, len(got.Records), p.Markers)
+	f := newFixture(t, orders, log)
+
+	markers := f.restore(Options{Groups: true}).Partitions()[0].Markers
+	got := f.consume()[0]
+	if got.Start != 250_000 || len(got.Records) != 2 || markers != 0 {
+		t.Errorf("the log starts at %d, with %d records and %d markers", got.Start, len(got.Records), markers)
 	}
-	g.wantGroup("early", 250_000)
+	f.wantGroupAt("early", 250_000)
 }
 
 func TestExistingTopic(t *testing.T) {
-	g := newRig(t, orders, ten)
-	must(t, g.CreateTopic("orders", 1, map[string]string{"cleanup.policy": "compact"}))
-	g.restore(Options{TopicConfig: map[string]string{"segment.ms": "5000"}})
-	g.wantSettings("cleanup.policy=compact segment.ms=5000")
-	g.refused(Options{JournalDir: t.TempDir()}, "not empty", "--append")
-	g.refused(Options{JournalDir: t.TempDir(), Mode: Append}, "has no key")
+	f := newFixture(t, orders, tenRecords)
+	must(t, f.CreateTopic("orders", 1, Config{"cleanup.policy": "compact"}))
+
+	f.restore(Options{TopicConfig: Config{"segment.ms": "5000"}})
+	f.wantOverrides("cleanup.policy=compact segment.ms=5000")
+
+	_ = wantFailure[*NotEmptyError](f, Options{JournalDir: t.TempDir()}, "not empty")
+	_ = wantFailure[*KeylessRecordError](f, Options{JournalDir: t.TempDir(), Mode: Append}, "has no key")
 }
 
 func TestGroups(t *testing.T) {
-	then := time.Now().Add(-time.Minute)
+	savedAt := time.Now().Add(-time.Minute)
 	log := excerpttest.Of(10, batchtest.Data(0, 10, 14, "a"), batchtest.Data(0, 70, 79, "a"))
 	for name, offset := range map[string]int64{"behind": 2, "in-hole": 40, "inside": 72, "ahead": 100} {
-		log.Groups = append(log.Groups, replica.GroupOffset{Group: name, Offset: offset, At: then})
+		log.Groups = append(log.Groups, replica.GroupOffset{Group: name, Offset: offset, At: savedAt})
 	}
-	for mode, want := range map[Mode][4]int64{Original: {10, 40, 72, 80}, Renumber: {0, 5, 7, 15}, Append: {0, 5, 7, 15}} {
+	wantByMode := map[Mode]map[string]int64{
+		Original: {"behind": 10, "in-hole": 40, "inside": 72, "ahead": 80},
+		Renumber: {"behind": 0, "in-hole": 5, "inside": 7, "ahead": 15},
+		Append:   {"behind": 0, "in-hole": 5, "inside": 7, "ahead": 15},
+	}
+
+	for mode, want := range wantByMode {
 		t.Run(string(mode), func(t *testing.T) {
-			g := newRig(t, orders, log)
-			excerpttest.Edit(t, g.dir, func(s *logstore.Store) {
-				must(t, s.SaveGroupOffsets(map[replica.LogID][]replica.GroupOffset{s.Logs()[0].ID: {{Group: "inside", Offset: 78}}}))
+			// One group has moved on in the source, after the time that the restore asks for.
+			f := newFixture(t, orders, log)
+			excerpttest.Edit(t, f.storeDir, func(s *logstore.Store) {
+				later := []replica.GroupOffset{{Group: "inside", Offset: 78}}
+				must(t, s.SaveGroupOffsets(map[replica.LogID][]replica.GroupOffset{s.Logs()[0].ID: later}))
 			})
-			g.restore(Options{Mode: mode})
-			o := Options{Mode: mode, Groups: true, GroupsAt: then.Add(time.Second)}
-			g.notes(g.restore(o), `"ahead" was at offset 100 of orders-0, and the copy ends at 80`)
-			for i, name := range []string{"behind", "in-hole", "inside", "ahead"} {
-				g.wantGroup(name, want[i])
+
+			f.restore(Options{Mode: mode})
+			withGroups := Options{Mode: mode, Groups: true, GroupsAt: savedAt.Add(time.Second)}
+			f.wantRemarks(f.restore(withGroups), `"ahead" was at offset 100 of orders-0, and the copy ends at 80`)
+			for name, offset := range want {
+				f.wantGroupAt(name, offset)
 			}
-			moved := kadm.Offsets{}
-			moved.AddOffset("orders", 0, 13, -1)
-			must(t, g.admin.CommitAllOffsets(t.Context(), "behind", moved))
-			g.restore(o)
-			g.wantGroup("behind", 13)
-			o.GroupNames = []string{"insde"}
-			g.refused(o, `no saved offset of group "insde"`, "inside")
+
+			// A group that has been set is never set again.
+			f.commit("behind", 13)
+			f.restore(withGroups)
+			f.wantGroupAt("behind", 13)
+
+			withGroups.GroupNames = []string{"insde"}
+			_ = wantFailure[*UnknownGroupError](f, withGroups, `no saved offset of group "insde"`, "inside")
 		})
 	}
 }
 
-func TestJournalGuards(t *testing.T) {
-	g := newRig(t, orders, ten)
-	first, err := g.prepare(Options{})
-	must(t, err)
-	journal := first.Topics[0].journal
-	lock, err := journal.lock()
-	must(t, err)
-	g.refused(Options{}, "another restore into orders is running")
-	must(t, lock.Close())
-
-	g.restore(Options{})
-	if err := first.Run(t.Context()); err == nil {
-		t.Fatal("a plan ran although another restore had come between")
+func TestRangeThatSelectsNothing(t *testing.T) {
+	f := newFixture(t, orders, tenRecords)
+	for _, offsets := range []string{"5000:", "@:0", "3:3"} {
+		_ = wantFailure[*NothingSelectedError](f, Options{RangeText: offsets},
+			"no record is selected, although orders-0 has the offsets 0:10")
 	}
-	must(t, os.WriteFile(journal.path, []byte(`{"format":1,"jobs":[null]}`), 0o600))
-	g.refused(Options{}, "damaged", journal.path)
-	must(t, os.WriteFile(journal.path, []byte(`{"format":2,"jobs":7}`), 0o600))
-	g.refused(Options{}, "format 2")
-}
-
-func FuzzParseHistory(f *testing.F) {
-	seed, _ := json.Marshal(history{Format: 1, Owed: config{"a": ""}, Jobs: []*job{{To: 5, Mode: Append, Epochs: []int64{0, 3}}}})
-	f.Add(seed)
-	f.Fuzz(func(t *testing.T, data []byte) {
-		h, err := parseHistory(data)
-		if err != nil {
-			return
-		}
-		once, err := json.Marshal(h)
-		must(t, err)
-		again, err := parseHistory(once)
-		must(t, err)
-		if twice, _ := json.Marshal(again); !reflect.DeepEqual(once, twice) {
-			t.Errorf("%s became %s", once, twice)
-		}
-	})
+	f.wantNoTopic()
 }

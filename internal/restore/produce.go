@@ -2,116 +2,144 @@ package restore
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"replicate.example/replicate/internal/kafka/batch"
+	"replicate.example/replicate/internal/kafka/meta"
 )
 
 // Each partition has one batch under way, so that nothing is written after a write that went wrong.
 // Speed comes from the other partitions, whose batches share requests and connections.
 
-const requestBytes = 1 << 20 // A request takes no further batch once it is this large.
+const (
+	// fullRequestBytes is the size at which a Produce request takes no further batch.
+	fullRequestBytes = 1 << 20
 
-// delivery is a batch on its way to a broker.
+	acksAll = -1
+)
+
+// delivery is a batch on its way to a partition's leader.
 type delivery struct {
-	topic     string
-	partition int32
-	batch     batch.Batch
+	to    meta.TopicPartition
+	batch batch.Batch
 
-	reply kmsg.ProduceResponseTopicPartition
-	done  chan error
+	reply kmsg.ProduceResponseTopicPartition // It may be read once done has given nil.
+	done  chan error                         // It gets exactly one value.
 }
 
-// queue holds what waits for one broker. The cluster's mutex guards it.
-type queue struct {
-	waiting []*delivery
-	idle    []*kgo.Client
+func newDelivery(to meta.TopicPartition, b batch.Batch) *delivery {
+	return &delivery{to: to, batch: b, done: make(chan error, 1)}
 }
 
-// produce sends a batch with whichever others wait for that broker.
-func (c *cluster) produce(ctx context.Context, broker int32, d *delivery) error {
-	d.done = make(chan error, 1)
-	c.mu.Lock()
-	q := c.queues[broker]
-	if q == nil {
-		q = &queue{idle: slices.Clone(c.clients[:])}
-		c.queues[broker] = q
-	}
-	q.waiting = append(q.waiting, d)
-	if last := len(q.idle) - 1; last >= 0 {
-		go c.drain(ctx, broker, q, q.idle[last])
-		q.idle = q.idle[:last]
-	}
-	c.mu.Unlock()
+// produceQueue holds the deliveries that wait for one broker. The cluster's queuesLock guards it.
+//
+// Each client is either idle or has a goroutine that drains the queue. So a delivery never waits while a
+// client is idle, and deliveries that arrive while all clients are busy share the next request.
+type produceQueue struct {
+	waiting     []*delivery
+	idleClients []*kgo.Client
+}
+
+// produce sends a batch, together with whichever others wait for that broker, and waits for the reply.
+func (c *cluster) produce(ctx context.Context, brokerID int32, d *delivery) error {
+	c.enqueue(ctx, brokerID, d)
 	return <-d.done
 }
 
-func (c *cluster) drain(ctx context.Context, broker int32, q *queue, client *kgo.Client) {
-	for {
-		c.mu.Lock()
-		n := 0
-		for size := 0; n < len(q.waiting) && size < requestBytes; n++ {
-			size += len(q.waiting[n].batch)
-		}
-		taken := q.waiting[:n:n]
-		if q.waiting = q.waiting[n:]; n == 0 {
-			q.idle = append(q.idle, client)
-		}
-		c.mu.Unlock()
-		if n == 0 {
-			return
-		}
-		deliver(ctx, client, broker, nil, taken...)
+func (c *cluster) enqueue(ctx context.Context, brokerID int32, d *delivery) {
+	c.queuesLock.Lock()
+	defer c.queuesLock.Unlock()
+
+	queue := c.queues[brokerID]
+	if queue == nil {
+		queue = &produceQueue{idleClients: slices.Clone(c.clients[:])}
+		c.queues[brokerID] = queue
+	}
+	queue.waiting = append(queue.waiting, d)
+
+	if len(queue.idleClients) > 0 {
+		last := len(queue.idleClients) - 1
+		client := queue.idleClients[last]
+		queue.idleClients = queue.idleClients[:last]
+		go c.drain(ctx, queue, broker{client: client, id: brokerID})
 	}
 }
 
-// deliver sends one request, once, and answers each of its deliveries.
-func deliver(ctx context.Context, client *kgo.Client, broker int32, transactionalID *string, deliveries ...*delivery) {
-	request := kmsg.NewPtrProduceRequest()
-	request.TransactionID, request.Acks, request.TimeoutMillis = transactionalID, -1, int32(requestTimeout.Milliseconds())
-	for _, d := range deliveries {
-		i := slices.IndexFunc(request.Topics, func(t kmsg.ProduceRequestTopic) bool { return t.Topic == d.topic })
-		if i < 0 {
-			i, request.Topics = len(request.Topics), append(request.Topics, kmsg.ProduceRequestTopic{Topic: d.topic})
+// drain sends requests through one client until no delivery waits.
+func (c *cluster) drain(ctx context.Context, queue *produceQueue, leader broker) {
+	for {
+		deliveries := c.takeOrIdle(queue, leader.client)
+		if len(deliveries) == 0 {
+			return
 		}
-		request.Topics[i].Partitions = append(request.Topics[i].Partitions, kmsg.ProduceRequestTopicPartition{Partition: d.partition, Records: d.batch})
+		deliver(ctx, leader, nil, deliveries...)
 	}
-	response, err := request.RequestWith(ctx, direct{client, broker})
+}
+
+// takeOrIdle takes the deliveries of the next request. If none waits, it makes the client idle under the
+// same lock, so that no delivery can arrive in between and be overlooked.
+func (c *cluster) takeOrIdle(queue *produceQueue, client *kgo.Client) []*delivery {
+	c.queuesLock.Lock()
+	defer c.queuesLock.Unlock()
+
+	if len(queue.waiting) == 0 {
+		queue.idleClients = append(queue.idleClients, client)
+		return nil
+	}
+
+	var count, requestBytes int
+	for count < len(queue.waiting) && requestBytes < fullRequestBytes {
+		requestBytes += len(queue.waiting[count].batch)
+		count++
+	}
+	taken := queue.waiting[:count:count]
+	queue.waiting = queue.waiting[count:]
+	return taken
+}
+
+// deliver sends one Produce request, once, and answers each of its deliveries.
+func deliver(ctx context.Context, leader broker, transactionalID *string, deliveries ...*delivery) {
+	request := kmsg.NewPtrProduceRequest()
+	request.TransactionID = transactionalID
+	request.Acks = acksAll
+	request.TimeoutMillis = int32(requestTimeout.Milliseconds())
+	for _, d := range deliveries {
+		d.addTo(request)
+	}
+
+	response, err := request.RequestWith(ctx, leader)
 	for _, d := range deliveries {
 		if err != nil {
 			d.done <- err
 		} else {
-			d.done <- d.read(response)
+			d.done <- d.takeReply(response)
 		}
 	}
 }
 
-func (d *delivery) read(response *kmsg.ProduceResponse) error {
-	for _, t := range response.Topics {
-		for _, p := range t.Partitions {
-			if t.Topic == d.topic && p.Partition == d.partition {
-				d.reply = p
-				return refusal(p.ErrorCode, p.ErrorMessage)
+func (d *delivery) addTo(request *kmsg.ProduceRequest) {
+	i := slices.IndexFunc(request.Topics, func(topic kmsg.ProduceRequestTopic) bool { return topic.Topic == d.to.Topic })
+	if i < 0 {
+		i = len(request.Topics)
+		request.Topics = append(request.Topics, kmsg.ProduceRequestTopic{Topic: d.to.Topic})
+	}
+
+	partition := kmsg.ProduceRequestTopicPartition{Partition: d.to.Partition, Records: d.batch}
+	request.Topics[i].Partitions = append(request.Topics[i].Partitions, partition)
+}
+
+// takeReply keeps the delivery's part of a response, and returns that part's error.
+func (d *delivery) takeReply(response *kmsg.ProduceResponse) error {
+	for _, topic := range response.Topics {
+		for _, partition := range topic.Partitions {
+			if topic.Topic == d.to.Topic && partition.Partition == d.to.Partition {
+				d.reply = partition
+				return errorWithMessage(partition.ErrorCode, partition.ErrorMessage)
 			}
 		}
 	}
-	return errReply
-}
-
-// direct sends requests to one broker, and never a second time.
-type direct struct {
-	client *kgo.Client
-	broker int32
-}
-
-func (d direct) Request(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
-	response, err := d.client.Broker(int(d.broker)).Request(ctx, request)
-	if err != nil && !errors.Is(err, context.Canceled) {
-		d.client.ForceMetadataRefresh() // The broker may be back at another address.
-	}
-	return response, unanswered(err)
+	return errMismatchedReply
 }

@@ -3,26 +3,28 @@ package restore
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	"replicate.example/replicate/internal/task"
 )
 
-// Run carries out the plan. A partition that fails does not stop the others, but its topic keeps the
-// settings for loading as long as another run could finish it, and its groups are not set.
+// Run carries out the plan. If some partitions, settings or groups fail, the error is [Problems].
+//
+// A partition that fails does not stop the others. But its topic's groups are not set, and the topic keeps
+// the settings for loading as long as another run could finish the partition.
 func (r *Restore) Run(ctx context.Context) error {
 	err := r.run(ctx)
 	if err != nil {
-		r.warnOfOwed()
+		r.warnOfLoadingSettings()
 	}
 	return err
 }
 
 func (r *Restore) run(ctx context.Context) error {
-	if err := r.Obstacle(); err != nil {
+	if err := r.Refusals(); err != nil {
 		return err
 	}
+
 	topics := slices.DeleteFunc(slices.Clone(r.Topics), func(t *Topic) bool { return !t.hasWork() })
 	for _, t := range topics {
 		lock, err := t.journal.lock()
@@ -31,129 +33,176 @@ func (r *Restore) run(ctx context.Context) error {
 		}
 		defer lock.Close()
 	}
-	loading := slices.DeleteFunc(r.Partitions(), func(p *Partition) bool { return !p.loads() })
-	if slices.ContainsFunc(loading, func(p *Partition) bool { return !p.Resumed }) {
-		id, _, err := r.cluster.newProducer(ctx, nil)
-		if err != nil {
-			return err
-		}
-		for _, p := range loading {
-			if !p.Resumed {
-				p.job.ProducerID = id
-			}
-		}
-	}
-	if err := task.Each(ctx, topics, topicsAtOnce, r.begin); err != nil {
+
+	partitions := r.partitionsToLoad()
+	if err := r.assignProducerID(ctx, partitions); err != nil {
 		return err
 	}
-	err := task.Each(ctx, loading, partitionsAtOnce, func(_ context.Context, p *Partition) error {
-		p.err = r.write(ctx, p)
-		p.finished = p.err == nil
-		return nil
-	})
-	// Also after an interruption: a partition that is known to be in cannot be spoiled by what comes after it.
-	for _, t := range topics {
-		err = cmp.Or(err, t.recordFinished())
-	}
-	if err = cmp.Or(err, ctx.Err()); err != nil {
+	if err := task.Each(ctx, topics, topicsAtOnce, r.beginTopic); err != nil {
 		return err
 	}
-	err = task.Each(ctx, topics, topicsAtOnce, func(ctx context.Context, t *Topic) error {
-		t.failures = r.finish(ctx, t)
-		return nil
-	})
-	var failures []error
-	for _, t := range topics {
-		failures = append(failures, t.failures...)
+	if err := r.loadPartitions(ctx, topics, partitions); err != nil {
+		return err
 	}
-	return cmp.Or(err, ctx.Err(), firstFew(failures))
+	return r.finishTopics(ctx, topics)
 }
 
-// begin records the jobs, and then readies the topic. The journal comes first, or a topic left under
-// the settings for loading would pass for one that the user had set up so.
-func (r *Restore) begin(ctx context.Context, t *Topic) error {
-	j := t.journal
-	err := j.update(func() {
-		j.Runs, j.Created = j.Runs+1, j.Created || t.Create
-		j.Owed, j.Given = t.settings.owed, config(j.Given).with(r.options.TopicConfig)
-		for _, p := range t.Partitions {
-			if len(p.replaces) > 0 {
-				j.Jobs = slices.DeleteFunc(j.Jobs, func(old *job) bool { return slices.Contains(p.replaces, old) })
-			}
-			if !p.Resumed {
-				j.Jobs = append(j.Jobs, p.job)
-			}
+// assignProducerID gives the new jobs a producer id. One serves them all, because sequence numbers count
+// by partition. A resumed job keeps its id, by which it recognises its batches in the target.
+func (r *Restore) assignProducerID(ctx context.Context, partitions []*Partition) error {
+	var newJobs []*job
+	for _, p := range partitions {
+		if !p.Resumed {
+			newJobs = append(newJobs, p.job)
 		}
-		if !t.Create {
-			j.TopicID = t.id.String()
-		}
-	})
+	}
+	if len(newJobs) == 0 {
+		return nil
+	}
+
+	producerID, _, err := r.cluster.initProducer(ctx, nil)
 	if err != nil {
 		return err
 	}
-	if !t.Create {
-		return r.cluster.alter(ctx, t.Name, t.settings.initial, false)
+	for _, j := range newJobs {
+		j.ProducerID = producerID
 	}
-	if t.id, _, err = r.cluster.create(ctx, t, t.settings.initial, false); err != nil {
-		return err
-	}
-	if t.id.IsZero() { // Some services give the id only in their metadata.
-		err = retry(ctx, func() error {
-			found, err := r.cluster.describe(ctx, t.Name, false)
-			t.id = found.TopicID
-			return cmp.Or(err, refusal(found.ErrorCode, nil))
-		})
-		if err != nil {
-			return fmt.Errorf("describing topic %s: %w", t.Name, err)
-		}
-	}
-	return j.update(func() { j.TopicID = t.id.String() })
+	return nil
 }
 
-func (t *Topic) recordFinished() error {
+// beginTopic records the plan in the journal, and then creates the topic or puts it under the settings for
+// loading. The journal comes first. Otherwise a crash could leave those settings on a topic, and the next
+// run would take them for the user's own.
+func (r *Restore) beginTopic(ctx context.Context, t *Topic) error {
+	if err := t.journal.update(func() { r.recordPlan(t) }); err != nil {
+		return err
+	}
+	if !t.Create {
+		return r.cluster.alterConfig(ctx, t.Name, t.settings.initial)
+	}
+
+	id, err := r.cluster.createTopic(ctx, t)
+	if err != nil {
+		return err
+	}
+	t.id = id
+	return t.journal.update(func() { t.journal.TopicID = id.String() })
+}
+
+// recordPlan puts a topic's plan into its history. It must be called inside an update of the journal.
+func (r *Restore) recordPlan(t *Topic) {
+	h := &t.journal.history
+	h.Runs++
+	h.Deferred = t.settings.deferred
+	h.Given = h.Given.with(r.options.TopicConfig)
+	if t.Create {
+		h.Created = true
+	} else {
+		h.TopicID = t.id.String()
+	}
+
+	for _, p := range t.Partitions {
+		if len(p.staleJobs) > 0 {
+			h.Jobs = slices.DeleteFunc(h.Jobs, func(j *job) bool { return slices.Contains(p.staleJobs, j) })
+		}
+		if !p.Resumed {
+			h.Jobs = append(h.Jobs, p.job)
+		}
+	}
+}
+
+// loadPartitions writes the records. A partition's own failure is kept in the partition, for finishTopic.
+func (r *Restore) loadPartitions(ctx context.Context, topics []*Topic, partitions []*Partition) error {
+	err := task.Each(ctx, partitions, partitionsAtOnce, func(_ context.Context, p *Partition) error {
+		w := newWriter(r, p)
+		p.failure = w.load(ctx)
+		p.finished = p.failure == nil
+		p.targetEnd = w.position.target
+		return nil
+	})
+
+	// This is done after an interruption too. Once the journal knows that a partition is complete, what
+	// other producers write to that partition cannot spoil it.
+	for _, t := range topics {
+		recordErr := t.recordFinishedPartitions()
+		err = cmp.Or(err, recordErr)
+	}
+	return cmp.Or(err, ctx.Err())
+}
+
+func (t *Topic) recordFinishedPartitions() error {
 	return t.journal.update(func() {
 		for _, p := range t.Partitions {
 			if p.finished {
-				p.job.Done, p.job.End = true, p.end
+				p.job.Done = true
+				p.job.End = p.targetEnd
 			}
 		}
 	})
 }
 
-// finish applies the final settings and sets the groups.
-func (r *Restore) finish(ctx context.Context, t *Topic) (failures []error) {
-	j, hopeless := t.journal, false
-	for _, p := range t.Partitions {
-		if p.err != nil && p.job.Spoiled != "" {
-			failures, hopeless = append(failures, p.err), true
-		} else if p.err != nil {
-			failures = append(failures, fmt.Errorf("%s: %w\nMend that and run the same command again: it goes on where it stopped", p, p.err))
-		}
+// finishTopics finishes every topic, and returns all that has failed in this run.
+func (r *Restore) finishTopics(ctx context.Context, topics []*Topic) error {
+	err := task.Each(ctx, topics, topicsAtOnce, func(ctx context.Context, t *Topic) error {
+		t.failures = r.finishTopic(ctx, t)
+		return nil
+	})
+
+	var failures Problems
+	for _, t := range topics {
+		failures = append(failures, t.failures...)
 	}
-	if hopeless { // No later run would put the settings back, and others are using the topic.
-		if err := r.settle(ctx, t); err != nil {
+	return cmp.Or(err, ctx.Err(), failures.orNil())
+}
+
+// finishTopic applies the real settings and sets the groups, if all of the topic's partitions are in.
+func (r *Restore) finishTopic(ctx context.Context, t *Topic) []error {
+	failures, anySpoiled := t.partitionFailures()
+
+	// No later run can finish a spoiled topic and put its settings back, and others are using the topic.
+	if anySpoiled {
+		if err := r.applyDeferredSettings(ctx, t); err != nil {
 			failures = append(failures, err)
 		}
 	}
-	if failures != nil {
+	if len(failures) > 0 {
 		return failures
 	}
-	if i := slices.IndexFunc(j.Jobs, func(other *job) bool { return !other.Done && other.Spoiled == "" }); i >= 0 && len(j.Owed) > 0 {
-		r.options.Logger.Warn("the topic keeps its settings for loading until another restore into it is finished", "topic", t.Name, "unfinished", j.Jobs[i].Source.String())
-	} else if err := r.settle(ctx, t); err != nil {
-		return []error{fmt.Errorf("%w\nThe records are in; run the same command again to apply the settings", err)}
+
+	// An earlier run may have begun partitions that this run does not select.
+	unfinished := t.journal.unfinishedJob()
+	if unfinished != nil && len(t.journal.Deferred) > 0 {
+		r.options.Warn(OtherRestoreUnfinished{Topic: t.Name, Source: unfinished.Source})
+	} else if err := r.applyDeferredSettings(ctx, t); err != nil {
+		return []error{&SettingsFailedError{Topic: t.Name, Cause: err}}
 	}
+
 	return r.setGroups(ctx, t)
 }
 
-// settle ends the settings for loading.
-func (r *Restore) settle(ctx context.Context, t *Topic) error {
-	j := t.journal
-	if len(j.Owed) == 0 {
+// partitionFailures returns an error for each partition that failed, and whether any of those is spoiled.
+func (t *Topic) partitionFailures() (failures []error, anySpoiled bool) {
+	for _, p := range t.Partitions {
+		switch {
+		case p.failure == nil:
+			continue
+		case p.job.isSpoiled():
+			failures = append(failures, p.failure)
+			anySpoiled = true
+		default:
+			failures = append(failures, &PartitionFailedError{Partition: p.target(), Cause: p.failure})
+		}
+	}
+	return failures, anySpoiled
+}
+
+// applyDeferredSettings ends the settings for loading.
+func (r *Restore) applyDeferredSettings(ctx context.Context, t *Topic) error {
+	if len(t.journal.Deferred) == 0 {
 		return nil
 	}
-	if err := r.cluster.alter(ctx, t.Name, j.Owed, false); err != nil {
+	if err := r.cluster.alterConfig(ctx, t.Name, t.journal.Deferred); err != nil {
 		return err
 	}
-	return j.update(func() { j.Owed = nil })
+	return t.journal.update(func() { t.journal.Deferred = nil })
 }

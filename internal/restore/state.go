@@ -1,21 +1,22 @@
 package restore
 
 import (
-	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
+	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/logread/excerpt"
 	"replicate.example/replicate/internal/ui/progress"
 )
 
-// State says where a partition or a group stands.
+// This file has what a command shows of a restore: before Run as the plan, and after Run as the result.
+
+// State says where a partition or a group stands. The values appear in JSON output.
 type State string
 
 // The states.
 const (
 	Planned   State = "planned"
-	Restored  State = "restored"  // By this run.
+	Restored  State = "restored"  // This run did the work.
 	Unchanged State = "unchanged" // There was nothing left to do.
 	Failed    State = "failed"
 )
@@ -27,77 +28,104 @@ func (p *Partition) State() State {
 		return Restored
 	case p.job.Done:
 		return Unchanged
-	case p.err != nil:
+	case p.failure != nil:
 		return Failed
 	}
 	return Planned
 }
 
-// Target returns the partition's topic in the target, and the offsets that it takes there.
-// When appending, the end is -1 until the records are in.
-func (p *Partition) Target() (topic string, start, end int64) {
-	switch j := p.job; {
-	case j.Done:
-		end = j.End
-	case j.Mode == Original:
-		end = p.To
-	case j.Mode == Renumber:
-		end = p.Records
-	default:
-		end = -1
-	}
-	return p.topic.Name, p.job.Start, end
+// TargetTopic returns the name of the partition's topic in the target.
+func (p *Partition) TargetTopic() string {
+	return p.topic.Name
 }
 
-func (t *Topic) hasWork() bool {
-	return len(t.settings.owed) > 0 || slices.ContainsFunc(t.Partitions, func(p *Partition) bool {
-		return p.loads() || slices.ContainsFunc(p.Groups, (*Group).pending)
-	})
+// TargetOffsets returns the offsets that the partition takes in the target. The end is excluded.
+// When appending, the end is checkpoint.Unknown until the records are in.
+func (p *Partition) TargetOffsets() (start, end int64) {
+	switch {
+	case p.job.Done:
+		end = p.job.End
+	case p.job.Mode == Original:
+		end = p.To
+	case p.job.Mode == Renumber:
+		end = p.Records
+	default:
+		end = checkpoint.Unknown
+	}
+	return p.job.Start, end
 }
 
 // HasWork reports whether Run would write anything.
-func (r *Restore) HasWork() bool { return slices.ContainsFunc(r.Topics, (*Topic).hasWork) }
+func (r *Restore) HasWork() bool {
+	return slices.ContainsFunc(r.Topics, (*Topic).hasWork)
+}
+
+func (t *Topic) hasWork() bool {
+	hasSettingsToApply := len(t.settings.deferred) > 0
+	hasGroupsToSet := slices.ContainsFunc(t.Partitions, (*Partition).hasPendingGroups)
+	return t.needsLoading() || hasSettingsToApply || hasGroupsToSet
+}
 
 // ClusterID returns the target's id.
-func (r *Restore) ClusterID() string { return r.cluster.id }
+func (r *Restore) ClusterID() string {
+	return r.cluster.id
+}
 
-// Notes returns the plan's remarks, a line each.
-func (r *Restore) Notes() (notes []string) {
+// Remarks returns the plan's remarks: those of each topic, and then those about the padding of all topics.
+func (r *Restore) Remarks() []excerpt.Remark {
+	var remarks []excerpt.Remark
 	for _, t := range r.Topics {
-		if t.Create {
-			notes = append(notes, fmt.Sprintf("%s will be created: partitions %d, replication factor %d, settings %s",
-				t.Name, t.PartitionCount, t.ReplicationFactor, t.settings.initial.with(t.settings.owed)))
-		} else if slices.ContainsFunc(t.Partitions, func(p *Partition) bool { return p.Resumed && p.loads() }) {
-			notes = append(notes, fmt.Sprintf("%s goes on from an earlier run, by the journal %s", t.Name, t.journal.path))
+		goesOn := slices.ContainsFunc(t.Partitions, func(p *Partition) bool { return p.Resumed && p.needsLoading() })
+		switch {
+		case t.Create:
+			remarks = append(remarks, CreatesTopic{
+				Topic:             t.Name,
+				PartitionCount:    t.PartitionCount,
+				ReplicationFactor: t.ReplicationFactor,
+				Overrides:         t.settings.initial.with(t.settings.deferred),
+			})
+		case goesOn:
+			remarks = append(remarks, Resumes{Topic: t.Name, JournalPath: t.journal.path})
 		}
-		notes = append(notes, t.notes...)
+		remarks = append(remarks, t.remarks...)
 	}
-	return append(notes, r.paddingNotes()...)
+	return append(remarks, r.paddingRemarks()...)
 }
 
-// String lists the settings that are not left to the cluster.
-func (c config) String() string {
-	var pairs []string
-	for _, key := range slices.Sorted(maps.Keys(c)) {
-		if c[key] != "" {
-			pairs = append(pairs, key+"="+c[key])
-		}
+func (r *Restore) paddingRemarks() []excerpt.Remark {
+	var total Padding
+	for _, p := range r.Partitions() {
+		total.Filler += p.Filler
+		total.Markers += p.Markers
+		total.AbortedFiller += p.AbortedFiller
 	}
-	if pairs == nil {
-		return "as the cluster's defaults"
+
+	var remarks []excerpt.Remark
+	if total.Filler > 0 {
+		remarks = append(remarks, UsesFiller{Offsets: total.Filler})
 	}
-	return strings.Join(pairs, " ")
+	if total.Markers > 0 {
+		remarks = append(remarks, UsesMarkers{Offsets: total.Markers})
+	}
+	if total.AbortedFiller > 0 {
+		remarks = append(remarks, UsesAbortedFiller{Offsets: total.AbortedFiller})
+	}
+	return remarks
 }
 
-// Progress returns a function that may be called while Run runs.
+// Progress returns a function that says how far Run has come, in offsets. Call Progress before Run.
+// The function may be called while Run runs.
 func (r *Restore) Progress() func() progress.Sample {
-	loading := slices.DeleteFunc(r.Partitions(), func(p *Partition) bool { return !p.loads() })
+	loading := r.partitionsToLoad()
+
 	return func() progress.Sample {
-		s := progress.Sample{Bytes: r.bytes.Load(), Partitions: len(loading)}
+		sample := progress.Sample{Bytes: r.bytesSent.Load(), Partitions: len(loading)}
 		for _, p := range loading {
-			done := p.filled.Load() + max(0, p.reached.Load()-p.From)
-			s.Done, s.Left = s.Done+done, s.Left+p.Filler+p.To-p.From-done
+			total := p.Filler + p.To - p.From
+			done := p.fillerWritten.Load() + max(0, p.restoredUpTo.Load()-p.From)
+			sample.Done += done
+			sample.Left += total - done
 		}
-		return s
+		return sample
 	}
 }

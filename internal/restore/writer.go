@@ -11,238 +11,360 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"replicate.example/replicate/internal/kafka/batch"
-	"replicate.example/replicate/internal/logread/excerpt"
 )
 
-// mergedBytes is the size up to which records are gathered into one batch.
-const mergedBytes = 256 << 10
+const (
+	// mergedBatchBytes is the size up to which records are gathered into one batch.
+	mergedBatchBytes = 256 << 10
 
-// cursor is how far a job has come.
-type cursor struct {
+	// retryWarningInterval is how long a partition retries in silence. A new topic's leaders always take a
+	// moment, which is not worth a warning.
+	retryWarningInterval = 10 * time.Second
+
+	// attemptBits is how many low bits of a coordinator epoch count the attempts of one run.
+	attemptBits = 16
+
+	noProducerID = -1
+)
+
+// Kafka's numbers for the codecs that this package chooses itself.
+const (
+	noCompression   = 0
+	zstdCompression = 4
+)
+
+// position is how far a job has come.
+type position struct {
 	source int64 // The next offset to read from the store.
-	sent   int64 // Records under the job's producer id, filler included.
-	target int64 // The offset after the job's last write.
+	sent   int64 // How many records were sent under the job's producer id, filler included.
+	target int64 // The offset in the target after the job's last write.
 }
 
-// writer carries out one partition's job.
+// writer carries out one partition's job, exactly once, whatever replies are lost.
+//
+// It works in attempts. Each attempt finds the leader, learns from the target's log how far the job has
+// come (locate.go), and writes from there to the end, one write at a time. Any retriable error ends the
+// attempt. So a lost reply, a new leader and a new run after a crash are all one case.
+//
+// Three things keep a write from happening twice:
+//
+//   - A batch's sequence number follows from its place in the job. If the request of an earlier attempt is
+//     still on its way, the broker takes that one or ours, and never both.
+//   - A marker has no sequence number, but has a coordinator epoch. Ours rises with each attempt, and the
+//     broker refuses a marker with a lower one than it has seen.
+//   - The offset of each write is checked. If it is wrong, another producer has come between, and the
+//     partition is spoiled: an offset cannot be taken back.
 type writer struct {
 	*Partition
-	r *Restore
+	restore *Restore
 
-	at     cursor
-	leader direct
-	doubt  bool           // A write may be under way, or have happened, that the cursor does not show.
-	failed time.Time      // When the last attempt did.
-	fence  int32          // The coordinator epoch of our markers.
-	txn    batch.Producer // Of our transactions. Its id is -1 if there are none.
+	position position
+	log      targetLog // It is set anew by each attempt.
 
-	timestamp int64 // Of the last batch sent.
+	inDoubt          bool      // A write that the position does not show may be under way, or may have happened.
+	failedAt         time.Time // When the last attempt failed. The leader is then looked up again.
+	coordinatorEpoch int32     // Of our markers. The high bits count runs, and the low bits this run's attempts.
 
-	builder batch.Builder
-	pending struct { // What the builder holds.
-		count, end int64
-		codec      int8
-	}
-	scratch batch.Batch
-	filler  filler
+	transactional batch.Producer // The producer of our transactions. Its id is noProducerID if there are none.
+	lastTimestamp int64          // Of the last batch that was sent under the job's producer id.
+
+	merged  mergedBatch
+	scratch batch.Batch // A copy of the stored batch under way, because sending changes a batch's header.
+	filler  fillerMaker
 }
 
-func (r *Restore) write(ctx context.Context, p *Partition) error {
-	w := &writer{Partition: p, r: r, doubt: p.Resumed, fence: min(p.topic.journal.Runs, math.MaxInt16) << 16}
-	w.at, w.txn.ID = w.origin(), -1
+// mergedBatch is the records that have been gathered, and not yet sent.
+type mergedBatch struct {
+	builder   batch.Builder
+	count     int64
+	sourceEnd int64 // The offset in the store after the last record.
+	codec     int8  // The codec that all of the records had in the store.
+}
+
+func newWriter(r *Restore, p *Partition) *writer {
+	return &writer{
+		Partition:        p,
+		restore:          r,
+		position:         p.startPosition(),
+		inDoubt:          p.Resumed,
+		coordinatorEpoch: min(p.topic.journal.Runs, math.MaxInt16) << attemptBits,
+		transactional:    batch.Producer{ID: noProducerID},
+	}
+}
+
+// startPosition returns the position of a job that has written nothing.
+func (p *Partition) startPosition() position {
+	if p.job.Mode == Append {
+		return position{source: p.From, target: p.job.Start}
+	}
+	return position{source: p.From}
+}
+
+// load makes attempts until the job is done, fails for good, or has made no progress for retryTimeout.
+func (w *writer) load(ctx context.Context) error {
 	for {
-		// Patience starts anew whenever an attempt gets somewhere.
-		before, finished, quietSince := w.at, false, time.Now()
-		err := retry(ctx, func() error {
-			err := w.attempt(ctx)
-			if finished = err == nil; !mayPass(err) || ctx.Err() != nil {
-				return err
-			}
-			// A new topic's leaders always take a moment, which is not worth a warning.
-			if time.Since(quietSince) > 10*time.Second {
-				quietSince = time.Now()
-				w.r.options.Logger.Warn("trying again", "partition", w.String(), "error", err)
-			}
-			if w.failed = time.Now(); w.at != before {
-				return nil
-			}
-			return err
-		})
-		if err != nil || finished {
-			p.end = w.at.target
+		done, err := w.retryUntilProgress(ctx)
+		if done || err != nil {
 			return err
 		}
 	}
 }
 
-func (w *writer) origin() cursor {
-	if w.job.Mode == Append {
-		return cursor{source: w.From, target: w.job.Start}
-	}
-	return cursor{source: w.From}
-}
+// retryUntilProgress makes attempts until one finishes the job, or at least moves the position. It returns
+// in the second case too, so that the timeout and the back-off start anew.
+func (w *writer) retryUntilProgress(ctx context.Context) (done bool, err error) {
+	before := w.position
+	silentSince := time.Now()
 
-// attempt finds its place in the target, and writes from there to the end.
-func (w *writer) attempt(ctx context.Context) error {
-	leader, err := w.r.cluster.leader(ctx, w.topic, w.Log.Partition, w.failed)
-	if err != nil {
+	err = withRetries(ctx, func() error {
+		err := w.attempt(ctx)
+		done = err == nil
+		if !isRetriable(err) || ctx.Err() != nil {
+			return err
+		}
+
+		if time.Since(silentSince) > retryWarningInterval {
+			silentSince = time.Now()
+			w.restore.options.Logger.Warn("a partition is making no progress; trying again", "partition", w.String(), "error", err)
+		}
+
+		w.failedAt = time.Now()
+		if w.position != before {
+			return nil
+		}
 		return err
-	}
-	w.leader = direct{w.r.cluster.clients[w.Log.Partition%lanes], leader}
-	if !w.topic.Create && len(w.topic.settings.initial) > 0 {
-		if err := w.r.cluster.awaitSafe(ctx, w.topic, leader); err != nil {
-			return err
-		}
+	})
+	return done, err
+}
+
+// attempt finds the job's place in the target, and writes from there to the end.
+func (w *writer) attempt(ctx context.Context) error {
+	if err := w.findLeader(ctx); err != nil {
+		return err
 	}
 	if err := w.locate(ctx); err != nil {
 		return err
 	}
-	w.reached.Store(w.at.source)
-	w.filled.Store(min(w.at.target, w.Filler))
-	w.doubt, w.fence = true, w.fence+1
-	w.builder, w.pending.count = batch.Builder{}, 0
+	w.restoredUpTo.Store(w.position.source)
+	w.fillerWritten.Store(min(w.position.target, w.Filler))
+
+	w.inDoubt = true
+	w.coordinatorEpoch++
+	w.merged = mergedBatch{}
+
 	if w.job.Mode == Original {
-		if err := w.reachStart(ctx); err != nil {
+		if err := w.padToLogStart(ctx); err != nil {
 			return err
 		}
 	}
-	rest := excerpt.Excerpt{Log: w.Log, From: w.at.source, To: w.To}
-	for run, err := range runs(ctx, w.r.view, rest, w.topic.settings.batchLimit(), new(excerpt.Unsettled)) {
-		if err == nil {
-			err = w.reach(ctx, run.offset)
-		}
-		if err == nil {
-			err = w.add(ctx, run)
-		}
+	return w.writeRemainingRecords(ctx)
+}
+
+// findLeader points the writer at the partition's leader, once that broker is ready for the records.
+func (w *writer) findLeader(ctx context.Context) error {
+	target := w.restore.cluster
+	leaderID, err := target.leaderID(ctx, w.Partition, w.failedAt)
+	if err != nil {
+		return err
+	}
+
+	client := target.clients[w.Log.Partition%clientCount]
+	w.log = targetLog{TopicPartition: w.target(), leader: broker{client: client, id: leaderID}}
+
+	settingsWereChanged := !w.topic.Create && len(w.topic.settings.initial) > 0
+	if settingsWereChanged {
+		return target.checkLoadingSettings(ctx, w.topic, leaderID)
+	}
+	return nil
+}
+
+func (w *writer) writeRemainingRecords(ctx context.Context) error {
+	remaining := w.excerptFrom(w.position.source)
+	for s, err := range spans(ctx, w.restore.reader, remaining, w.topic.settings.batchLimit(), nil) {
 		if err != nil {
 			return err
 		}
+		if err := w.advanceTo(ctx, s.offset); err != nil {
+			return err
+		}
+		if err := w.writeSpan(ctx, s); err != nil {
+			return err
+		}
 	}
-	if err := w.reach(ctx, w.To); err != nil {
+
+	if err := w.advanceTo(ctx, w.To); err != nil {
 		return err
 	}
 	return w.flush(ctx)
 }
 
-// reach sees to it that the next record gets the given offset, if offsets are kept.
-func (w *writer) reach(ctx context.Context, offset int64) error {
-	if w.job.Mode != Original || w.at.target+w.pending.count == offset {
+// advanceTo pads the target so that the next record gets the given offset, if the job keeps offsets.
+func (w *writer) advanceTo(ctx context.Context, offset int64) error {
+	nextOffset := w.position.target + w.merged.count
+	if w.job.Mode != Original || nextOffset == offset {
 		return nil
 	}
+
 	if err := w.flush(ctx); err != nil {
 		return err
 	}
-	return w.pad(ctx, offset)
+	return w.padHole(ctx, offset)
 }
 
-// add sends a compressed batch as it is if it can, and gathers other records into larger batches.
-func (w *writer) add(ctx context.Context, r run) (err error) {
-	codec := r.stored.Codec()
-	if r.entries == nil && codec != 0 {
-		if err := w.flush(ctx); err != nil {
-			return err
+// writeSpan sends a whole compressed batch as it is stored, which saves compressing it again. It gathers
+// all other records into larger batches, which saves round trips.
+func (w *writer) writeSpan(ctx context.Context, s span) error {
+	codec := s.stored.Codec()
+	if !s.isWholeBatch() {
+		return w.merge(ctx, s.entries, codec)
+	}
+
+	if codec == noCompression {
+		entries, err := s.stored.Entries(s.offset, s.end())
+		if err != nil {
+			return fmt.Errorf("decoding offsets %d to %d of %s: %w", s.offset, s.end()-1, w.Log.Identity, err)
 		}
-		w.scratch = append(w.scratch[:0], r.stored...)
-		return w.send(ctx, w.scratch, r.end())
+		return w.merge(ctx, entries, codec)
 	}
-	if r.entries == nil {
-		if r.entries, err = r.stored.Entries(r.offset, r.end()); err != nil {
-			return fmt.Errorf("%s, offsets %d to %d: %w", w.Log.Identity, r.offset, r.end()-1, err)
-		}
+
+	if err := w.flush(ctx); err != nil {
+		return err
 	}
-	size := min(mergedBytes, w.topic.settings.batchLimit())
-	if w.r.limiter != nil {
-		size = min(size, w.r.limiter.Burst())
+	w.scratch = append(w.scratch[:0], s.stored...)
+	return w.send(ctx, w.scratch, s.end())
+}
+
+// merge adds records to the merged batch, which it sends whenever that batch is full or the codec changes.
+func (w *writer) merge(ctx context.Context, entries []batch.Entry, codec int8) error {
+	limitBytes := min(mergedBatchBytes, w.topic.settings.batchLimit())
+	if limiter := w.restore.limiter; limiter != nil {
+		limitBytes = min(limitBytes, limiter.Burst())
 	}
-	for _, e := range r.entries {
-		if codec != w.pending.codec || w.builder.Size()+len(e.Body)+batch.Overhead > size {
+
+	merged := &w.merged
+	for _, entry := range entries {
+		fits := merged.builder.Size()+len(entry.Body)+batch.Overhead <= limitBytes
+		if !fits || codec != merged.codec {
 			if err := w.flush(ctx); err != nil {
 				return err
 			}
 		}
-		w.pending.end, w.pending.codec = e.Offset+1, codec
-		e.Offset = w.pending.count
-		w.builder.Add(e)
-		w.pending.count++
+
+		merged.sourceEnd = entry.Offset + 1
+		merged.codec = codec
+
+		// The offsets of a produced batch count from 0, and the broker gives the real ones.
+		entry.Offset = merged.count
+		merged.builder.Add(entry)
+		merged.count++
 	}
 	return nil
 }
 
+// flush sends the merged batch, if it has any records.
 func (w *writer) flush(ctx context.Context) error {
-	if w.pending.count == 0 {
+	if w.merged.count == 0 {
 		return nil
 	}
-	w.pending.count = 0
-	return w.send(ctx, w.builder.Finish(w.pending.codec), w.pending.end)
+	w.merged.count = 0
+	return w.send(ctx, w.merged.builder.Finish(w.merged.codec), w.merged.sourceEnd)
 }
 
-// send writes a batch under the job's producer id. The store is then restored up to the given offset.
-//
-// Its sequence number follows from its place in the job. So if a request of a killed run is still on
-// its way, the broker takes that one or ours, never both.
-func (w *writer) send(ctx context.Context, b batch.Batch, source int64) error {
-	epoch := len(w.job.Epochs) - 1
-	b.Stamp(batch.Producer{ID: w.job.ProducerID, Epoch: int16(epoch), Sequence: batch.Sequence(w.at.sent - w.job.Epochs[epoch])})
+// send writes a batch under the job's producer id. The store is then restored up to sourceEnd.
+func (w *writer) send(ctx context.Context, b batch.Batch, sourceEnd int64) error {
+	epoch := w.job.producerEpoch()
+	sentInEpoch := w.position.sent - w.job.EpochStarts[epoch]
+	b.Stamp(batch.Producer{ID: w.job.ProducerID, Epoch: epoch, Sequence: batch.Sequence(sentInEpoch)})
+
 	if err := w.throttle(ctx, len(b)); err != nil {
 		return err
 	}
-	d := &delivery{topic: w.topic.Name, partition: w.Log.Partition, batch: b}
-	err := w.r.cluster.produce(ctx, w.leader.broker, d)
+
+	d := newDelivery(w.target(), b)
+	err := w.restore.cluster.produce(ctx, w.log.leader.id, d)
 	if errors.Is(err, kerr.OutOfOrderSequenceNumber) || errors.Is(err, kerr.UnknownProducerID) {
-		return w.restartSequence(ctx, err)
-	}
-	if err == nil {
-		err = w.check(d)
+		return w.handleRefusedSequence(ctx, err)
 	}
 	if err != nil {
 		return err
 	}
+	if err := w.checkReply(d); err != nil {
+		return err
+	}
+
 	count := int64(b.Count())
-	w.at, w.timestamp = cursor{source, w.at.sent + count, d.reply.BaseOffset + count}, b.MaxTimestamp()
-	w.reached.Store(source)
+	w.position = position{source: sourceEnd, sent: w.position.sent + count, target: d.reply.BaseOffset + count}
+	w.lastTimestamp = b.MaxTimestamp()
+	w.restoredUpTo.Store(sourceEnd)
 	return nil
 }
 
-func (w *writer) check(d *delivery) error {
-	switch {
-	case w.job.Mode == Append:
-	case d.reply.BaseOffset != w.at.target:
-		return w.spoil("the write meant for offset %d landed at %d", w.at.target, d.reply.BaseOffset)
-	case d.reply.LogAppendTime > 0 && d.reply.LogAppendTime != d.batch.MaxTimestamp(): // A duplicate's reply holds its own timestamp.
-		return w.spoil("the broker replaced the timestamps at offset %d", w.at.target)
+// checkReply spoils the partition unless a batch has landed at the position, with its own timestamps.
+func (w *writer) checkReply(d *delivery) error {
+	if w.job.Mode == Append {
+		return nil
+	}
+
+	expected := w.position.target
+	if d.reply.BaseOffset != expected {
+		return w.spoil(fmt.Sprintf("the write meant for offset %d landed at %d", expected, d.reply.BaseOffset))
+	}
+
+	// The reply to a duplicate holds the batch's own timestamp, even under CreateTime.
+	timestampsReplaced := d.reply.LogAppendTime > 0 && d.reply.LogAppendTime != d.batch.MaxTimestamp()
+	if timestampsReplaced {
+		return w.spoil(fmt.Sprintf("the broker replaced the timestamps at offset %d", expected))
 	}
 	return nil
 }
 
-// restartSequence starts the producer's next epoch, unless a late request explains the refusal.
-// A broker forgets a producer whose records are a day old, and after its next marker expects sequence 0.
-func (w *writer) restartSequence(ctx context.Context, refused error) error {
-	before := w.at
+// handleRefusedSequence deals with a broker that expected another sequence number. It always returns an
+// error, which is retriable if the next attempt can do better.
+//
+// There are two harmless causes. A late request of an earlier attempt may have moved the job on. Or the
+// broker has forgotten the producer, as it does when that producer's records are a day old, and after our
+// next marker it expects sequence 0. The job then goes on under the producer's next epoch, which starts at 0.
+func (w *writer) handleRefusedSequence(ctx context.Context, refusal error) error {
+	sentBefore := w.position.sent
 	if err := w.locate(ctx); err != nil {
 		return err
 	}
-	if w.at.sent != before.sent {
-		return passingError{refused}
+	if w.position.sent != sentBefore {
+		return retriable(refusal)
 	}
-	if w.at.sent <= slices.Max(w.job.Epochs) || len(w.job.Epochs) == math.MaxInt16 {
-		return refused
+
+	// If the present epoch has sent nothing, sequence 0 itself was refused, and another epoch would not help.
+	epochIsUnused := w.position.sent <= slices.Max(w.job.EpochStarts)
+	if epochIsUnused || len(w.job.EpochStarts) == maxProducerEpochs {
+		return refusal
 	}
-	if err := w.topic.journal.update(func() { w.job.Epochs = append(w.job.Epochs, w.at.sent) }); err != nil {
+
+	// The journal comes first, because a later run could not recognise a batch of an epoch that it does not know.
+	err := w.topic.journal.update(func() { w.job.EpochStarts = append(w.job.EpochStarts, w.position.sent) })
+	if err != nil {
 		return err
 	}
-	return passingError{refused}
+	return retriable(refusal)
 }
 
 // spoil records that the partition has gone wrong, so that no later run builds on it.
-func (w *writer) spoil(format string, args ...any) error {
-	why := fmt.Sprintf(format, args...)
-	return errors.Join(spoiled(w.Partition, why), w.topic.journal.update(func() { w.job.Spoiled = why }))
+func (w *writer) spoil(reason string) error {
+	spoiled := w.spoiledError(reason)
+	return errors.Join(spoiled, w.topic.journal.update(func() { w.job.Spoiled = reason }))
 }
 
-func (w *writer) throttle(ctx context.Context, size int) error {
-	w.r.bytes.Add(int64(size))
-	for limiter := w.r.limiter; limiter != nil && size > 0; size -= limiter.Burst() {
-		if err := limiter.WaitN(ctx, min(size, limiter.Burst())); err != nil {
+// throttle counts bytes that are about to be sent, and waits until the rate limit allows them.
+func (w *writer) throttle(ctx context.Context, bytes int) error {
+	w.restore.bytesSent.Add(int64(bytes))
+
+	limiter := w.restore.limiter
+	if limiter == nil {
+		return nil
+	}
+
+	// A limiter refuses to wait for more than its burst at once.
+	for remaining := bytes; remaining > 0; remaining -= limiter.Burst() {
+		if err := limiter.WaitN(ctx, min(remaining, limiter.Burst())); err != nil {
 			return err
 		}
 	}

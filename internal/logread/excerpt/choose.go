@@ -1,116 +1,116 @@
 package excerpt
 
 import (
-	"errors"
-	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
-	"time"
 
+	"replicate.example/replicate/internal/kafka/meta"
 	"replicate.example/replicate/internal/logread/selection"
 	"replicate.example/replicate/internal/replica"
-	"replicate.example/replicate/internal/ui/units"
 )
 
-// OneGeneration picks logs as Filter.Select does, but will not choose between generations, nor pass
-// over a partition that the user may be counting on.
-func OneGeneration(f selection.Filter, all []replica.Log) ([]replica.Log, error) {
-	logs, err := f.Select(all)
+// OneGeneration picks logs as Filter.Select does, but guesses at nothing. It refuses to choose between
+// a partition's generations, and to pass over a partition that the user may be counting on.
+// It returns at least one log, or an error.
+func OneGeneration(filter selection.Filter, all []replica.Log) ([]replica.Log, error) {
+	chosen, err := filter.Select(all)
 	if err != nil {
 		return nil, err
 	}
-	if len(logs) == 0 {
-		return nil, errors.New("the store holds no logs yet: run replicate mirror first, or check -d")
+	if len(chosen) == 0 {
+		return nil, ErrNoLogs
 	}
-	for i, log := range logs[1:] {
-		if before := logs[i]; before.Topic == log.Topic && before.Generation != log.Generation && before.Partition == log.Partition {
-			return nil, fmt.Errorf("%s-%d has several generations: choose with --generation N or --generation newest; replicate offsets lists them", log.Topic, log.Partition)
-		} else if before.Topic == log.Topic && before.TopicID != log.TopicID && !before.TopicID.IsZero() && !log.TopicID.IsZero() {
-			return nil, fmt.Errorf("%s and %s come from different topics of one name: choose with --generation or -p", before.Identity, log.Identity)
-		}
-	}
-	if err := checkGeneration(f, logs, all); err != nil {
+
+	if err := checkUnambiguous(chosen); err != nil {
 		return nil, err
 	}
-	if absent := lacking(f.Partitions, logs); len(absent) > 0 {
-		return nil, fmt.Errorf("-p names %s, of which this selection has no log: replicate offsets lists what is stored", selection.FormatPartitions(absent))
+	if err := checkGenerationDropsNothing(filter, chosen, all); err != nil {
+		return nil, err
 	}
-	return logs, nil
+	if missing := partitionsWithoutLog(filter.Partitions, chosen); len(missing) > 0 {
+		return nil, &MissingPartitionsError{Partitions: missing}
+	}
+	return chosen, nil
 }
 
-// checkGeneration fails if a generation's number drops a partition, as each counts its own generations.
-func checkGeneration(f selection.Filter, chosen, all []replica.Log) error {
-	if f.Generation <= 0 || f.SetAside != "" {
+// checkUnambiguous fails if a partition has several logs, or a topic's logs come from several incarnations
+// of that topic. The logs are in a Reader's order, so it is enough to compare neighbours.
+func checkUnambiguous(logs []replica.Log) error {
+	for i := 1; i < len(logs); i++ {
+		previous, log := logs[i-1], logs[i]
+		if previous.Topic != log.Topic {
+			continue
+		}
+
+		if previous.Partition == log.Partition && previous.Generation != log.Generation {
+			return &SeveralGenerationsError{Partition: meta.PartitionOf(log.Identity)}
+		}
+
+		bothHaveIDs := !previous.TopicID.IsZero() && !log.TopicID.IsZero()
+		if bothHaveIDs && previous.TopicID != log.TopicID {
+			return &MixedTopicsError{First: previous.Identity, Second: log.Identity}
+		}
+	}
+	return nil
+}
+
+// checkGenerationDropsNothing fails if asking for a generation by number leaves out a partition.
+// That is easy to do by accident, because each partition counts its own generations.
+func checkGenerationDropsNothing(filter selection.Filter, chosen, all []replica.Log) error {
+	asksByNumber := filter.Generation > 0 && filter.SetAside == ""
+	if !asksByNumber {
 		return nil
 	}
-	number := f.Generation
-	f.Generation = 0
-	candidates, err := f.Select(all)
-	byTopic := map[string][]replica.Log{}
+
+	anyGeneration := filter
+	anyGeneration.Generation = 0
+	candidates, err := anyGeneration.Select(all)
+	if err != nil {
+		return err
+	}
+
+	chosenByTopic := map[string][]replica.Log{}
 	for _, logs := range ByTopic(chosen) {
-		byTopic[logs[0].Topic] = logs
+		chosenByTopic[logs[0].Topic] = logs
 	}
-	for _, log := range candidates {
-		kept := byTopic[log.Topic]
-		otherIncarnation := len(kept) > 0 && (kept[0].TopicID != log.TopicID || kept[0].ClusterID != log.ClusterID)
-		if !otherIncarnation && !slices.ContainsFunc(kept, func(k replica.Log) bool { return k.Partition == log.Partition }) {
-			return fmt.Errorf("%s-%d has no generation %d, and would be left out: use --generation newest, or narrow -t and -p", log.Topic, log.Partition, number)
+
+	for _, candidate := range candidates {
+		siblings := chosenByTopic[candidate.Topic]
+
+		// A topic that was created anew may have fewer partitions than it had. Those are not left out.
+		ofAnotherIncarnation := len(siblings) > 0 && !sameIncarnation(siblings[0], candidate)
+		partitionIsChosen := slices.ContainsFunc(siblings, func(log replica.Log) bool {
+			return log.Partition == candidate.Partition
+		})
+		if !ofAnotherIncarnation && !partitionIsChosen {
+			return &MissingGenerationError{Partition: meta.PartitionOf(candidate.Identity), Generation: filter.Generation}
 		}
 	}
-	return err
+	return nil
 }
 
-// lacking returns the partitions of which there is no log.
-func lacking(partitions []int32, logs []replica.Log) []int32 {
-	held := map[int32]bool{}
+func sameIncarnation(a, b replica.Log) bool {
+	return a.TopicID == b.TopicID && a.ClusterID == b.ClusterID
+}
+
+// partitionsWithoutLog returns those of the partitions that none of the logs belongs to.
+func partitionsWithoutLog(partitions []int32, logs []replica.Log) []int32 {
+	hasLog := map[int32]bool{}
 	for _, log := range logs {
-		held[log.Partition] = true
+		hasLog[log.Partition] = true
 	}
-	return slices.DeleteFunc(slices.Clone(partitions), func(p int32) bool { return held[p] })
+	return slices.DeleteFunc(slices.Clone(partitions), func(partition int32) bool { return hasLog[partition] })
 }
 
-// Shortfalls says where one topic's excerpts hold less than the source did, or than the range asks for.
-func Shortfalls(saved replica.Topic, excerpts []Excerpt, r selection.Range) (notes []string) {
-	var logs []replica.Log
-	for _, e := range excerpts {
-		log := e.Log
-		if logs = append(logs, log); r.Outside(log) {
-			notes = append(notes, fmt.Sprintf("-o starts outside %s, which has the offsets %d:%d", log.Identity, log.LogStart, log.LogEnd))
-		} else if e.Misses() {
-			notes = append(notes, fmt.Sprintf("nothing is selected of %s, which has the offsets %d:%d", log.Identity, log.LogStart, log.LogEnd))
+// ByTopic divides logs by topic. The logs must be in a Reader's order.
+func ByTopic(logs []replica.Log) [][]replica.Log {
+	var topics [][]replica.Log
+	for len(logs) > 0 {
+		count := 1
+		for count < len(logs) && logs[count].Topic == logs[0].Topic {
+			count++
 		}
-		if behind := log.Status.SourceHighWatermark - log.LogEnd; behind > 0 && e.To == log.LogEnd && log.SetAside == "" {
-			notes = append(notes, fmt.Sprintf("%s is incomplete: at %s the source had %s from %d on, which new producers will use again",
-				log.Identity, log.Status.ContactedAt.UTC().Format(time.RFC3339), units.Count(behind, "more offset"), log.LogEnd))
-		}
+		topics = append(topics, logs[:count])
+		logs = logs[count:]
 	}
-	var partitions []int32
-	for p := range saved.Partitions {
-		partitions = append(partitions, p)
-	}
-	if absent := lacking(partitions, logs); len(absent) > 0 && logs[0].SetAside == "" {
-		notes = append(notes, fmt.Sprintf("%s had %s, and nothing goes into %s: not selected, or not in the store",
-			saved.Name, units.Count(len(partitions), "partition"), selection.FormatPartitions(absent)))
-	}
-	return notes
-}
-
-// Misses reports whether the log has offsets, and the excerpt none of them.
-func (e Excerpt) Misses() bool { return e.From == e.To && e.Log.LogStart < e.Log.LogEnd }
-
-// CheckOutside refuses a flag's directory if it is in the store, which need not exist yet.
-func CheckOutside(flag, dir, storeDir string) error {
-	storeInfo, _ := os.Stat(storeDir)
-	storePath, _ := filepath.Abs(storeDir)
-	path, err := filepath.Abs(dir)
-	for ; err == nil && path != filepath.Dir(path); path = filepath.Dir(path) {
-		if resolved, err := filepath.EvalSymlinks(path); err == nil {
-			path = resolved
-		}
-		if info, err := os.Stat(path); path == storePath || err == nil && os.SameFile(info, storeInfo) {
-			return fmt.Errorf("%s %s is inside the store: name another directory", flag, dir)
-		}
-	}
-	return err
+	return topics
 }

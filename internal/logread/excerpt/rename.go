@@ -11,62 +11,74 @@ import (
 	"replicate.example/replicate/internal/replica"
 )
 
-// Renames maps stored topics to their new names.
+// Renames maps the names of stored topics to their names in the target.
 type Renames map[string]string
 
-// ParseRenames reads the values of --rename.
-func ParseRenames(values []string) (Renames, error) {
+// ParseRenames reads pairs of the form OLD=NEW.
+func ParseRenames(pairs []string) (Renames, error) {
 	renames := Renames{}
-	for _, value := range values {
-		old, name, _ := strings.Cut(value, "=")
-		old, name = strings.TrimSpace(old), strings.TrimSpace(name)
-		if old == "" || name == "" {
-			return nil, fmt.Errorf("--rename %q is not OLD=NEW", value)
+	for _, pair := range pairs {
+		oldName, newName, _ := strings.Cut(pair, "=")
+		oldName = strings.TrimSpace(oldName)
+		newName = strings.TrimSpace(newName)
+		if oldName == "" || newName == "" {
+			return nil, fmt.Errorf("%q is not OLD=NEW, such as orders=orders-restored", pair)
 		}
-		if earlier, ok := renames[old]; ok && earlier != name {
-			return nil, fmt.Errorf("--rename gives %q two names", old)
+
+		if earlier, ok := renames[oldName]; ok && earlier != newName {
+			return nil, fmt.Errorf("%q is given two names, %q and %q, and can have only one", oldName, earlier, newName)
 		}
-		if err := checkName(name); err != nil {
-			return nil, fmt.Errorf("--rename: %w", err)
+		if err := checkTargetName(newName); err != nil {
+			return nil, err
 		}
-		renames[old] = name
+		renames[oldName] = newName
 	}
 	return renames, nil
 }
 
-// Of returns a topic's new name, or else its own.
-func (r Renames) Of(topic string) string { return cmp.Or(r[topic], topic) }
+// Of returns a topic's name in the target, which is its own name unless it is renamed.
+func (r Renames) Of(topic string) string {
+	return cmp.Or(r[topic], topic)
+}
 
-// Check makes sure that every rename applies, and that each topic gets a legal name of its own.
+// Check makes sure that each topic of the logs gets a legal name of its own, and that every rename applies.
 func (r Renames) Check(logs []replica.Log) error {
-	sources := map[string]string{}
+	sourceOf := map[string]string{} // By name in the target.
 	for _, log := range logs {
-		name := r.Of(log.Topic)
-		if err := checkName(name); err != nil {
-			return fmt.Errorf("%w; choose another with --rename", err)
+		target := r.Of(log.Topic)
+		if err := checkTargetName(target); err != nil {
+			return err
 		}
-		if other, taken := sources[name]; taken && other != log.Topic {
-			return fmt.Errorf("%q and %q would both become %q: check --rename", other, log.Topic, name)
+		if other, taken := sourceOf[target]; taken && other != log.Topic {
+			return &NameClashError{First: other, Second: log.Topic, Target: target}
 		}
-		sources[name] = log.Topic
+		sourceOf[target] = log.Topic
 	}
-	for _, old := range slices.Sorted(maps.Keys(r)) {
-		if sources[r[old]] != old {
-			return fmt.Errorf("--rename names %q, which is not among the selected topics", old)
+
+	// A rename that applies to nothing is probably mistyped, and its topic would go back under the old name.
+	for _, oldName := range slices.Sorted(maps.Keys(r)) {
+		if sourceOf[r[oldName]] != oldName {
+			return &UnusedRenameError{Topic: oldName}
 		}
 	}
 	return nil
 }
 
-var legalName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
+var (
+	legalTopicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
 
-// checkName applies Kafka's rule, which also keeps a name from leading out of a directory.
-func checkName(name string) error {
-	switch {
-	case !legalName.MatchString(name) || name == "." || name == "..":
-		return fmt.Errorf("%q is not a topic name: that is up to 249 letters, digits, dots, underscores and hyphens", name)
-	case slices.Contains([]string{"__consumer_offsets", "__transaction_state", "__share_group_state", "__cluster_metadata"}, name):
-		return fmt.Errorf("only Kafka itself may write to %s", name)
+	// reservedTopics are written by the brokers and the controllers themselves.
+	reservedTopics = []string{"__consumer_offsets", "__transaction_state", "__share_group_state", "__cluster_metadata"}
+)
+
+// checkTargetName applies Kafka's rule for topic names. The rule also keeps an exported partition's
+// directory from lying outside the log directory.
+func checkTargetName(name string) error {
+	if !legalTopicName.MatchString(name) || name == "." || name == ".." {
+		return &TopicNameError{Name: name}
+	}
+	if slices.Contains(reservedTopics, name) {
+		return &TopicNameError{Name: name, Reserved: true}
 	}
 	return nil
 }

@@ -2,20 +2,24 @@ package excerpt
 
 import (
 	"cmp"
-	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"replicate.example/replicate/internal/replica"
 )
 
-// EmptyList stands for a setting whose value is empty, as in kafka-configs.sh. That is not the same as
-// a setting left to the cluster: with an empty cleanup.policy, nothing is ever deleted (KIP-1161).
+// EmptyList stands for a setting whose value is empty, as it does in kafka-configs.sh.
+//
+// In restore and export, "" means that a setting is left to the cluster's default. An empty value is
+// something else: under an empty cleanup.policy nothing is ever deleted (KIP-1161).
 const EmptyList = "[]"
 
-// FromKafka returns a setting's value as it is written here, where "" means that it is not set.
-func FromKafka(value string) string { return cmp.Or(value, EmptyList) }
+// savedEmptyPolicy is how a store writes an empty cleanup.policy, because there "" means that none was saved.
+const savedEmptyPolicy = "none"
+
+// FromKafka turns a setting's value on the wire into the value that restore and export work with.
+func FromKafka(value string) string {
+	return cmp.Or(value, EmptyList)
+}
 
 // ToKafka undoes FromKafka.
 func ToKafka(value string) string {
@@ -27,45 +31,21 @@ func ToKafka(value string) string {
 
 // Overrides returns the saved settings that a new topic should have.
 func Overrides(saved replica.Topic) map[string]string {
-	own := map[string]string{}
+	overrides := map[string]string{}
 	for key, value := range saved.Config {
-		if !strings.HasSuffix(key, ".replication.throttled.replicas") { // These name brokers of the old cluster.
-			own[key] = FromKafka(value)
+		namesSourceBrokers := strings.HasSuffix(key, ".replication.throttled.replicas")
+		if !namesSourceBrokers {
+			overrides[key] = FromKafka(value)
 		}
 	}
-	return own
+	return overrides
 }
 
-// CleanupPolicy returns the policy that was in force, perhaps as the cluster's default, or "" if it was never saved.
+// CleanupPolicy returns the policy that was in force in the source, as an override or as that cluster's
+// default. It returns "" if the topic's settings were never saved.
 func CleanupPolicy(saved replica.Topic) string {
-	if saved.CleanupPolicy == "none" {
+	if saved.CleanupPolicy == savedEmptyPolicy {
 		return EmptyList
 	}
 	return saved.CleanupPolicy
-}
-
-// AlterCommand returns the command that changes a topic's settings. A value of "" leaves one to the cluster.
-func AlterCommand(topic string, changes map[string]string) string {
-	var added, deleted []string
-	for _, key := range slices.Sorted(maps.Keys(changes)) {
-		switch value := changes[key]; {
-		case value == "":
-			deleted = append(deleted, key)
-		case strings.Contains(value, ","):
-			added = append(added, key+"=["+value+"]")
-		default:
-			added = append(added, key+"="+value)
-		}
-	}
-	command := "kafka-configs.sh --bootstrap-server HOST:PORT --alter --topic " + topic
-	quoted := func(list []string) string {
-		return "'" + strings.ReplaceAll(strings.Join(list, ","), "'", `'\''`) + "'"
-	}
-	if added != nil {
-		command += fmt.Sprint(" --add-config ", quoted(added))
-	}
-	if deleted != nil {
-		command += fmt.Sprint(" --delete-config ", quoted(deleted))
-	}
-	return command
 }

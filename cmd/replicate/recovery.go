@@ -1,0 +1,83 @@
+package main
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"replicate.example/replicate/internal/logread/excerpt"
+	"replicate.example/replicate/internal/ui/output"
+)
+
+// This file has what the commands restore and export share.
+
+// recoveryFlags returns the flags that select what to bring back, followed by a command's own flags.
+func recoveryFlags(own ...cli.Flag) []cli.Flag {
+	shared := []cli.Flag{
+		setAsideFlag(),
+		switchFlag("allow-gaps", "go on although records of the selection could not be mirrored"),
+		listFlag("rename", "", "give a topic another name: `OLD=NEW`"),
+	}
+	return storeFlags("the only one", slices.Concat(rangeFlags(), shared, own)...)
+}
+
+func parseRenames(c *cli.Context) (excerpt.Renames, error) {
+	renames, err := excerpt.ParseRenames(c.StringSlice("rename"))
+	if err != nil {
+		return nil, fmt.Errorf("--rename: %w", err)
+	}
+	return renames, nil
+}
+
+// tell prints lines beneath a table. With --json they go to the log, so that standard output stays JSON.
+func tell(c *cli.Context, lines ...string) {
+	for _, line := range lines {
+		if c.Bool("json") {
+			consoleOf(c).Info(line)
+		} else {
+			fmt.Fprintln(c.App.Writer, output.Escape(line))
+		}
+	}
+}
+
+// tellRemarks prints each remark on a line, together with its advice.
+func tellRemarks(c *cli.Context, remarks []excerpt.Remark) {
+	for _, remark := range remarks {
+		tell(c, withRemarkAdvice(remark))
+	}
+}
+
+// alterConfigCommand returns the command of Kafka's own tool that changes a topic's settings.
+// A value of "" leaves that setting to the cluster.
+func alterConfigCommand(topic string, changes map[string]string) string {
+	var added, deleted []string
+	for _, key := range slices.Sorted(maps.Keys(changes)) {
+		value := changes[key]
+		switch {
+		case value == "":
+			deleted = append(deleted, key)
+		case strings.Contains(value, ","):
+			// The tool takes a bare comma for the start of the next setting.
+			added = append(added, key+"=["+value+"]")
+		default:
+			added = append(added, key+"="+value)
+		}
+	}
+
+	command := "kafka-configs.sh --bootstrap-server HOST:PORT --alter --topic " + topic
+	if len(added) > 0 {
+		command += " --add-config " + singleQuoted(strings.Join(added, ","))
+	}
+	if len(deleted) > 0 {
+		command += " --delete-config " + singleQuoted(strings.Join(deleted, ","))
+	}
+	return command
+}
+
+// singleQuoted returns text as one word of a shell command.
+func singleQuoted(text string) string {
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}

@@ -1,0 +1,67 @@
+package restore
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// The topic settings that a restore looks at.
+const (
+	cleanupPolicy     = "cleanup.policy"
+	retentionMillis   = "retention.ms"
+	retentionBytes    = "retention.bytes"
+	maxMessageBytes   = "max.message.bytes"
+	segmentBytes      = "segment.bytes"
+	minInSyncReplicas = "min.insync.replicas"
+	timestampType     = "message.timestamp.type"
+)
+
+// Config is a topic's settings by name, or a change to them.
+//
+// The value "" leaves a setting to the cluster's default. A value that is empty in Kafka is
+// excerpt.EmptyList here.
+type Config map[string]string
+
+// number returns a setting's value, or the fallback if the setting is missing or not a number.
+func (c Config) number(key string, fallback int64) int64 {
+	value, err := strconv.ParseInt(c[key], 10, 64)
+	if err != nil {
+		return fallback
+	}
+	return value
+}
+
+// with returns a copy of the settings with changes laid over them. The copy is never nil.
+func (c Config) with(changes Config) Config {
+	merged := Config{}
+	maps.Copy(merged, c)
+	maps.Copy(merged, changes)
+	return merged
+}
+
+// differingFrom returns those of the settings that have another value in other. A missing setting counts as "".
+func (c Config) differingFrom(other Config) Config {
+	differing := Config{}
+	for key, value := range c {
+		if value != other[key] {
+			differing[key] = value
+		}
+	}
+	return differing
+}
+
+// String lists the settings that are not left to the cluster.
+func (c Config) String() string {
+	var pairs []string
+	for _, key := range slices.Sorted(maps.Keys(c)) {
+		if c[key] != "" {
+			pairs = append(pairs, key+"="+c[key])
+		}
+	}
+	if len(pairs) == 0 {
+		return "as the cluster's defaults"
+	}
+	return strings.Join(pairs, " ")
+}

@@ -1,0 +1,34 @@
+// Package restore produces a backup's committed records into a Kafka cluster, by default at their
+// original offsets.
+//
+// # How offsets are kept
+//
+// A broker gives each record the next offset. So every offset without a record has to be used up by
+// padding, which consumers do not see. The offsets before the first record are taken by filler records
+// that are then deleted. Each offset of a hole after that is taken by an abort marker.
+//
+// What belongs at each offset of the target thus follows from the backup alone. That is why the journal
+// holds no position: after a crash or a lost reply, the target's log says how far the restore has come.
+//
+// # Where to start reading
+//
+// [Prepare] makes a plan and writes nothing. Its steps are:
+//
+//	topic.go, job.go   look at the target's topic, and match each partition with the journal
+//	settings.go        decide the topic's settings while it is loaded, and afterwards
+//	scan.go            read the whole selection, and count its records and holes
+//	check.go           hold the counts against the settings and the permissions
+//	padding.go         choose what takes the offsets that have no record
+//	groups.go          work out each consumer group's offset
+//
+// [Restore.Run] carries the plan out:
+//
+//	run.go             the order of the steps, and what the journal records between them
+//	writer.go          one partition's records
+//	pad.go             its filler and markers
+//	locate.go          finding the place to go on from
+//	commit.go          the groups' offsets
+//
+// What the user is told is in refusals.go, failures.go and remarks.go, as types that state facts. The
+// command adds what the user can type. docs/recovery.md describes the behaviour from outside.
+package restore

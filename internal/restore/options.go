@@ -1,0 +1,85 @@
+package restore
+
+import (
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"replicate.example/replicate/internal/logread/excerpt"
+	"replicate.example/replicate/internal/logread/selection"
+)
+
+// Mode says which offsets the records get in the target. The values are written to the journal.
+type Mode string
+
+// The modes.
+const (
+	Original   Mode = "original"    // The records get their own offsets, in an empty partition.
+	Renumber   Mode = "renumber"    // The records are packed from offset 0, in an empty partition.
+	Append     Mode = "append"      // The records get the next offsets, perhaps among other producers' records.
+	GroupsOnly Mode = "groups-only" // The records are in the target already, at their own offsets.
+)
+
+// changesOffsets reports whether records get new offsets, so that a group's offset has to be translated.
+func (m Mode) changesOffsets() bool {
+	return m == Renumber || m == Append
+}
+
+// needsEmptyPartition reports whether the restore must be the partition's only producer from offset 0 on.
+func (m Mode) needsEmptyPartition() bool {
+	return m == Original || m == Renumber
+}
+
+// Options say what to restore, and how.
+type Options struct {
+	Client     []kgo.Opt // How to reach the target.
+	JournalDir string
+	Logger     *slog.Logger
+
+	// Warn is given each remark that arises outside the plan. It must be safe for concurrent use.
+	Warn func(excerpt.Remark)
+
+	Range selection.Range
+
+	// RangeText is the range as it was typed. A later run with the same text keeps the first run's
+	// offsets, although the clock or the backup has moved on.
+	RangeText string
+
+	AllowGaps bool
+	Renames   excerpt.Renames
+
+	Mode              Mode
+	AbortedFiller     bool   // Fill the wide holes of compacted topics with aborted records, and not with markers.
+	ReplicationFactor int16  // For new topics. With 0, a topic gets the saved one.
+	TopicConfig       Config // Changes to the saved settings.
+	RateLimit         int64  // In bytes a second over all partitions, or 0 for no limit.
+
+	Groups          bool      // Also set the consumer groups' offsets.
+	GroupNames      []string  // If there are any, only these groups are set.
+	GroupsAt        time.Time // Take the offsets that the groups had then. The zero time means the latest.
+	OverwriteGroups bool      // Also set a group that has an offset in the target.
+}
+
+// ParseTopicConfig reads pairs of the form KEY=VALUE. KEY= leaves a setting to the cluster, and KEY=[] makes it empty.
+func ParseTopicConfig(pairs []string) (Config, error) {
+	config := Config{}
+	for _, pair := range pairs {
+		key, value, hasEquals := strings.Cut(pair, "=")
+		key = strings.TrimSpace(key)
+		value = strings.TrimSpace(value)
+		if !hasEquals || key == "" {
+			return nil, fmt.Errorf("%q is not KEY=VALUE, such as retention.ms=-1", pair)
+		}
+
+		// kafka-configs.sh wants a list in brackets, and the protocol wants it without.
+		inBrackets := strings.HasPrefix(value, "[") && strings.HasSuffix(value, "]")
+		if inBrackets {
+			value = excerpt.FromKafka(strings.TrimSpace(value[1 : len(value)-1]))
+		}
+		config[key] = value
+	}
+	return config, nil
+}

@@ -1,0 +1,68 @@
+package restore
+
+import (
+	"slices"
+	"sync/atomic"
+
+	"replicate.example/replicate/internal/kafka/meta"
+	"replicate.example/replicate/internal/logread/excerpt"
+)
+
+// Partition is one log on its way into the target.
+type Partition struct {
+	excerpt.Excerpt
+	excerpt.Unsettled
+	Padding
+
+	Records int64 // How many committed records the excerpt has.
+	Bytes   int64 // The size of those records in the store.
+	Resumed bool  // An earlier run began this restore, and may have finished it.
+	Groups  []*Group
+
+	// These are set when the topic is inspected.
+	topic     *Topic
+	job       *job
+	staleJobs []*job // Jobs of earlier runs of which the target has nothing. Run drops them from the journal.
+	foundEnd  int64  // The target's high watermark when the plan was made.
+
+	// These are set when the excerpt is scanned.
+	compressedBatches int64    // How many batches are sent as they are stored, each in a round trip of its own.
+	oldestTimestamp   int64    // The lowest of the batches' maximum timestamps, or math.MaxInt64 if none has one.
+	newestTimestamp   int64    // The highest of them, or -1.
+	unselectedGroups  []string // Groups that have a saved offset, and were not asked for.
+	remarks           []excerpt.Remark
+	refusal           error // About the first record that the target would not take.
+
+	// The partition's writer sets these as it goes, and Progress reads them.
+	restoredUpTo  atomic.Int64 // An offset in the store.
+	fillerWritten atomic.Int64
+
+	// These are set when the partition's writer has ended.
+	targetEnd int64 // The offset in the target after the last write.
+	finished  bool  // This run has completed the partition.
+	failure   error
+}
+
+// target names the partition in the target.
+func (p *Partition) target() meta.TopicPartition {
+	return meta.TopicPartition{Topic: p.topic.Name, Partition: p.Log.Partition}
+}
+
+// String names the partition in the target.
+func (p *Partition) String() string {
+	return p.target().String()
+}
+
+// needsLoading reports whether records or padding are still to be written.
+func (p *Partition) needsLoading() bool {
+	return !p.job.Done
+}
+
+func (p *Partition) hasPendingGroups() bool {
+	return slices.ContainsFunc(p.Groups, (*Group).isPending)
+}
+
+// excerptFrom returns the part of the excerpt that starts at an offset.
+func (p *Partition) excerptFrom(offset int64) excerpt.Excerpt {
+	return excerpt.Excerpt{Log: p.Log, From: offset, To: p.To}
+}
