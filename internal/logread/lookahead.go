@@ -7,103 +7,108 @@ import (
 	"replicate.example/replicate/internal/replica"
 )
 
-// Runs start short, so that a reader who wants one record does not pay for thousands.
 const (
-	firstRun, longestRun = 1 << 10, 128 << 10 // In bytes as stored.
-	runsAhead            = 4
-	runBudget            = 4 << 20 // Of decoded bytes. What lies past it waits for the reader.
+	// Runs start short and double, so that a caller who wants one record does not pay for thousands.
+	// These are sizes of batches as stored.
+	firstRunBytes = 1 << 10
+	maxRunBytes   = 128 << 10
+
+	maxRunsAhead = 4
+
+	// A run stops decoding at this many bytes of records. Its other batches wait until the caller gets to them.
+	maxDecodedBytes = 4 << 20
 )
 
-// lookahead decodes runs of batches on other goroutines, and yields their records in order. Those
-// goroutines touch only their own run, so one that is abandoned needs no waiting for.
+// lookahead decodes batches ahead of the caller, and yields their records in order.
+//
+// Decompressing and decoding is most of the work of reading records. So neighbouring batches are copied into a run,
+// and each run is decoded on a goroutine of its own while the caller takes the records of earlier runs. Such a
+// goroutine touches only its own run, so nothing has to wait for it when the caller stops early.
+//
+// The methods that return a bool report whether the caller wants more.
 type lookahead struct {
-	log     replica.Log
-	yield   func(replica.Record, error) bool
-	size    int
-	filling *run
-	started []*run
+	log   replica.Log
+	yield func(replica.Record, error) bool
+
+	runBytes int    // The size at which the filling run is started.
+	filling  *run   // The run that takes the next batch, or nil.
+	started  []*run // Oldest first.
 }
 
-// run is neighbouring batches. The first of them have been decoded once done is closed.
+// run is neighbouring batches. Once it has started, it belongs to its goroutine until done is closed.
 type run struct {
-	data    []byte
-	steps   []runStep
-	records []replica.Record
+	data    []byte // The bytes of the batches.
+	batches []runBatch
+	records []replica.Record // Of the batches that are decoded, back to back.
 	decoder batch.Decoder
-	done    chan struct{}
+	done    chan struct{} // Nil for a run that was never started.
 }
 
-// runStep is a batch, or the error that stands in its place.
-type runStep struct {
+// runBatch is a batch, or the error that stands in its place.
+type runBatch struct {
 	replica.Batch
-	err     error
-	decoded bool
-	count   int // Of its records in the run.
+	err         error
+	isDecoded   bool
+	recordCount int // How many of the run's records are this batch's.
 }
 
-// add takes what Batches has yielded, and reports whether to go on.
+// add takes what Reader.Batches has yielded.
 func (l *lookahead) add(b replica.Batch, err error) bool {
 	if l.filling == nil {
 		l.filling = new(run)
 	}
-	r := l.filling
-	r.data = append(r.data, b.Data...)
-	b.Data = r.data[len(r.data)-len(b.Data):]
-	if r.steps = append(r.steps, runStep{Batch: b, err: err}); err == nil && len(r.data) < l.size {
+	newest := l.filling
+	newest.add(b, err)
+	if err == nil && len(newest.data) < l.runBytes {
 		return true
 	}
-	r.done = make(chan struct{})
-	go r.decode()
-	l.filling, l.started, l.size = nil, append(l.started, r), min(2*l.size, longestRun)
-	// A very large batch is not joined by others.
-	for len(l.started) > runsAhead || len(l.started) > 0 && len(r.data) > runBudget {
+
+	newest.done = make(chan struct{})
+	go newest.decode()
+	l.started = append(l.started, newest)
+	l.filling = nil
+	l.runBytes = min(2*l.runBytes, maxRunBytes)
+
+	// A very large batch is not joined in memory by the batches after it.
+	mayStayAhead := maxRunsAhead
+	if len(newest.data) > maxDecodedBytes {
+		mayStayAhead = 0
+	}
+	for len(l.started) > mayStayAhead {
 		oldest := l.started[0]
-		if !l.deliver(oldest) {
+		if !l.yieldRun(oldest) {
 			return false
 		}
-		l.filling, l.started = &run{data: oldest.data[:0], steps: oldest.steps[:0], records: oldest.records[:0], decoder: oldest.decoder}, l.started[1:]
+		l.started = l.started[1:]
+		l.filling = oldest.emptied()
 	}
 	return true
 }
 
+// finish yields the records of all batches that have been added.
 func (l *lookahead) finish() {
 	if l.filling != nil {
 		l.started = append(l.started, l.filling)
 	}
 	for _, r := range l.started {
-		if !l.deliver(r) {
+		if !l.yieldRun(r) {
 			return
 		}
 	}
 }
 
-// decode leaves a batch that is large or cannot be decoded to deliver, which takes them one at a time.
-func (r *run) decode() {
-	defer close(r.done)
-	r.decoder.Small = true
-	for i, spent := 0, 0; i < len(r.steps) && spent < runBudget; i++ {
-		step := &r.steps[i]
-		records, size, err := step.AppendRecords(r.records, &r.decoder)
-		if err != nil {
-			return
-		}
-		step.decoded, step.count = true, len(records)-len(r.records)
-		r.records, spent = records, spent+size
-	}
-}
-
-func (l *lookahead) deliver(r *run) bool {
+func (l *lookahead) yieldRun(r *run) bool {
 	if r.done != nil {
 		<-r.done
 	}
 	rest := r.records
-	for _, step := range r.steps {
-		records, err := rest[:step.count], step.err
-		if rest = rest[step.count:]; err == nil && !step.decoded {
-			if records, err = step.Records(); err != nil {
-				err = fmt.Errorf("%s: %w", l.log.Identity, err)
-			}
+	for _, b := range r.batches {
+		records, err := rest[:b.recordCount], b.err
+		rest = rest[b.recordCount:]
+		if err == nil && !b.isDecoded {
+			records, err = l.decodeNow(b.Batch)
 		}
+
 		if err != nil && !l.yield(replica.Record{}, err) {
 			return false
 		}
@@ -114,4 +119,49 @@ func (l *lookahead) deliver(r *run) bool {
 		}
 	}
 	return true
+}
+
+// decodeNow decodes a batch that its run left alone.
+func (l *lookahead) decodeNow(b replica.Batch) ([]replica.Record, error) {
+	records, err := b.Records()
+	if err != nil {
+		return records, fmt.Errorf("%s: %w", l.log.Identity, err)
+	}
+	return records, nil
+}
+
+// add copies a batch into the run, because the reader writes over the batch's bytes.
+func (r *run) add(b replica.Batch, err error) {
+	start := len(r.data)
+	r.data = append(r.data, b.Data...)
+	b.Data = r.data[start:]
+	r.batches = append(r.batches, runBatch{Batch: b, err: err})
+}
+
+// emptied returns a new run that reuses the memory of one whose records have been yielded.
+func (r *run) emptied() *run {
+	return &run{data: r.data[:0], batches: r.batches[:0], records: r.records[:0], decoder: r.decoder}
+}
+
+// decode decodes the run's batches in order. It stops at a batch that is large or cannot be decoded, and leaves the
+// rest to decodeNow, which holds one batch's records at a time.
+func (r *run) decode() {
+	defer close(r.done)
+	r.decoder.Small = true
+
+	decodedBytes := 0
+	for i := range r.batches {
+		if decodedBytes >= maxDecodedBytes {
+			return
+		}
+		b := &r.batches[i]
+		records, memory, err := b.AppendRecords(r.records, &r.decoder)
+		if err != nil {
+			return
+		}
+		b.isDecoded = true
+		b.recordCount = len(records) - len(r.records)
+		r.records = records
+		decodedBytes += memory
+	}
 }

@@ -57,7 +57,8 @@ type Reader interface {
 	// Verify reads the whole of a log, and returns the ranges that are damaged.
 	Verify(ctx context.Context, log replica.Log) ([]*replica.DamageError, error)
 
-	// VerifyIndex checks the data that all logs share, and fails if that data is damaged.
+	// VerifyIndex checks the data that all logs share, and returns a *replica.IndexDamageError if that data is
+	// damaged. Any other error means that the check could not be finished.
 	VerifyIndex() error
 
 	// Close releases the files that the Reader holds open.

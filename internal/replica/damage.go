@@ -6,7 +6,8 @@ import (
 	"replicate.example/replicate/checkpoint"
 )
 
-// DamageError says which offsets of a log cannot be read. The others still can.
+// DamageError says which offsets of a log cannot be read, because their stored bytes are wrong or gone.
+// The log's other offsets can still be read. A failure to get at sound bytes is never a DamageError.
 type DamageError struct {
 	Log                    checkpoint.Identity
 	StartOffset, EndOffset int64 // The end is excluded.
@@ -18,3 +19,12 @@ func (e *DamageError) Error() string {
 }
 
 func (e *DamageError) Unwrap() error { return e.Cause }
+
+// IndexDamageError means that data which all logs of a backup share is damaged. It need not have cost any record.
+type IndexDamageError struct {
+	Cause error
+}
+
+func (e *IndexDamageError) Error() string { return e.Cause.Error() }
+
+func (e *IndexDamageError) Unwrap() error { return e.Cause }

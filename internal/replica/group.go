@@ -7,5 +7,5 @@ type GroupOffset struct {
 	Group    string
 	Offset   int64
 	Metadata string
-	At       time.Time // When this value was first seen.
+	At       time.Time // When the mirror first saw this offset and metadata.
 }

@@ -13,17 +13,17 @@ const (
 // Record is a decoded record. A nil key or value is null, which differs from empty.
 type Record struct {
 	Offset        int64
-	Timestamp     int64 // In milliseconds; -1 if there is none.
+	Timestamp     int64 // In milliseconds, or -1 if the record has none.
 	TimestampType TimestampType
 	Key, Value    []byte
 	Headers       []Header
 
-	// These are -1 where unknown.
+	// These come from the record's batch, and are -1 where the batch does not tell.
 	LeaderEpoch   int32
 	ProducerID    int64
 	ProducerEpoch int16
 
-	Codec         int8 // Of its batch: 0 for none, then gzip, snappy, lz4 and zstd.
+	Codec         int8 // The compression of the record's batch: 0 for none, then gzip, snappy, lz4 and zstd.
 	Transactional bool
 }
 

@@ -8,7 +8,7 @@ import (
 	"replicate.example/replicate/checkpoint"
 )
 
-// Topic is what the source said about one incarnation of a topic.
+// Topic is what the source said about a topic. A topic that is deleted and created again has another ID.
 type Topic struct {
 	Name              string             `json:"name"`
 	ID                checkpoint.TopicID `json:"id"`
@@ -23,7 +23,9 @@ type Topic struct {
 
 // Compacted reports whether the topic is compacted, or may be because its policy is unknown.
 func (t Topic) Compacted() bool {
-	return t.CleanupPolicy == "" || slices.ContainsFunc(strings.Split(t.CleanupPolicy, ","), func(policy string) bool {
-		return strings.EqualFold(strings.TrimSpace(policy), "compact")
-	})
+	if t.CleanupPolicy == "" {
+		return true
+	}
+	isCompact := func(policy string) bool { return strings.EqualFold(strings.TrimSpace(policy), "compact") }
+	return slices.ContainsFunc(strings.Split(t.CleanupPolicy, ","), isCompact)
 }

@@ -1,4 +1,7 @@
-// Package fields encodes the store's small records as a row of varints and strings.
+// Package fields encodes the values of the store's index rows as a sequence of varints and strings.
+//
+// A value names none of its fields, so a [Reader] must take them in the order in which a [Writer] added them.
+// docs/storage.md gives that order for each kind of row.
 package fields
 
 import (
@@ -7,10 +10,10 @@ import (
 	"time"
 )
 
-// ErrMalformed means that a record ends early, runs on, or holds a value out of range.
+// ErrMalformed means that a value ends early, has bytes left over, or holds a number out of range.
 var ErrMalformed = errors.New("malformed record")
 
-// Writer is a record being written.
+// Writer is a value that is being written. Each method returns the longer value, as append does.
 type Writer []byte
 
 // Int appends zigzag varints.
@@ -32,14 +35,17 @@ func (w Writer) Time(t time.Time) Writer {
 	return w.Int(t.UnixMilli())
 }
 
-// Reader reads a record. After a fault every read gives zero, and Close reports it.
+// Reader reads a value. After a read has failed, every read gives zero and Close returns the error, so a caller
+// needs to check only once.
 type Reader struct {
-	rest []byte
-	bad  bool
+	rest   []byte
+	failed bool
 }
 
-// Read starts reading the record.
-func Read(record []byte) Reader { return Reader{rest: record} }
+// Read starts reading a value.
+func Read(value []byte) Reader {
+	return Reader{rest: value}
+}
 
 // Int reads a varint.
 func (r *Reader) Int() int64 {
@@ -60,7 +66,8 @@ func (r *Reader) Int32() int32 {
 	return int32(v)
 }
 
-// Count reads how many items follow, each of at least one byte.
+// Count reads how many items follow. Each item takes at least one byte, so a damaged count cannot make the caller
+// allocate more items than the value has bytes.
 func (r *Reader) Count() int {
 	n := r.Int()
 	if n < 0 || n > int64(len(r.rest)) {
@@ -86,15 +93,16 @@ func (r *Reader) Time() time.Time {
 	return time.UnixMilli(ms).UTC()
 }
 
-// Close returns ErrMalformed unless the record was read exactly to its end.
+// Close returns ErrMalformed unless the value was read exactly to its end.
 func (r *Reader) Close() error {
-	if r.bad || len(r.rest) > 0 {
+	if r.failed || len(r.rest) > 0 {
 		return ErrMalformed
 	}
 	return nil
 }
 
 func (r *Reader) fail() int64 {
-	r.rest, r.bad = nil, true
+	r.rest = nil
+	r.failed = true
 	return 0
 }
