@@ -3,7 +3,6 @@ package logstore
 import (
 	"errors"
 	"fmt"
-	"time"
 
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/internal/kafka/batch"
@@ -15,8 +14,8 @@ var ErrBadBatch = errors.New("batches refused")
 
 // Append is what one fetch brought for one log.
 type Append struct {
-	// Batches are whole batches, back to back, that follow the log's last. The store keeps the slice
-	// until they are written, so it must not be changed.
+	// Batches are whole batches, back to back, that follow the log's last batch. The store keeps the slice until
+	// the batches are written, so the caller must not change it.
 	Batches []byte
 	Status  checkpoint.Status
 
@@ -30,53 +29,62 @@ type Append struct {
 	CompactionGap bool
 }
 
-// Append checks the batches' CRCs and offsets, and stages them with the log's new checkpoint,
-// epochs and transactions. It blocks while the disk is behind.
-func (s *Store) Append(id replica.LogID, a Append) (replica.Log, error) {
-	if err := checkBatches(a.Batches); err != nil {
+// Append checks the batches' CRCs and offsets, and stages the batches with the log's new checkpoint, epochs and
+// transactions. It blocks while the disk is behind.
+func (s *Store) Append(id replica.LogID, fetched Append) (replica.Log, error) {
+	// Checking every byte is most of the work, so it is done before the lock is taken.
+	if err := checkBatches(fetched.Batches); err != nil {
 		return replica.Log{}, fmt.Errorf("%w: %w", ErrBadBatch, err)
 	}
-	if err := s.space.take(int64(len(a.Batches))); err != nil {
+	if err := s.db.Space().Take(int64(len(fetched.Batches))); err != nil {
 		return replica.Log{}, err
 	}
-	s.mu.Lock()
+
+	s.lockLog(id)
 	defer s.mu.Unlock()
-	log, err := s.log(id)
+	old, err := s.stagedLog(id)
 	if err != nil {
-		return log, err
+		return old, err
 	}
-	if !log.Current() {
-		return log, fmt.Errorf("%s is no longer written to", log.Identity)
+	if !old.Current() {
+		return old, fmt.Errorf("%s is no longer written to", old.Identity)
 	}
-	transactions := tracker{open: log.Open}
-	for _, producer := range a.Undecided {
-		transactions.end(producer, log.LogEnd, replica.Undecided)
+
+	log := old
+	transactions := replica.TrackTransactions(log.Open)
+	for _, producerID := range fetched.Undecided {
+		transactions.GiveUp(producerID, log.LogEnd)
 	}
-	old := log
-	cleaned, err := advance(&log, &transactions, a.Batches)
+	cleaned, err := advance(&log, &transactions, fetched.Batches)
 	if err != nil {
 		return old, fmt.Errorf("%w: %w", ErrBadBatch, err)
 	}
-	c := change{bulk: a.Backlog, packs: s.packs(old, a.Batches, s.volume.Now())}
+
+	var c change
+	c.Backlog = fetched.Backlog
+	c.packs = s.divideIntoPacks(old, fetched.Batches, s.now())
 	s.saveTransactions(&c, &log, &transactions, replica.ReasonCompaction)
-	if a.CompactionGap && cleaned.EndOffset > 0 {
-		s.grow(&c, log, replica.EventGap, replica.ReasonCompaction, cleaned.StartOffset, cleaned.EndOffset, old.Status.CaughtUpAt).gap().put(&c, id)
+	if fetched.CompactionGap && !cleaned.isEmpty() {
+		// One spell of being behind makes one gap, however many fetches it takes.
+		gap := newEvent(log, replica.EventGap, replica.ReasonCompaction, cleaned.start, cleaned.end)
+		c.putGap(id, s.recordOngoing(&c, id, gap, old.Status.CaughtUpAt).gap())
 	}
-	log.Status = a.Status
+	log.Status = fetched.Status
 	c.logs = []replica.Log{log}
 	return log, s.stage(c)
 }
 
+// checkBatches fails unless data is whole batches with the right checksums.
 func checkBatches(data []byte) error {
 	for len(data) > 0 {
 		b, err := batch.Next(data)
-		if err == nil && b == nil {
-			err = errors.New("the last one is cut off")
-		}
-		if err == nil {
-			err = b.Check()
-		}
 		if err != nil {
+			return err
+		}
+		if b == nil {
+			return errors.New("the last one is cut off")
+		}
+		if err := b.Check(); err != nil {
 			return err
 		}
 		data = data[len(b):]
@@ -84,73 +92,80 @@ func checkBatches(data []byte) error {
 	return nil
 }
 
-// advance moves a log past the batches, and returns the range in which the cleaner has been at work.
-func advance(log *replica.Log, transactions *tracker, data []byte) (cleaned replica.Gap, err error) {
-	for b := range batch.All(data) {
-		base, known := b.BaseOffset()
+// cleanedRange is the least range of offsets that covers all that the log cleaner has removed from some batches.
+type cleanedRange struct{ start, end int64 }
+
+func (r cleanedRange) isEmpty() bool {
+	return r.end == 0
+}
+
+func (r *cleanedRange) extend(start, end int64) {
+	if r.isEmpty() {
+		r.start = start
+	}
+	r.end = end
+}
+
+// advance moves a log's checkpoint, epochs and transactions past some batches. After an error they are of no use.
+func advance(log *replica.Log, transactions *replica.TransactionTracker, batches []byte) (cleanedRange, error) {
+	var cleaned cleanedRange
+	for b := range batch.All(batches) {
+		baseOffset, known := b.BaseOffset()
 		if !known {
-			base = log.LogEnd
+			baseOffset = log.LogEnd // A compressed message of format 0 or 1 states only its last offset.
 		}
-		// Only the batch that spans the log start, or the end of a gap, may begin below the log end.
-		if b.End() <= log.LogEnd || base < log.BatchEnd && log.Bytes > 0 {
-			return cleaned, fmt.Errorf("the one with offsets %d to %d does not follow offset %d", base, b.LastOffset(), log.LogEnd-1)
+
+		// A batch may begin below the log end only if it spans the log start or the end of a gap.
+		addsNothing := b.End() <= log.LogEnd
+		overlapsLastBatch := log.Bytes > 0 && baseOffset < log.BatchEnd
+		if addsNothing || overlapsLastBatch {
+			return cleaned, fmt.Errorf("the one with offsets %d to %d does not follow offset %d",
+				baseOffset, b.LastOffset(), log.LogEnd-1)
 		}
-		if err := transactions.observe(b); err != nil {
+		if err := transactions.Observe(b); err != nil {
 			return cleaned, err
 		}
-		if base > log.LogEnd || b.Thinned() {
-			if cleaned.EndOffset == 0 {
-				cleaned.StartOffset = log.LogEnd
-			}
-			if cleaned.EndOffset = base; b.Thinned() {
-				cleaned.EndOffset = b.End()
-			}
+
+		if b.Thinned() {
+			cleaned.extend(log.LogEnd, b.End())
+		} else if baseOffset > log.LogEnd {
+			cleaned.extend(log.LogEnd, baseOffset)
 		}
-		log.Epochs = log.Epochs.Assign(b.Epoch(), max(base, log.LogEnd))
-		log.LastEpoch, log.BatchEnd, log.LogEnd = b.Epoch(), b.End(), b.End()
+
+		log.Epochs = log.Epochs.Assign(b.Epoch(), max(baseOffset, log.LogEnd))
+		log.LastEpoch = b.Epoch()
+		log.BatchEnd = b.End()
+		log.LogEnd = b.End()
 		log.MaxTimestamp = max(log.MaxTimestamp, b.MaxTimestamp())
 		log.Bytes += int64(len(b))
 	}
 	return cleaned, nil
 }
 
-// packs divides the batches that follow a log's last into packs.
-func (s *Store) packs(log replica.Log, data []byte, now time.Time) (packs []pack) {
-	from, maxSoFar, limit := log.LogEnd, log.MaxTimestamp, s.sizes().pack
-	for len(data) > 0 {
-		size := 0
-		for b := range batch.All(data) {
-			if size > 0 && size+len(b) > limit {
-				break
-			}
-			size += len(b)
-		}
-		p := describe(log.ID, data[:size], from, maxSoFar, now.UnixMilli())
-		packs, data, from, maxSoFar = append(packs, p), data[size:], p.end, p.maxSoFar
-	}
-	return packs
-}
-
-// RestartAt moves a log's end forward to where the source now starts. What the log holds stays, the
-// offsets between become a gap, and the open transactions become undecided.
+// RestartAt moves a log's end forward to where the source now starts. A broker's follower would delete its log
+// here (truncateFullyAndStartAt). The store keeps what the log holds, makes a gap of the offsets between, and makes
+// the open transactions undecided.
 func (s *Store) RestartAt(id replica.LogID, offset int64) (replica.Log, error) {
-	s.mu.Lock()
+	s.lockLog(id)
 	defer s.mu.Unlock()
-	log, err := s.log(id)
+	log, err := s.stagedLog(id)
 	if err != nil {
 		return log, err
 	}
 	if offset <= log.LogEnd || !log.Current() {
 		return log, fmt.Errorf("cannot restart %s at %d: it ends at %d", log.Identity, offset, log.LogEnd)
 	}
+
 	var c change
-	s.record(&c, log, replica.EventGap, replica.ReasonSourceRetention, log.LogEnd, offset).gap().put(&c, id)
-	transactions := tracker{open: log.Open}
-	for _, t := range log.Open {
-		transactions.end(t.ProducerID, log.LogEnd, replica.Undecided)
-	}
+	skipped := s.recordEvent(&c, newEvent(log, replica.EventGap, replica.ReasonSourceRetention, log.LogEnd, offset))
+	c.putGap(id, skipped.gap())
+
+	transactions := replica.TrackTransactions(log.Open)
+	transactions.GiveUpAll(log.LogEnd)
 	s.saveTransactions(&c, &log, &transactions, replica.ReasonSourceRetention)
-	log.LogEnd, log.Status.SourceLogStart = offset, offset
+
+	log.LogEnd = offset
+	log.Status.SourceLogStart = offset
 	c.logs = []replica.Log{log}
 	return log, s.stage(c)
 }

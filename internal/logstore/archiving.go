@@ -7,32 +7,41 @@ import (
 	"time"
 
 	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/logstore/engine"
 	"replicate.example/replicate/internal/logstore/landmark"
 	"replicate.example/replicate/internal/replica"
 )
 
+// This file is the store's side of uploading. The uploader reads a View, writes to the archive, and only then tells
+// the store how far the archive has come. In return the store prunes nothing that the archive lacks.
+
 // ErrNotArchived means that Prune was asked to remove what the store's archive does not have yet.
 var ErrNotArchived = errors.New("not in the archive yet")
 
-// ArchiveURL returns where the store is archived, or "" if it is not.
-func (v *View) ArchiveURL() (string, error) {
-	s, err := v.index.settings()
-	return s.Archive.URL, err
+func (s settings) hasArchive() bool {
+	return s.Archive.URL != ""
 }
 
-// removable returns the offset below which a log's batches may be dropped.
-func (s settings) removable(log replica.Log) int64 {
+// continuesArchive reports whether the archive has all that came before a log's start.
+func (s settings) continuesArchive(log replica.Log) bool {
+	return s.hasArchive() && log.ArchivedOffset > 0 && log.ArchivedOffset >= log.LogStart
+}
+
+// removableBefore returns the offset below which a log's batches may be dropped.
+func (s settings) removableBefore(log replica.Log) int64 {
 	switch {
-	case s.Archive.URL == "":
+	case !s.hasArchive():
 		return log.LogEnd
 	case !s.Archive.Confirmed:
-		return log.LogStart
+		return log.LogStart // The log's archived offset may refer to an archive that is not at this URL.
 	}
 	return log.FirstUnarchived()
 }
 
-func (s settings) checkRemoval(log replica.Log, r Removal) error {
-	if limit := s.removable(log); limit < log.LogEnd && (r.Whole || r.Before > limit) {
+func (s settings) checkRemoval(log replica.Log, removal Removal) error {
+	limit := s.removableBefore(log)
+	reachesPastLimit := removal.Whole || removal.Before > limit
+	if limit < log.LogEnd && reachesPastLimit {
 		return fmt.Errorf("%s: the offsets from %d on are %w", log.Identity, limit, ErrNotArchived)
 	}
 	return nil
@@ -40,135 +49,180 @@ func (s settings) checkRemoval(log replica.Log, r Removal) error {
 
 // CheckRemovals returns an error that wraps ErrNotArchived if Prune would.
 func (v *View) CheckRemovals(removals []Removal) error {
-	s, err := v.index.settings()
-	for _, r := range removals {
-		if err == nil {
-			err = s.checkRemoval(r.Log, r)
+	settings, err := v.index.settings()
+	if err != nil {
+		return err
+	}
+	for _, removal := range removals {
+		if err := settings.checkRemoval(removal.Log, removal); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
-// noteKeys spans a partition's notes, of which it has one for each archive that it was ever in.
-func noteKeys(topic string, partition int32) span {
-	prefix := slices.Concat([]byte{noteKind}, []byte(topic), []byte{0})
-	return span{extend(prefix, int64(partition)), extend(prefix, int64(partition)+1)}
+// ArchiveURL returns where the store is archived, or "" if it is not.
+func (v *View) ArchiveURL() (string, error) {
+	settings, err := v.index.settings()
+	return settings.Archive.URL, err
 }
 
-func noteKey(topic string, partition int32, archive string) []byte {
-	return append(noteKeys(topic, partition).start, archive...)
+// ArchiveLink returns what ties the store to its archive. It is the zero value if the store never had one.
+func (s *Store) ArchiveLink() replica.ArchiveLink {
+	return s.stagedSettings().Archive
 }
 
-func (x index) landmarks(log replica.LogID) (all landmark.Landmarks, err error) {
-	err = x.get(rowKey(log, landmarkRow), all.UnmarshalBinary)
-	return all, err
-}
-
-// currentLandmarks allows for a transaction that was given up at the log's start since they were saved.
-func (x index) currentLandmarks(log replica.Log) (landmark.Landmarks, error) {
-	all, err := x.landmarks(log.ID)
-	if err != nil {
-		return nil, err
-	}
-	undecided, err := x.undecided(log.ID, log.LogStart, log.LogStart)
-	for _, t := range undecided {
-		all.GiveUp(t.ProducerID, t.EndOffset)
-	}
-	return all, err
-}
-
-func (c *change) setLandmarks(log replica.LogID, all landmark.Landmarks) {
-	value, _ := all.MarshalBinary()
-	c.set(rowKey(log, landmarkRow), value)
-}
-
-func (s *Store) ArchiveLink() replica.ArchiveLink { return s.currentSettings().Archive }
-
-// SetArchiveLink forgets the archived offsets if they speak of another archive.
+// SetArchiveLink ties the store to an archive, and returns once that is durable. If the archive is another than
+// before, the logs forget their archived offsets in the same commit.
 func (s *Store) SetArchiveLink(link replica.ArchiveLink) error {
-	s.mu.Lock()
+	s.lockAllLogs()
 	defer s.mu.Unlock()
+
 	var c change
+	isAnotherArchive := link.ID != s.settings.Archive.ID
 	for _, log := range s.logs {
-		if link.ID != s.settings.Archive.ID && log.ArchivedOffset > 0 {
+		if isAnotherArchive && log.ArchivedOffset > 0 {
 			log.ArchivedOffset = 0
 			c.logs = append(c.logs, log)
 		}
 	}
 	s.settings.Archive = link
-	c.set(settingsKey, encodeJSON(s.settings))
+	c.putSettings(s.settings)
 	return s.commit(c)
 }
 
-// Landmarks returns a log's, if the archive has all that came before the log's start.
+func (x index) landmarks(log replica.LogID) (landmark.Landmarks, error) {
+	var landmarks landmark.Landmarks
+	err := x.Get(rowKey(log, landmarksRow), landmarks.UnmarshalBinary)
+	return landmarks, err
+}
+
+// currentLandmarks returns a log's landmarks, allowing for any transaction that was given up at the log's start
+// since the landmarks were saved.
+func (x index) currentLandmarks(log replica.Log) (landmark.Landmarks, error) {
+	landmarks, err := x.landmarks(log.ID)
+	if err != nil {
+		return nil, err
+	}
+	undecided, err := x.undecidedAt(log.ID, log.LogStart)
+	if err != nil {
+		return nil, err
+	}
+	for _, transaction := range undecided {
+		landmarks.GiveUp(transaction.ProducerID, transaction.EndOffset)
+	}
+	return landmarks, nil
+}
+
+func (c *change) putLandmarks(log replica.LogID, landmarks landmark.Landmarks) {
+	value, _ := landmarks.MarshalBinary() // It never fails.
+	c.Set(rowKey(log, landmarksRow), value)
+}
+
+// Landmarks returns a log's landmarks, or none unless the archive has all that came before the log's start.
 func (s *Store) Landmarks(log replica.Log) (landmark.Landmarks, error) {
-	if !s.currentSettings().continuesArchive(log) {
+	if err := s.operations.begin(); err != nil {
+		return nil, err
+	}
+	defer s.operations.end()
+
+	if !s.stagedSettings().continuesArchive(log) {
 		return nil, nil
 	}
 	return s.index().landmarks(log.ID)
 }
 
-func (s settings) continuesArchive(log replica.Log) bool {
-	return s.Archive.URL != "" && log.ArchivedOffset > 0 && log.ArchivedOffset >= log.LogStart
+// uploadStates spans a partition's upload states, of which it has one for each archive that it was ever in.
+func uploadStates(topic string, partition int32) engine.Span {
+	prefix := slices.Concat([]byte{uploadStateKind}, []byte(topic), []byte{0})
+	return engine.Span{Start: engine.Key(prefix, int64(partition)), End: engine.Key(prefix, int64(partition)+1)}
 }
 
-// TruncationCount counts the truncations since the store was opened.
+func uploadStateKey(topic string, partition int32, archiveID string) []byte {
+	return append(uploadStates(topic, partition).Start, archiveID...)
+}
+
+// forgetUploadStates is for a log that ceases to be its partition's current one without a successor. A log that is
+// made in its place must not pass for the log that was uploaded.
+func (c *change) forgetUploadStates(log replica.Log) {
+	if log.Current() {
+		c.DeleteRange(uploadStates(log.Topic, log.Partition))
+	}
+}
+
+// TruncationCount returns how many truncations there have been since the store was opened. Call it before taking
+// the view from which to upload, and pass the count to SaveUploadState.
 func (s *Store) TruncationCount() int64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.cuts
+	return s.truncationCount
 }
 
-// SaveUploadState keeps the archive's own record of a partition, and how far it has each log, without hurrying
-// the commit. A log that was truncated after TruncationCount gave the count stays as it is.
-func (s *Store) SaveUploadState(topic string, partition int32, note []byte, cuts int64, reached []landmark.ArchivedPosition) error {
-	c := change{done: make(chan struct{}), patient: true}
-	s.mu.Lock()
-	c.set(noteKey(topic, partition, s.settings.Archive.ID), note)
-	for _, r := range reached {
-		if log, ok := s.logs[replica.LogID(r.Log)]; ok && s.lastCut[log.ID] <= cuts {
-			log.ArchivedOffset = min(r.End, log.LogEnd)
-			c.logs = append(c.logs, log)
-			c.setLandmarks(log.ID, r.Landmarks.UpTo(log.LogEnd))
+// SaveUploadState saves the uploader's own record of a partition, which the store does not interpret, and how far
+// the archive has each log. It returns once they are durable, but does not hurry the commit.
+//
+// A log that was truncated after TruncationCount gave the count keeps its archived position. The upload was made
+// from batches that the log may no longer have, so the archive may lack what the log now has at those offsets.
+func (s *Store) SaveUploadState(
+	topic string, partition int32, state []byte, truncationCount int64, positions []landmark.ArchivedPosition,
+) error {
+	var c change
+	c.Done = make(chan struct{})
+	c.Patient = true
+
+	s.lockAllLogs()
+	c.Set(uploadStateKey(topic, partition, s.settings.Archive.ID), state)
+	for _, position := range positions {
+		log, exists := s.logs[replica.LogID(position.Log)]
+		if !exists || s.lastTruncation[log.ID] > truncationCount {
+			continue
 		}
+		log.ArchivedOffset = min(position.End, log.LogEnd)
+		c.logs = append(c.logs, log)
+		c.putLandmarks(log.ID, position.Landmarks.UpTo(log.LogEnd))
 	}
 	err := s.stage(c)
 	s.mu.Unlock()
+
 	if err != nil {
 		return err
 	}
-	<-c.done
-	return s.Err()
+	return s.await(c.Done)
 }
 
-// UploadState returns what SaveUploadState saved for an archive, or nil.
-func (v *View) UploadState(topic string, partition int32, archive string) (note []byte, err error) {
-	err = v.index.get(noteKey(topic, partition, archive), func(value []byte) error {
-		note = value
+// UploadState returns what SaveUploadState saved for a partition and an archive, or nil.
+func (v *View) UploadState(topic string, partition int32, archiveID string) ([]byte, error) {
+	var state []byte
+	err := v.index.Get(uploadStateKey(topic, partition, archiveID), func(value []byte) error {
+		state = value
 		return nil
 	})
-	return note, err
+	return state, err
 }
 
-// LogsAfter returns the logs that were made after the one with the id.
+// LogsAfter returns the logs that were made after the log with the given id.
 func (v *View) LogsAfter(id replica.LogID) ([]replica.Log, error) {
-	return v.index.logsBetween(id+1, 1<<62)
+	return v.index.logsBetween(id+1, aboveEveryLog)
 }
 
-// EventsBetween returns the events with the numbers from first up to end. They count from 1, with no holes.
-func (v *View) EventsBetween(first, end int64) ([]replica.Event, error) {
-	return collect(decoded(v.index, span{extend([]byte{eventKind}, first), extend([]byte{eventKind}, end)}, decodeJSON[replica.Event]), 0)
+// EventsBetween returns the events with the numbers from one up to another, which is excluded. Events are numbered
+// from 1, with no holes.
+func (v *View) EventsBetween(firstNumber, endNumber int64) ([]replica.Event, error) {
+	return collect(v.index.events(eventsBetween(firstNumber, endNumber)))
 }
 
-// SizeFromOffset adds up a log's packs from an offset until they reach a size. It returns where the last one
-// ends, and when it was stored.
-func (v *View) SizeFromOffset(log replica.Log, from, limit int64) (end, size int64, storedAt time.Time, err error) {
+// SizeFromOffset adds up the sizes of a log's packs from an offset, until they reach a number of bytes or the log
+// ends. It also returns the offset at which the last of those packs ends, and when that pack was stored.
+func (v *View) SizeFromOffset(log replica.Log, from, enoughBytes int64) (end, size int64, storedAt time.Time, _ error) {
 	end = from
 	for e, err := range v.index.entries(log.ID, from) {
 		if err != nil {
-			return 0, 0, storedAt, err
+			return 0, 0, time.Time{}, err
 		}
-		if end, size, storedAt = e.end, size+e.size, time.UnixMilli(e.storedAt).UTC(); size >= limit {
+		end = e.endOffset
+		size += e.size
+		storedAt = e.storedAt()
+		if size >= enoughBytes {
 			break
 		}
 	}
@@ -180,16 +234,21 @@ func (v *View) OpenTransactionsAt(log replica.Log, offset int64) ([]checkpoint.T
 	return v.index.openAt(log, offset)
 }
 
-// UndecidedTransactions returns the undecided transactions that end at either offset or between them.
-func (v *View) UndecidedTransactions(log replica.Log, first, last int64) ([]replica.Transaction, error) {
-	return v.index.undecided(log.ID, first, last)
+// UndecidedTransactions returns the undecided transactions that end at either of two offsets or between them.
+func (v *View) UndecidedTransactions(log replica.Log, firstEnd, lastEnd int64) ([]replica.Transaction, error) {
+	return v.index.undecidedBetween(log.ID, firstEnd, lastEnd)
 }
 
-// GroupHistory returns the offsets that a group had before its latest, and first had after a time.
+// GroupHistory returns the offsets that a consumer group had before its latest, and that were first seen after a time.
 func (v *View) GroupHistory(log replica.Log, latest replica.GroupOffset, after time.Time) ([]replica.GroupOffset, error) {
-	rows := span{groupHistoryUntil(latest, log.ID, after).end, groupHistoryUntil(latest, log.ID, latest.At).end}
 	if !after.Before(latest.At) {
 		return nil, nil
 	}
-	return collect(decoded(v.index, rows, func(r row) (replica.GroupOffset, error) { return decodeGroupOffset(latest.Group, r.value) }), 0)
+	span := engine.Span{
+		Start: historyUntil(log.ID, latest.Group, after).End,
+		End:   historyUntil(log.ID, latest.Group, latest.At).End,
+	}
+	return collect(engine.Decode(v.index.Index, span, func(row engine.Row) (replica.GroupOffset, error) {
+		return decodeGroupOffset(latest.Group, row.Value)
+	}))
 }

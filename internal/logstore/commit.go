@@ -1,117 +1,138 @@
 package logstore
 
 import (
-	"context"
-	"log/slog"
+	"maps"
+	"slices"
+	"sync"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2"
-
+	"replicate.example/replicate/internal/logstore/engine"
 	"replicate.example/replicate/internal/replica"
 )
 
-func (w *writer) commitGroups() {
-	defer close(w.filled)
-	for g := range w.groups {
-		if err := w.commit(g); err != nil {
-			w.store.guard.Fail(brief(err))
-		}
-		_ = g.batch.Close()
-		for _, done := range g.waiters {
-			close(done)
-		}
-	}
+// logCommit is the logs' part in one commit of the engine. It implements engine.Participant, and so runs on the
+// engine's goroutines, where it must not touch the staged state.
+//
+// A commit may hold hundreds of appends to one log. Only the log's last checkpoint in the commit is written.
+type logCommit struct {
+	store    *Store
+	logs     map[replica.LogID]*replica.Log // The last state of each log that changed. It is nil for a removed log.
+	counters counters
+	events   []replica.Event
 }
 
-func (w *writer) commit(g handover) error {
-	s := w.store
-	started := time.Now()
-	if g.table != nil {
-		if err := g.table.ingest(); err != nil {
-			return err
-		}
-	}
-	for id, log := range g.logs {
-		e := edit{key: logKey(checkpointKind, id)}
-		if log != nil {
-			e.value, _ = log.Checkpoint.MarshalBinary()
-		}
-		g.apply(e)
-	}
-	g.apply(edit{key: countersKey, value: g.counters.encode()})
-	g.apply(edit{key: positionKey, value: g.position.encode()})
-	if err := w.publish(g); err != nil {
-		return err
-	}
-	if s.options.OnCommit != nil {
-		s.options.OnCommit(time.Since(started))
-	}
-	for _, e := range g.events {
-		s.announce(e)
-	}
-	for _, segment := range g.filled {
-		if _, err := s.db.AsyncFlush(); err != nil {
-			return err
-		}
-		select {
-		case w.filled <- segment:
-		default: // Pebble will get to it, at the price of writing it once more.
-		}
-	}
-	// The reserve must take two segments, as large as they are on disk.
-	if held := g.held; held > w.reservedAt*9/8 || held < w.reservedAt*7/8 {
-		w.reservedAt = held
-		s.space.keepReserve(2 * w.sizes.segment(min(held, int64(s.db.Metrics().DiskSpaceUsage()))))
-	}
-	return w.sealIfDue()
+func (s *Store) newCommit() engine.Participant[logChanges] {
+	return &logCommit{store: s, logs: map[replica.LogID]*replica.Log{}}
 }
 
-// sinkSegments moves each flushed segment out of level 0, which costs no write while it goes alone.
-// Left there, it would be rewritten along with the index.
-func (w *writer) sinkSegments() {
-	defer close(w.stopped)
-	for segment := range w.filled {
-		if !w.store.options.Repair {
-			_ = w.store.compactSegment(context.Background(), segment) // A failure is the guard's to report, or a reader's.
-		}
+// Add writes a change's packs, and remembers the rest of the change for Finish.
+func (c *logCommit) Add(commit *engine.Commit, changes logChanges) (heldBytes int64) {
+	for _, p := range changes.packs {
+		p.place = commit.AddPack(int64(p.log), p.data)
+		commit.Set(p.key(p.log), p.encode())
 	}
+
+	sizes := &c.store.sizes
+	for i := range changes.logs {
+		log := &changes.logs[i]
+		c.logs[log.ID] = log
+		sizes.set(log.ID, log.Bytes)
+	}
+	for _, id := range changes.removed {
+		c.logs[id] = nil
+		sizes.remove(id)
+	}
+
+	c.counters = changes.counters
+	c.events = append(c.events, changes.events...)
+	return sizes.totalBytes
 }
 
-// publish commits the batch, and shows its logs once it is durable.
-func (w *writer) publish(g handover) error {
-	guard := w.store.guard
-	w.committing.Lock()
-	defer w.committing.Unlock()
-	if err := guard.Err(); err != nil {
-		return err
-	}
-	if err := g.batch.Commit(pebble.Sync); err != nil {
-		return err
-	}
-	if err := guard.Err(); err != nil {
-		return err
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.commits = g.position.commits
-	for id, log := range g.logs {
+// Finish writes the checkpoints and the counters.
+func (c *logCommit) Finish(commit *engine.Commit) {
+	for id, log := range c.logs {
 		if log == nil {
-			delete(w.durable, id)
-		} else {
-			w.durable[id] = *log
+			commit.Delete(logKey(checkpointKind, id))
+			continue
 		}
+		value, _ := log.Checkpoint.MarshalBinary() // It never fails.
+		commit.Set(logKey(checkpointKind, id), value)
 	}
-	return nil
+	commit.Set(countersKey, c.counters.encode())
 }
 
-func (s *Store) announce(e replica.Event) {
-	level := slog.LevelWarn
-	if e.Kind == replica.EventPrune {
-		level = slog.LevelDebug
+// Publish makes Store.Logs show the commit.
+func (c *logCommit) Publish() {
+	c.store.durable.update(c.logs)
+}
+
+// Announce tells the store's user of the commit and its events.
+func (c *logCommit) Announce(took time.Duration) {
+	if onCommit := c.store.options.OnCommit; onCommit != nil {
+		onCommit(took)
 	}
-	s.options.Logger.Log(context.Background(), level, "event: "+string(e.Kind), "id", e.ID, "topic", e.Topic, "partition", e.Partition,
-		"generation", e.Generation, "start_offset", e.StartOffset, "end_offset", e.EndOffset, "reason", e.Reason)
-	if s.options.OnEvent != nil {
-		s.options.OnEvent(e)
+	for _, event := range c.events {
+		c.store.announce(event)
 	}
+}
+
+// logSizes adds up the bytes of all logs, by which the engine sizes its tables. Only logCommit.Add uses it.
+type logSizes struct {
+	byLog      map[replica.LogID]int64
+	totalBytes int64
+}
+
+func (z *logSizes) load(logs []replica.Log) {
+	z.byLog = make(map[replica.LogID]int64, len(logs))
+	for _, log := range logs {
+		z.set(log.ID, log.Bytes)
+	}
+}
+
+func (z *logSizes) set(id replica.LogID, bytes int64) {
+	z.totalBytes += bytes - z.byLog[id]
+	z.byLog[id] = bytes
+}
+
+func (z *logSizes) remove(id replica.LogID) {
+	z.totalBytes -= z.byLog[id]
+	delete(z.byLog, id)
+}
+
+// durableLogs is the state of every log after the last durable commit.
+type durableLogs struct {
+	mu   sync.Mutex
+	byID map[replica.LogID]replica.Log
+}
+
+func (d *durableLogs) load(logs []replica.Log) {
+	d.byID = make(map[replica.LogID]replica.Log, len(logs))
+	for _, log := range logs {
+		d.byID[log.ID] = log
+	}
+}
+
+func (d *durableLogs) update(changed map[replica.LogID]*replica.Log) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for id, log := range changed {
+		if log == nil {
+			delete(d.byID, id)
+		} else {
+			d.byID[id] = *log
+		}
+	}
+}
+
+func (d *durableLogs) get(id replica.LogID) (replica.Log, bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	log, ok := d.byID[id]
+	return log, ok
+}
+
+func (d *durableLogs) all() []replica.Log {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.Collect(maps.Values(d.byID))
 }

@@ -9,11 +9,14 @@ import (
 	"testing"
 
 	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/logstore/engine"
 )
 
 func TestDirectories(t *testing.T) {
 	root := t.TempDir()
-	made, theirs, foreign := filepath.Join(root, "a", "made"), filepath.Join(root, "theirs"), filepath.Join(root, "foreign")
+	made := filepath.Join(root, "a", "made")  // Open makes this directory.
+	theirs := filepath.Join(root, "theirs")   // The user has made this one, on a new file system.
+	foreign := filepath.Join(root, "foreign") // This one holds something else.
 	for _, dir := range []string{filepath.Join(theirs, "lost+found"), filepath.Join(foreign, "photos")} {
 		equal(t, "making "+dir, os.MkdirAll(dir, 0o750), nil)
 	}
@@ -55,7 +58,7 @@ func TestViewsAndSnapshotsBesideAWriter(t *testing.T) {
 	var stop atomic.Bool
 	written := make(chan []byte)
 	go func() {
-		all, _ := raw(first, must(first.Log(id)))
+		all, _ := readBytes(first, must(first.Log(id)))
 		for n := 0; !stop.Load(); n++ {
 			all = append(all, f.fill(id, 4, 100, n%5 == 0)...)
 			_ = f.Sync()
@@ -64,15 +67,18 @@ func TestViewsAndSnapshotsBesideAWriter(t *testing.T) {
 	}()
 	var seen [][]byte
 	for i := range 30 {
-		durable, dir := f.Logs()[0].LogEnd, f.dir
+		durable := f.Logs()[0].LogEnd
+		dir := f.dir
 		if i%10 == 0 {
 			dir = filepath.Join(t.TempDir(), "copy")
 			must(Snapshot(t.Context(), f.dir, dir))
 		}
 		v := must(OpenView(dir))
 		log := must(v.Log(id))
-		got, errs := raw(v, log)
-		if len(errs) > 0 || log.LogEnd < durable || v.Live() != (dir == f.dir) || v.Live() == (log.Status.State == checkpoint.Stopped) {
+		got, errs := readBytes(v, log)
+		isOriginal := dir == f.dir
+		isStopped := log.Status.State == checkpoint.Stopped
+		if len(errs) > 0 || log.LogEnd < durable || v.Live() != isOriginal || isStopped == isOriginal {
 			t.Errorf("a view ends at %d with %d durable, in state %s: %v", log.LogEnd, durable, log.Status.State, errs)
 		}
 		seen = append(seen, got)
@@ -91,7 +97,7 @@ func TestViewsAndSnapshotsBesideAWriter(t *testing.T) {
 	f.ok(f.Prune(t.Context(), []Removal{PlanWhole(must(f.Log(id)))}))
 	f.ok(f.Reclaim(t.Context()))
 	f.ok(f.Close())
-	got, _ := raw(stalled, must(stalled.Log(id)))
+	got, _ := readBytes(stalled, must(stalled.Log(id)))
 	equal(t, "the stalled reader has it all", bytes.Equal(got, all), true)
 }
 
@@ -101,8 +107,9 @@ func TestASnapshotSharesNoFileAndOverwritesNothing(t *testing.T) {
 	f.ok(f.Close())
 	destination := t.TempDir()
 	must(Snapshot(t.Context(), f.dir, destination))
-	for _, entry := range must(os.ReadDir(filepath.Join(destination, databaseDir))) {
-		if os.SameFile(must(entry.Info()), must(os.Stat(filepath.Join(f.dir, databaseDir, entry.Name())))) {
+	for _, entry := range must(os.ReadDir(filepath.Join(destination, engine.DatabaseDir))) {
+		original := must(os.Stat(filepath.Join(f.dir, engine.DatabaseDir, entry.Name())))
+		if os.SameFile(must(entry.Info()), original) {
 			t.Errorf("%s is a hard link", entry.Name())
 		}
 	}

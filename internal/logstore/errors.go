@@ -1,60 +1,33 @@
 package logstore
 
-import (
-	"errors"
-	"fmt"
-	"io/fs"
-	"strings"
-	"syscall"
+import "replicate.example/replicate/internal/logstore/engine"
 
-	"github.com/cockroachdb/pebble/v2"
+// These errors come from the engine. They are named here so that callers need to know only this package.
+var (
+	// ErrClosed means that the Store or the View has been closed.
+	ErrClosed = engine.ErrClosed
+
+	// ErrNoStore means that a directory is missing, empty or holds something else.
+	ErrNoStore = engine.ErrNoStore
+
+	// ErrLowSpace means that the disk is nearly full. The store is unharmed, and takes batches again once there is room.
+	ErrLowSpace = engine.ErrLowSpace
+
+	// ErrTableDamaged is logged when background work meets a damaged table of batches. Mirroring goes on.
+	ErrTableDamaged = engine.ErrTableDamaged
+
+	// ErrIndexCopyDamaged stops the store when background work meets damage in one copy of the index.
+	ErrIndexCopyDamaged = engine.ErrIndexCopyDamaged
+
+	// ErrSealDamaged means that the store does not open because its SEAL file is damaged.
+	ErrSealDamaged = engine.ErrSealDamaged
 )
 
-// isDamage tells bad or missing bytes from a failure to get at them, such as a missing permission.
-func isDamage(err error) bool {
-	errno, fromSystem := errors.AsType[syscall.Errno](err)
-	return !fromSystem || errno == syscall.EIO || errors.Is(errno, fs.ErrNotExist)
-}
+// LockedError means that another writer has the store open.
+type LockedError = engine.LockedError
 
-// corruption is an error that Pebble takes for one of its own about damage.
-type corruption struct{ error }
-
-func (corruption) Is(target error) bool { return target == pebble.ErrCorruption }
-
-// briefError hides the pages of detail that Pebble attaches to an error.
-type briefError struct {
-	text  string
-	cause error
-}
-
-func (e briefError) Error() string { return e.text }
-func (e briefError) Unwrap() error { return e.cause }
-
-func brief(err error) error {
-	if err == nil {
-		return nil
-	}
-	text, _, _ := strings.Cut(err.Error(), "\n")
-	if damage := pebble.ExtractDataCorruptionInfo(err); damage != nil {
-		text = damage.Path + " is corrupt"
-		if errors.Is(damage.Details, fs.ErrNotExist) {
-			text = damage.Path + " is missing"
-		}
-	}
-	return briefError{text, err}
-}
-
-func unopenable(dir string, err error) error {
-	var system *fs.PathError
-	if errors.As(err, &system) && !errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("cannot open the store in %s: %w", dir, brief(err))
-	}
-	return fmt.Errorf("the store in %s is damaged (see \"A store that does not open\" in docs/guarantees.md): %w", dir, brief(err))
-}
-
-// recoverDamage turns a panic into an error. Pebble trusts some bytes that no checksum covers.
-func recoverDamage(dir string, err *error) {
-	if cause := recover(); cause != nil {
-		*err = unopenable(dir, fmt.Errorf("%v", cause))
-	}
+// IsDamage reports whether an error from a Store or a View means that stored bytes are wrong or gone. A failure
+// to get at the bytes, such as a missing permission or too many open files, is not damage.
+func IsDamage(err error) bool {
+	return engine.IsDamage(err)
 }

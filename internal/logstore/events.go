@@ -1,129 +1,150 @@
 package logstore
 
 import (
+	"context"
 	"crypto/rand"
 	"encoding/hex"
+	"encoding/json"
+	"iter"
+	"log/slog"
 	"slices"
 	"time"
 
-	"replicate.example/replicate/internal/logstore/fields"
+	"replicate.example/replicate/internal/logstore/engine"
 	"replicate.example/replicate/internal/replica"
 )
 
+// numberedEvent is an event and its key. A store numbers its events from 1, in order and with no holes.
+// The number means nothing in another store, while the event's ID stays the same everywhere.
 type numberedEvent struct {
 	number int64
 	replica.Event
 }
 
-func (e numberedEvent) put(c *change) {
-	c.set(extend([]byte{eventKind}, e.number), encodeJSON(e.Event))
+func eventKey(number int64) []byte {
+	return engine.Key([]byte{eventKind}, number)
+}
+
+// eventsBetween spans the events with the numbers from one up to another, which is excluded.
+func eventsBetween(firstNumber, endNumber int64) engine.Span {
+	return engine.Span{Start: eventKey(firstNumber), End: eventKey(endNumber)}
+}
+
+func (c *change) putEvent(event numberedEvent) {
+	c.Set(eventKey(event.number), encodeJSON(event.Event))
+}
+
+func (x index) events(span engine.Span) iter.Seq2[replica.Event, error] {
+	return engine.Decode(x.Index, span, func(row engine.Row) (replica.Event, error) {
+		var event replica.Event
+		err := json.Unmarshal(row.Value, &event)
+		return event, err
+	})
+}
+
+// newEvent describes what happened to a range of a log. Recording the event gives it its id and its time.
+func newEvent(log replica.Log, kind replica.EventKind, reason replica.Reason, start, end int64) replica.Event {
+	return replica.Event{
+		Kind:        kind,
+		Reason:      reason,
+		Topic:       log.Topic,
+		Partition:   log.Partition,
+		Generation:  log.Generation,
+		StartOffset: start,
+		EndOffset:   end,
+	}
 }
 
 func newEventID() string {
 	var id [8]byte
-	_, _ = rand.Read(id[:])
+	_, _ = rand.Read(id[:]) // It never fails.
 	return hex.EncodeToString(id[:])
 }
 
-// record adds an event to a change. The caller holds mu.
-func (s *Store) record(c *change, log replica.Log, kind replica.EventKind, reason replica.Reason, start, end int64) numberedEvent {
-	e := s.number(c, replica.Event{
-		ID: newEventID(), At: s.volume.Now().UTC().Truncate(time.Millisecond), Kind: kind, Reason: reason,
-		Topic: log.Topic, Partition: log.Partition, Generation: log.Generation, StartOffset: start, EndOffset: end,
-	})
-	c.events = append(c.events, e.Event)
-	return e
+// recordEvent adds a new event to a change, to be announced once the change is durable. The caller holds mu.
+func (s *Store) recordEvent(c *change, event replica.Event) numberedEvent {
+	event.ID = newEventID()
+	event.At = s.now().UTC().Truncate(time.Millisecond)
+	c.events = append(c.events, event)
+	return s.copyEvent(c, event)
 }
 
-// number adds an event to a change without announcing it.
-func (s *Store) number(c *change, event replica.Event) numberedEvent {
+// copyEvent adds an event that already has an id to a change, without announcing it. The caller holds mu.
+func (s *Store) copyEvent(c *change, event replica.Event) numberedEvent {
 	s.counters.events++
-	e := numberedEvent{s.counters.events, event}
-	e.put(c)
-	return e
+	numbered := numberedEvent{number: s.counters.events, Event: event}
+	c.putEvent(numbered)
+	return numbered
 }
 
-// growingKey names an event that goes on for a while, such as the work of a retention policy.
-type growingKey struct {
+// ongoingKey names an event that goes on for a while, such as the work of a retention policy on one log.
+type ongoingKey struct {
 	log    replica.LogID
 	kind   replica.EventKind
 	reason replica.Reason
 }
 
-// grow is record for such an event: it extends the one already begun, unless that was before since.
-func (s *Store) grow(c *change, log replica.Log, kind replica.EventKind, reason replica.Reason, start, end int64, since time.Time) numberedEvent {
-	key := growingKey{log.ID, kind, reason}
-	e, begun := s.growing[key]
-	if begun && e.number > s.settings.ReportedEvents && !e.At.Before(since.Truncate(time.Millisecond)) && start >= e.EndOffset {
-		e.EndOffset = end
-		e.put(c)
+// recordOngoing is recordEvent for something that goes on for a while, and would otherwise make an event at each
+// step. It extends the log's last such event, unless that event began before the given time. The caller holds mu.
+func (s *Store) recordOngoing(c *change, log replica.LogID, event replica.Event, since time.Time) numberedEvent {
+	key := ongoingKey{log: log, kind: event.Kind, reason: event.Reason}
+	ongoing, exists := s.ongoing[key]
+
+	// An event that has been reported must not grow, because nobody would hear of the further loss.
+	isUnreported := ongoing.number > s.settings.ReportedEvents
+	isRecent := !ongoing.At.Before(since.Truncate(time.Millisecond))
+	isContinued := event.StartOffset >= ongoing.EndOffset
+	if exists && isUnreported && isRecent && isContinued {
+		ongoing.EndOffset = event.EndOffset
+		c.putEvent(ongoing)
 	} else {
-		e = s.record(c, log, kind, reason, start, end)
+		ongoing = s.recordEvent(c, event)
 	}
-	s.growing[key] = e
-	return e
+	s.ongoing[key] = ongoing
+	return ongoing
+}
+
+// announce logs a durable event, and passes it to Options.OnEvent.
+func (s *Store) announce(event replica.Event) {
+	level := slog.LevelWarn
+	if event.Kind == replica.EventPrune {
+		level = slog.LevelDebug // The user asked for it, so it is no loss.
+	}
+	s.options.Logger.Log(context.Background(), level, "event: "+string(event.Kind),
+		"id", event.ID, "topic", event.Topic, "partition", event.Partition, "generation", event.Generation,
+		"start_offset", event.StartOffset, "end_offset", event.EndOffset, "reason", event.Reason)
+
+	if s.options.OnEvent != nil {
+		s.options.OnEvent(event)
+	}
 }
 
 // Events returns every event, oldest first.
 func (v *View) Events() ([]replica.Event, error) {
-	return collect(decoded(v.index, kindSpan(eventKind), decodeJSON[replica.Event]), 0)
+	return collect(v.index.events(kindSpan(eventKind)))
 }
 
-// ReportLosses passes report the loss events that no earlier call has reported: those of any kind but
-// EventPrune. They count as reported once it returns nil.
+// ReportLosses calls report with the events that no earlier call has reported, except those of the kind EventPrune.
+// The events count as reported once report returns nil.
 func (s *Store) ReportLosses(report func([]replica.Event) error) error {
-	s.mu.Lock()
-	last := s.counters.events
-	unreported := span{extend([]byte{eventKind}, s.settings.ReportedEvents+1), extend([]byte{eventKind}, last+1)}
-	var events []replica.Event
-	err := s.commit(change{})
-	if err == nil {
-		events, err = collect(decoded(s.index(), unreported, decodeJSON[replica.Event]), 0)
-	}
-	s.mu.Unlock()
+	events, lastNumber, err := s.unreportedEvents()
 	if err != nil {
 		return err
 	}
-	if err := report(slices.DeleteFunc(events, func(e replica.Event) bool { return e.Kind == replica.EventPrune })); err != nil {
+	losses := slices.DeleteFunc(events, func(event replica.Event) bool { return event.Kind == replica.EventPrune })
+	if err := report(losses); err != nil {
 		return err
 	}
-	return s.changeSettings(func(v *settings) { v.ReportedEvents = last })
+	return s.changeSettings(func(settings *settings) { settings.ReportedEvents = lastNumber })
 }
 
-// gapRow is a gap and the number of its event, which keeps apart gaps with the same start.
-type gapRow struct {
-	replica.Gap
-	event int64
-}
-
-func (e numberedEvent) gap() gapRow {
-	return gapRow{replica.Gap{StartOffset: e.StartOffset, EndOffset: e.EndOffset, Reason: e.Reason}, e.number}
-}
-
-func (g gapRow) key(log replica.LogID) []byte { return rowKey(log, gapRows, g.StartOffset, g.event) }
-
-func (g gapRow) put(c *change, log replica.LogID) {
-	c.set(g.key(log), fields.Writer(nil).Int(g.EndOffset).Text(string(g.Reason)))
-}
-
-func decodeGap(r row) (gapRow, error) {
-	in := fields.Read(r.value)
-	g := gapRow{replica.Gap{StartOffset: number(r.key, 2), EndOffset: in.Int(), Reason: replica.Reason(in.Text())}, number(r.key, 1)}
-	return g, in.Close()
-}
-
-func (x index) gaps(log replica.LogID) ([]gapRow, error) {
-	return collect(decoded(x, rowsFrom(log, gapRows, 0), decodeGap), 0)
-}
-
-// Gaps returns a log's gaps that reach into the range from one offset up to another, in order.
-func (v *View) Gaps(log replica.Log, from, to int64) ([]replica.Gap, error) {
-	rows, err := v.index.gaps(log.ID)
-	var gaps []replica.Gap
-	for _, g := range rows {
-		if g.EndOffset > max(from, log.LogStart) && g.StartOffset < to {
-			gaps = append(gaps, g.Gap)
-		}
+func (s *Store) unreportedEvents() (events []replica.Event, lastNumber int64, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.drain(); err != nil {
+		return nil, 0, err
 	}
-	return gaps, err
+	lastNumber = s.counters.events
+	events, err = collect(s.index().events(eventsBetween(s.settings.ReportedEvents+1, lastNumber+1)))
+	return events, lastNumber, err
 }

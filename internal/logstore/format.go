@@ -10,6 +10,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"replicate.example/replicate/internal/logstore/disk"
+	"replicate.example/replicate/internal/logstore/engine"
 )
 
 // Format is the version of a store's layout on disk. It is the number in the store's FORMAT file.
@@ -67,9 +68,13 @@ func (v *View) Format() Format {
 // do not know the new format then refuse the store. Upgrade does nothing to a store that has the newest format.
 // After a crash the store is sound at one of the formats on the way, and Upgrade can be called again.
 func (s *Store) Upgrade() error {
-	s.reclaiming.Lock()
-	defer s.reclaiming.Unlock()
-	if err := s.Sync(); err != nil {
+	if err := s.operations.begin(); err != nil {
+		return err
+	}
+	defer s.operations.end()
+	s.maintenance.Lock()
+	defer s.maintenance.Unlock()
+	if err := s.Err(); err != nil {
 		return err
 	}
 
@@ -90,7 +95,7 @@ func (s *Store) upgradeTo(next Format) error {
 		return err
 	}
 
-	_ = writeFormat(s.guard, s.dir, next) // The guard keeps any error.
+	_ = writeFormat(s.db.Files(), s.dir, next) // The guard keeps any error.
 	if err := s.Err(); err != nil {
 		return err
 	}
@@ -114,7 +119,7 @@ func readFormat(files vfs.FS, dir string) (Format, error) {
 	text, err := disk.ReadFile(files, name)
 	if errors.Is(err, fs.ErrNotExist) {
 		// A snapshot writes the FORMAT file last, so a seal without that file marks an unfinished copy.
-		if _, err := files.Stat(files.PathJoin(dir, sealFile)); err == nil {
+		if _, err := files.Stat(files.PathJoin(dir, engine.SealFile)); err == nil {
 			return 0, fmt.Errorf("%s is missing: restore it from a copy, or finish the copy that made this directory", name)
 		}
 		return 0, fmt.Errorf("%w in %s", ErrNoStore, dir)

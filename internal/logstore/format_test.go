@@ -1,16 +1,15 @@
 package logstore
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"syscall"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
-	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+
+	"replicate.example/replicate/internal/logstore/disk"
 )
 
 func formatOfView(t *testing.T, dir string) Format {
@@ -23,7 +22,7 @@ func formatOfView(t *testing.T, dir string) Format {
 func TestANewStoreHasTheNewestFormat(t *testing.T) {
 	f := newFixture(t, true)
 	equal(t, "the store's format", f.Format(), NewestFormat)
-	f.look(func(v *View) { equal(t, "its view's format", v.Format(), NewestFormat) })
+	f.verifyAndView(func(v *View) { equal(t, "its view's format", v.Format(), NewestFormat) })
 
 	// The first release reads this line, and refuses any number above 1.
 	equal(t, "the file", string(must(os.ReadFile(filepath.Join(f.dir, formatFile)))), "replicate store format 2\n")
@@ -68,21 +67,21 @@ func TestAStoreKeepsItsFormatUntilItIsUpgraded(t *testing.T) {
 }
 
 func TestAFaultAtEachWriteOfAnUpgrade(t *testing.T) {
-	for kind, fault := range []error{nil, errorfs.ErrInjected, syscall.ENOSPC} {
+	for kind, fault := range faultKinds {
 		survivingFormats := map[Format]int{}
 		for nth, struck := 1, true; struck; nth++ {
 			faulty := &oneFault{memory: vfs.NewCrashableMem(), err: fault}
 			dir := fmt.Sprintf("/upgrade-%d-at-%d", kind, nth)
-			equal(t, "creating", makeDirectory(faulty.memory, dir), nil)
+			equal(t, "creating", disk.MakePrivateDir(faulty.memory, dir), nil)
 			equal(t, "marking", writeFormat(faulty.memory, dir, FormatFirstRelease), nil)
-			f := newFixtureOn(t, errorfs.Wrap(faulty.memory, errorfs.InjectorFunc(faulty.inject)), dir, true)
+			f := newFixtureOn(t, faulty.files(), dir, true)
 			id := f.create("t", 0)
 			want := f.fill(id, 3, 100, false)
 			f.ok(f.Sync())
 
 			faulty.arm(nth)
 			upgradeErr := f.Upgrade()
-			struck = faulty.arm(0)
+			struck = faulty.disarm()
 			afterPowerCut := faulty.survivor
 			if afterPowerCut == nil {
 				afterPowerCut = faulty.memory.CrashClone(vfs.CrashCloneCfg{})
@@ -97,10 +96,7 @@ func TestAFaultAtEachWriteOfAnUpgrade(t *testing.T) {
 			f.ok(f.Upgrade())
 			f.reopen(Options{})
 			equal(t, dir+": the format after another try", f.Format(), NewestFormat)
-			f.look(func(v *View) {
-				got, _ := raw(v, must(v.Log(id)))
-				equal(t, dir+": the log is whole", bytes.Equal(got, want), true)
-			})
+			f.requireBytes(id, want)
 			f.ok(f.Close())
 		}
 		if survivingFormats[FormatFirstRelease] == 0 || survivingFormats[NewestFormat] == 0 {

@@ -5,93 +5,122 @@ import (
 	"slices"
 	"time"
 
+	"replicate.example/replicate/internal/logstore/engine"
 	"replicate.example/replicate/internal/logstore/fields"
 	"replicate.example/replicate/internal/replica"
 )
 
-// A log's group offsets lie in two tables, so that reading the latest never passes over the history.
-const (
-	groupRows        = 'o' // By group: its latest offset.
-	groupHistoryRows = 'h' // By group and time: the offsets that it had before.
-)
+// A log keeps each consumer group's latest offset in one kind of row, and the group's earlier offsets in another,
+// so that reading the latest offsets never passes over the history.
 
-func groupKey(g replica.GroupOffset, log replica.LogID) []byte {
-	return append(rowKey(log, groupRows), g.Group...)
+func latestOffsetKey(log replica.LogID, group string) []byte {
+	return append(rowKey(log, groupRows), group...)
 }
 
-// historyKey holds the name's length, because any byte may occur in a name.
-func groupHistoryKey(g replica.GroupOffset, log replica.LogID, milliseconds int64) []byte {
-	return extend(append(rowKey(log, groupHistoryRows, int64(len(g.Group))), g.Group...), milliseconds)
+// historyKey has the length of the group's name before the name, because any byte may occur in a name.
+func historyKey(log replica.LogID, group string, atMillis int64) []byte {
+	prefix := append(rowKey(log, groupHistoryRows, int64(len(group))), group...)
+	return engine.Key(prefix, atMillis)
 }
 
-// historyUntil spans the group's history up to and including a time.
-func groupHistoryUntil(g replica.GroupOffset, log replica.LogID, at time.Time) span {
-	return span{groupHistoryKey(g, log, 0), groupHistoryKey(g, log, max(at.UnixMilli(), 0)+1)}
+// historyUntil spans a group's history up to and including a time.
+func historyUntil(log replica.LogID, group string, at time.Time) engine.Span {
+	return engine.Span{Start: historyKey(log, group, 0), End: historyKey(log, group, max(at.UnixMilli(), 0)+1)}
 }
 
-func encodeGroupOffset(g replica.GroupOffset) []byte {
-	return fields.Writer(nil).Int(g.Offset).Text(g.Metadata).Time(g.At)
+func (c *change) putLatestOffset(log replica.LogID, offset replica.GroupOffset) {
+	c.Set(latestOffsetKey(log, offset.Group), encodeGroupOffset(offset))
+}
+
+func (c *change) putEarlierOffset(log replica.LogID, offset replica.GroupOffset) {
+	c.Set(historyKey(log, offset.Group, offset.At.UnixMilli()), encodeGroupOffset(offset))
+}
+
+func encodeGroupOffset(offset replica.GroupOffset) []byte {
+	return fields.Writer(nil).Int(offset.Offset).Text(offset.Metadata).Time(offset.At)
 }
 
 func decodeGroupOffset(group string, value []byte) (replica.GroupOffset, error) {
-	in := fields.Read(value)
-	g := replica.GroupOffset{Group: group, Offset: in.Int(), Metadata: in.Text(), At: in.Time()}
-	return g, in.Close()
+	r := fields.Read(value)
+	offset := replica.GroupOffset{Group: group, Offset: r.Int(), Metadata: r.Text(), At: r.Time()}
+	return offset, r.Close()
 }
 
-func (x index) groupOffsets(log replica.LogID) ([]replica.GroupOffset, error) {
-	all := span{rowKey(log, groupRows), rowKey(log, groupRows+1)}
-	return collect(decoded(x, all, func(r row) (replica.GroupOffset, error) {
-		return decodeGroupOffset(string(r.key[len(all.start):]), r.value)
-	}), 0)
+func compareGroups(a, b replica.GroupOffset) int {
+	return cmp.Compare(a.Group, b.Group)
+}
+
+// latestOffsets returns each group's latest offset in a log, in order of group.
+func (x index) latestOffsets(log replica.LogID) ([]replica.GroupOffset, error) {
+	prefix := rowKey(log, groupRows)
+	allGroups := engine.Span{Start: prefix, End: rowKey(log, groupRows+1)}
+	return collect(engine.Decode(x.Index, allGroups, func(row engine.Row) (replica.GroupOffset, error) {
+		return decodeGroupOffset(string(row.Key[len(prefix):]), row.Value)
+	}))
+}
+
+// earlierOffsetAt returns the last offset in a group's history that was seen at or before a time.
+func (x index) earlierOffsetAt(log replica.LogID, group string, at time.Time) (replica.GroupOffset, bool, error) {
+	row, found, err := x.Last(historyUntil(log, group, at))
+	if err != nil || !found {
+		return replica.GroupOffset{}, false, err
+	}
+	offset, err := decodeGroupOffset(group, row.Value)
+	if err != nil {
+		return replica.GroupOffset{}, false, x.Malformed(row.Key, err)
+	}
+	return offset, true, nil
 }
 
 // GroupOffsets returns each group's newest saved offset at or before a time, in order of group.
 // The zero time means the latest. Old history is thinned, so the answer for an old time may be an
-// offset that the group had already left, but never one that it had not yet committed.
+// offset that the group had already left, but never one that the group had not yet committed.
 func (v *View) GroupOffsets(log replica.Log, at time.Time) ([]replica.GroupOffset, error) {
-	latest, err := v.index.groupOffsets(log.ID)
+	latestOffsets, err := v.index.latestOffsets(log.ID)
 	if err != nil || at.IsZero() {
-		return latest, err
+		return latestOffsets, err
 	}
+
 	var offsets []replica.GroupOffset
-	for _, g := range latest {
-		if g.At.After(at) {
-			r, err := v.index.last(groupHistoryUntil(g, log.ID, at))
-			if err != nil {
-				return nil, err
-			}
-			if r.key == nil {
-				continue
-			}
-			if g, err = decodeGroupOffset(g.Group, r.value); err != nil {
-				return nil, v.index.malformed(r, err)
-			}
+	for _, latest := range latestOffsets {
+		if !latest.At.After(at) {
+			offsets = append(offsets, latest)
+			continue
 		}
-		offsets = append(offsets, g)
+		earlier, found, err := v.index.earlierOffsetAt(log.ID, latest.Group, at)
+		if err != nil {
+			return nil, err
+		}
+		if found {
+			offsets = append(offsets, earlier)
+		}
 	}
 	return offsets, nil
 }
 
-// SaveGroupOffsets saves those of the offsets that differ from their group's latest, and returns once
-// they are durable. A zero At means now. A group that is left out keeps what it has, and logs that are
-// gone or superseded are passed over.
+// SaveGroupOffsets saves those of the offsets that differ from their group's latest, and returns once they are
+// durable. A zero At means now. A group that is left out keeps what it has, and logs that are gone or superseded
+// are passed over.
 func (s *Store) SaveGroupOffsets(offsets map[replica.LogID][]replica.GroupOffset) error {
-	now, staged := s.volume.Now(), false
+	if err := s.operations.checkOpen(); err != nil {
+		return err
+	}
+	now := s.now()
+	anyChanged := false
 	for id, seen := range offsets {
 		changed, err := s.stageGroupOffsets(id, seen, now)
 		if err != nil {
 			return err
 		}
-		staged = staged || changed
+		anyChanged = anyChanged || changed
 	}
-	if !staged {
+	if !anyChanged {
 		return nil
 	}
 	return s.Sync()
 }
 
-func (s *Store) stageGroupOffsets(id replica.LogID, seen []replica.GroupOffset, now time.Time) (changed bool, err error) {
+func (s *Store) stageGroupOffsets(id replica.LogID, seen []replica.GroupOffset, now time.Time) (changed bool, _ error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
@@ -100,56 +129,69 @@ func (s *Store) stageGroupOffsets(id replica.LogID, seen []replica.GroupOffset, 
 	if log, ok := s.logs[id]; !ok || !log.Current() {
 		return false, nil
 	}
-	x := s.index()
-	latest, err := x.groupOffsets(id)
+	index := s.index()
+	saved, err := index.latestOffsets(id)
 	if err != nil {
 		return false, err
 	}
+
 	var c change
-	for _, g := range seen {
-		g.At = cmp.Or(g.At, now)
-		if i, known := slices.BinarySearchFunc(latest, g, byGroup); known {
-			old := latest[i]
-			if old.Offset == g.Offset && old.Metadata == g.Metadata {
+	for _, offset := range seen {
+		offset.At = cmp.Or(offset.At, now)
+		if i, isKnown := slices.BinarySearchFunc(saved, offset, compareGroups); isKnown {
+			previous := saved[i]
+			if previous.Offset == offset.Offset && previous.Metadata == offset.Metadata {
 				continue
 			}
 			// The history stays in order even if the clock is set back.
-			g.At = time.UnixMilli(max(g.At.UnixMilli(), old.At.UnixMilli()+1))
-			if err := x.retire(&c, id, old, g.At); err != nil {
+			offset.At = time.UnixMilli(max(offset.At.UnixMilli(), previous.At.UnixMilli()+1))
+			if err := index.moveToHistory(&c, id, previous, offset.At); err != nil {
 				return false, err
 			}
 		}
-		c.set(groupKey(g, id), encodeGroupOffset(g))
+		c.putLatestOffset(id, offset)
 	}
-	if len(c.edits) == 0 {
+	if c.EditCount() == 0 {
 		return false, nil
 	}
 	return true, s.stage(c)
 }
 
-func byGroup(a, b replica.GroupOffset) int { return cmp.Compare(a.Group, b.Group) }
-
-// retire moves an offset into its group's history. Once an hour it also thins that history, to the
-// first offset ever seen and the last of each period.
-func (x index) retire(c *change, log replica.LogID, old replica.GroupOffset, now time.Time) error {
-	c.set(groupHistoryKey(old, log, old.At.UnixMilli()), encodeGroupOffset(old))
-	if old.At.Truncate(time.Hour).Equal(now.Truncate(time.Hour)) {
+// moveToHistory adds what was a group's latest offset to the group's history. Once an hour it also thins that
+// history, down to the first offset ever seen and the last offset of each period.
+func (x index) moveToHistory(c *change, log replica.LogID, previous replica.GroupOffset, now time.Time) error {
+	c.putEarlierOffset(log, previous)
+	if inSamePeriod(previous.At, now, time.Hour) {
 		return nil
 	}
-	times, err := collect(decoded(x, groupHistoryUntil(old, log, old.At), func(r row) (time.Time, error) {
-		return time.UnixMilli(number(r.key, 1)), nil
-	}), 0)
-	times = append(times, old.At)
+
+	timeOfRow := func(row engine.Row) (time.Time, error) { return time.UnixMilli(engine.LastNumber(row.Key)), nil }
+	times, err := collect(engine.Decode(x.Index, historyUntil(log, previous.Group, previous.At), timeOfRow))
+	if err != nil {
+		return err
+	}
+	times = append(times, previous.At)
+
 	for i := 1; i < len(times)-1; i++ {
-		period := historyPeriod(now.Sub(times[i]))
-		if times[i].Truncate(period).Equal(times[i+1].Truncate(period)) {
-			c.delete(groupHistoryKey(old, log, times[i].UnixMilli()))
+		if isThinnedOut(times[i], times[i+1], now) {
+			c.Delete(historyKey(log, previous.Group, times[i].UnixMilli()))
 		}
 	}
-	return err
+	return nil
 }
 
-// historyPeriod is how far apart offsets of a given age are kept. Each period is a multiple of the one before.
+// isThinnedOut reports whether an offset in a group's history has become needless, because the group's next offset
+// was seen in the same period.
+func isThinnedOut(seenAt, nextSeenAt, now time.Time) bool {
+	return inSamePeriod(seenAt, nextSeenAt, historyPeriod(now.Sub(seenAt)))
+}
+
+func inSamePeriod(a, b time.Time, period time.Duration) bool {
+	return a.Truncate(period).Equal(b.Truncate(period))
+}
+
+// historyPeriod is how far apart offsets of a given age are kept. Each period is a multiple of the one before, so
+// the offset that a longer period keeps is one that the shorter periods have kept.
 func historyPeriod(age time.Duration) time.Duration {
 	const day = 24 * time.Hour
 	switch {

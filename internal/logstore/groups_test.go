@@ -31,10 +31,10 @@ func newGroupStore(t *testing.T, options logstore.Options) groupStore {
 	}
 	t.Cleanup(func() { _ = s.Close() })
 	log, err := s.Create(logstore.LogSpec{Identity: checkpoint.Identity{Topic: "orders", Generation: 1}})
-	if err = errors.Join(err, s.Sync()); err != nil {
+	if err := errors.Join(err, s.Sync()); err != nil {
 		t.Fatal(err)
 	}
-	return groupStore{s, t, log}
+	return groupStore{Store: s, t: t, log: log}
 }
 
 func (s groupStore) save(offsets ...replica.GroupOffset) {
@@ -109,7 +109,11 @@ func TestGroupOffsetsStayWithTheirGeneration(t *testing.T) {
 	s := newGroupStore(t, logstore.Options{})
 	first := replica.GroupOffset{Group: "a", Offset: 5, At: groupMinute(1)}
 	s.save(first)
-	next := logstore.LogSpec{Identity: checkpoint.Identity{Topic: "orders", Generation: 2}, Supersedes: s.log.ID, Reason: replica.ReasonTopicRecreated}
+	next := logstore.LogSpec{
+		Identity:   checkpoint.Identity{Topic: "orders", Generation: 2},
+		Supersedes: s.log.ID,
+		Reason:     replica.ReasonTopicRecreated,
+	}
 	if _, err := s.Create(next); err != nil {
 		t.Fatal(err)
 	}
@@ -140,7 +144,9 @@ func TestGroupHistoryIsThinned(t *testing.T) {
 		}
 		kept[got[0].Offset] = true
 		slack := 30 * day
-		for _, tier := range []struct{ age, slack int }{{90 * day, day}, {7 * day, hour}, {day, 10}, {3 * hour, 0}} {
+		for _, tier := range []struct{ age, slack int }{
+			{age: 90 * day, slack: day}, {age: 7 * day, slack: hour}, {age: day, slack: 10}, {age: 3 * hour, slack: 0},
+		} {
 			if end-minute < tier.age {
 				slack = tier.slack
 			}

@@ -1,6 +1,7 @@
 package logstore
 
 import (
+	"bytes"
 	"fmt"
 	"io/fs"
 	"math/rand/v2"
@@ -14,6 +15,7 @@ import (
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/logstore/disk"
+	"replicate.example/replicate/internal/logstore/engine"
 	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/testing/batchtest"
 )
@@ -21,9 +23,10 @@ import (
 // fixture is a store with a clock of its own.
 type fixture struct {
 	*Store
-	t   *testing.T
-	dir string
-	now time.Time
+	t      *testing.T
+	dir    string
+	volume disk.Volume
+	now    time.Time
 }
 
 // newFixture makes a store in a temporary directory. A miniature one reaches every path with a few kilobytes.
@@ -33,7 +36,7 @@ func newFixture(t *testing.T, miniature bool) *fixture {
 
 func newFixtureOn(t *testing.T, files vfs.FS, dir string, miniature bool) *fixture {
 	f := &fixture{t: t, dir: dir, now: time.Date(2026, 1, 31, 0, 0, 0, 0, time.UTC)}
-	t.Cleanup(disk.Mount(dir, disk.Volume{FS: files, Now: func() time.Time { return f.now }, Miniature: miniature}))
+	f.volume = disk.Volume{FS: files, Now: func() time.Time { return f.now }, Miniature: miniature}
 	f.reopen(Options{})
 	t.Cleanup(func() { _ = f.Close() })
 	return f
@@ -58,6 +61,7 @@ func (f *fixture) reopen(options Options) {
 	if f.Store != nil {
 		f.ok(f.Close())
 	}
+	options.Volume = f.volume
 	s, err := Open(f.dir, options)
 	f.ok(err)
 	f.Store = s
@@ -91,8 +95,8 @@ func (f *fixture) fill(id replica.LogID, batches, size int, backlog bool) []byte
 	return data
 }
 
-// look passes a view of all that was staged, after checking that the whole store verifies.
-func (f *fixture) look(use func(*View)) {
+// verifyAndView passes a view of all that was staged, after checking that the whole store verifies.
+func (f *fixture) verifyAndView(use func(*View)) {
 	f.t.Helper()
 	f.ok(f.Sync())
 	v := must(f.View())
@@ -108,7 +112,7 @@ func (f *fixture) look(use func(*View)) {
 // offsets lists the records that a reader gets, as in "0 1 5".
 func (f *fixture) offsets(id replica.LogID, from int64, isolation replica.Isolation) (text string) {
 	f.t.Helper()
-	f.look(func(v *View) {
+	f.verifyAndView(func(v *View) {
 		for r, err := range logread.Records(v, must(v.Log(id)), from, 1<<62, isolation) {
 			f.ok(err)
 			text += fmt.Sprint(r.Offset, " ")
@@ -119,7 +123,7 @@ func (f *fixture) offsets(id replica.LogID, from int64, isolation replica.Isolat
 
 func (f *fixture) events() (text string) {
 	f.t.Helper()
-	f.look(func(v *View) {
+	f.verifyAndView(func(v *View) {
 		for _, e := range must(v.Events()) {
 			text += fmt.Sprintf("%s %d-%d %s; ", e.Kind, e.StartOffset, e.EndOffset, e.Reason)
 		}
@@ -127,14 +131,46 @@ func (f *fixture) events() (text string) {
 	return strings.TrimSuffix(text, "; ")
 }
 
-// raw returns a log's readable bytes, and the errors met on the way.
-func raw(v *View, log replica.Log) (data []byte, errs []error) {
+// readBytes returns a log's readable bytes, and the errors met on the way.
+func readBytes(v *View, log replica.Log) (data []byte, errs []error) {
 	for b, err := range v.Batches(log, 0, log.LogEnd) {
-		if data = append(data, b.Data...); err != nil {
+		data = append(data, b.Data...)
+		if err != nil {
 			errs = append(errs, err)
 		}
 	}
 	return data, errs
+}
+
+// firstHeapKey and heapEnd span all packs in Pebble.
+var (
+	firstHeapKey = engine.Place{}.HeapKey()
+	heapEnd      = []byte{firstHeapKey[0] + 1}
+)
+
+// heapSize returns roughly how many bytes the packs take on disk.
+func (f *fixture) heapSize() int {
+	return int(must(f.db.Pebble().EstimateDiskUsage(firstHeapKey, heapEnd)))
+}
+
+// livePacks returns how many packs the current table has taken through the write-ahead log.
+func (f *fixture) livePacks() int64 {
+	f.ok(f.Sync())
+	return must(f.db.Index().Position()).LivePacks
+}
+
+// requireBytes checks that the store verifies, and that a log holds exactly these batches.
+func (f *fixture) requireBytes(id replica.LogID, want []byte) {
+	f.t.Helper()
+	f.verifyAndView(func(v *View) {
+		if got, errs := readBytes(v, must(v.Log(id))); !bytes.Equal(got, want) {
+			f.t.Errorf("%s: log %d has %d bytes, which are not the %d wanted: %v", f.dir, id, len(got), len(want), errs)
+		}
+	})
+}
+
+func miniatureVolume(files vfs.FS) disk.Volume {
+	return disk.Volume{FS: files, Now: time.Now, Miniature: true}
 }
 
 func equal[T comparable](t *testing.T, what string, got, want T) {

@@ -13,33 +13,54 @@ import (
 	"replicate.example/replicate/internal/replica"
 )
 
-// The methods here rebuild logs from an archive. Each leaves a sound store, whose logs are shorter at worst.
+// The methods in this file rebuild logs from an archive: BeginImport, then ImportBatches for each segment, then
+// FinishImport. Each call leaves a sound store, whose logs are at worst shorter than the archive's, so an import
+// can be interrupted anywhere and taken up again.
+//
+// They make no events for the gaps and the undecided transactions that they pass. The archive has those events,
+// and ImportEvents copies them.
 
-// BeginImport adds an empty log at the given one's start, with its identity and status.
-func (s *Store) BeginImport(like replica.Log) (replica.Log, error) {
-	s.mu.Lock()
+// BeginImport adds an empty log that has the identity, the start and the status of an archived one.
+func (s *Store) BeginImport(archived replica.Log) (replica.Log, error) {
+	s.lockAllLogs()
 	defer s.mu.Unlock()
-	start := like.LogStart
-	log := replica.Log{ID: s.newLogID(), Identity: like.Identity, Checkpoint: checkpoint.Checkpoint{
-		LogStart: start, BatchEnd: start, LogEnd: start, ArchivedOffset: start,
-		LastEpoch: checkpoint.Unknown, MaxTimestamp: checkpoint.Unknown, Status: like.Status,
-	}}
-	return log, s.stage(change{logs: []replica.Log{log}})
+	log := emptyLog(s.takeLogID(), archived.Identity, archived.LogStart)
+	log.ArchivedOffset = archived.LogStart
+	log.Status = archived.Status
+
+	var c change
+	c.logs = []replica.Log{log}
+	return log, s.stage(c)
 }
 
-// ImportBatches appends archived batches. The gaps and the undecided transactions are those of the whole log, in order.
-func (s *Store) ImportBatches(id replica.LogID, batches []byte, storedAt time.Time, gaps []replica.Gap, undecided []replica.Transaction) (replica.Log, error) {
+// ImportOpenTransactions tells a log that has no batches yet which transactions began before its start and are still
+// open there. Without them, a truncation that cuts the marker of such a transaction could not open it again.
+func (s *Store) ImportOpenTransactions(id replica.LogID, open []checkpoint.Transaction) error {
+	_, err := s.importStep(id, nil, func(step *importStep) error {
+		step.transactions.Merge(open)
+		return nil
+	})
+	return err
+}
+
+// ImportBatches appends archived batches. The gaps and the undecided transactions are those of the whole archived
+// log, in order.
+func (s *Store) ImportBatches(
+	id replica.LogID, batches []byte, storedAt time.Time, gaps []replica.Gap, undecided []replica.Transaction,
+) (replica.Log, error) {
 	if err := checkBatches(batches); err != nil {
 		return replica.Log{}, err
 	}
-	if err := s.space.take(int64(len(batches))); err != nil {
+	if err := s.db.Space().Take(int64(len(batches))); err != nil {
 		return replica.Log{}, err
 	}
-	return s.replay(id, gaps, func(c *change, log *replica.Log, t *tracker) error {
-		c.bulk, c.packs = true, s.packs(*log, batches, storedAt)
+
+	return s.importStep(id, gaps, func(step *importStep) error {
+		step.change.Backlog = true
+		step.change.packs = s.divideIntoPacks(step.log, batches, storedAt)
 		for b := range batch.All(batches) {
-			undecided = t.giveUp(undecided, b.End()-1)
-			if _, err := advance(log, t, b); err != nil {
+			undecided = step.transactions.ReplayUndecided(undecided, b.LastOffset())
+			if _, err := advance(&step.log, &step.transactions, b); err != nil {
 				return fmt.Errorf("%w: %w", ErrBadBatch, err)
 			}
 		}
@@ -47,138 +68,157 @@ func (s *Store) ImportBatches(id replica.LogID, batches []byte, storedAt time.Ti
 	})
 }
 
-// FinishImport gives a log the state that the archive has for it. The parts of that state which describe the
+// FinishImport gives a log the state that the archive has for it. The parts of that state which describe the log's
 // end are taken only if the log has come that far.
-func (s *Store) FinishImport(id replica.LogID, archived replica.Log, gaps []replica.Gap, undecided []replica.Transaction) error {
-	_, err := s.replay(id, gaps, func(_ *change, log *replica.Log, t *tracker) error {
-		t.giveUp(undecided, log.LogEnd)
+func (s *Store) FinishImport(
+	id replica.LogID, archived replica.Log, gaps []replica.Gap, undecided []replica.Transaction,
+) error {
+	_, err := s.importStep(id, gaps, func(step *importStep) error {
+		log := &step.log
+		step.transactions.ReplayUndecided(undecided, log.LogEnd)
+
 		if log.BatchEnd == archived.BatchEnd {
-			if log.LogEnd = archived.LogEnd; log.Bytes == 0 {
+			log.LogEnd = archived.LogEnd // The archived log may end in a gap.
+			if log.Bytes == 0 {
 				log.LastEpoch = archived.LastEpoch
 			}
-			// Some may have begun before this log does.
-			t.own()
-			for _, open := range archived.Open {
-				if i := t.find(open.ProducerID); i < 0 {
-					t.open = append(t.open, open)
-				} else {
-					t.open[i].FirstOffset = min(t.open[i].FirstOffset, open.FirstOffset)
-				}
-			}
-			oldestFirst(t.open)
+			step.transactions.Merge(archived.Open)
 		}
-		// Those of a log that has more than the archive must stay.
-		if log.Bytes == 0 || archived.LogStart <= log.LogStart && log.BatchEnd <= archived.BatchEnd {
+
+		// A log that has batches which the archive lacks keeps its own epochs, since only those cover the batches.
+		archiveHasAllBatches := archived.LogStart <= log.LogStart && log.BatchEnd <= archived.BatchEnd
+		if log.Bytes == 0 || archiveHasAllBatches {
 			log.Epochs = archived.Epochs.TruncateFromEnd(log.BatchEnd)
 		}
-		log.Identity, log.Status = archived.Identity, archived.Status
+		log.Identity = archived.Identity
+		log.Status = archived.Status
 		return nil
 	})
 	return err
 }
 
-// giveUp ends those of the undecided transactions that ended by an offset, and returns the others.
-func (t *tracker) giveUp(undecided []replica.Transaction, offset int64) []replica.Transaction {
-	for ; len(undecided) > 0 && undecided[0].EndOffset <= offset; undecided = undecided[1:] {
-		if u := undecided[0]; t.find(u.ProducerID) >= 0 && t.open[t.find(u.ProducerID)].FirstOffset < u.EndOffset {
-			t.end(u.ProducerID, u.EndOffset, replica.Undecided)
-		}
-	}
-	return undecided
+// importStep is one change to a log that is being imported.
+type importStep struct {
+	change       change
+	log          replica.Log
+	transactions replica.TransactionTracker
 }
 
-// replay stages a step that moves a log's end, with the gaps that it passes. The archive has their events.
-func (s *Store) replay(id replica.LogID, gaps []replica.Gap, step func(*change, *replica.Log, *tracker) error) (replica.Log, error) {
-	s.mu.Lock()
+// importStep stages what edit does to a log, with the transactions that it ends and the gaps that it passes.
+func (s *Store) importStep(id replica.LogID, gaps []replica.Gap, edit func(*importStep) error) (replica.Log, error) {
+	s.lockLog(id)
 	defer s.mu.Unlock()
-	log, err := s.log(id)
+	old, err := s.stagedLog(id)
 	if err != nil {
-		return log, err
+		return old, err
 	}
-	var c change
-	from, transactions := log.LogEnd, tracker{open: log.Open}
-	if err := step(&c, &log, &transactions); err != nil {
+	step := importStep{log: old, transactions: replica.TrackTransactions(old.Open)}
+	if err := edit(&step); err != nil {
 		return replica.Log{}, err
 	}
-	for _, row := range transactions.ended {
-		putTransaction(&c, id, row)
+	log, c := step.log, step.change
+
+	for _, ended := range step.transactions.Ended() {
+		c.putTransaction(id, ended)
 	}
-	for _, g := range gaps {
-		if g.EndOffset > from && g.StartOffset < log.LogEnd {
-			g.EndOffset = min(g.EndOffset, log.LogEnd) // The rest may yet be cut, with no batch that this log has.
-			// The number is beyond any event's, and the same each time that this gap is written.
-			gapRow{g, 1<<40 + int64(crc32.ChecksumIEEE([]byte(g.Reason)))}.put(&c, id)
+	// A gap is written only up to the log's end. The rest may yet be cut by a truncation that takes no batch of this log.
+	logEnd := replica.Cut{Offset: log.LogEnd}
+	for _, gap := range gaps {
+		if passed, ok := logEnd.KeptOfGap(gap); ok && gap.EndOffset > old.LogEnd {
+			c.putGap(id, importedGap(passed))
 		}
 	}
-	log.Open, log.ArchivedOffset = transactions.open, log.LogEnd
+
+	log.Open = step.transactions.Open()
+	log.ArchivedOffset = log.LogEnd
 	c.logs = []replica.Log{log}
 	return log, s.stage(c)
 }
 
-// ImportTruncation repeats an archived truncation on a log that was rebuilt before it happened.
-func (s *Store) ImportTruncation(log replica.Log, e replica.Event) (replica.Log, error) {
-	return s.truncate(log.ID, max(e.StartOffset, log.LogStart), e)
+// importedGap returns the row for a gap whose event number is not known. The number in its place is beyond any
+// event's, and is the same each time that the gap is written, so that a longer version replaces a shorter.
+func importedGap(gap replica.Gap) gapRow {
+	const aboveEveryEvent = 1 << 40
+	return gapRow{Gap: gap, eventNumber: aboveEveryEvent + int64(crc32.ChecksumIEEE([]byte(gap.Reason)))}
 }
 
-// ImportEvents adds the events that the store lacks, and extends those that have grown. They count as reported,
-// unless others are waiting to be.
+// ImportTruncation repeats an archived truncation on a log that was imported before the truncation happened.
+func (s *Store) ImportTruncation(log replica.Log, event replica.Event) (replica.Log, error) {
+	return s.truncate(&truncation{store: s, archivedEvent: &event}, log.ID, max(event.StartOffset, log.LogStart))
+}
+
+// ImportEvents adds the events that the store lacks, and extends those that have grown. The mirror that made the
+// events has reported them, so they count as reported here too, unless earlier events are still waiting to be.
 func (s *Store) ImportEvents(events []replica.Event) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := s.commit(change{}); err != nil {
+	if err := s.drain(); err != nil {
 		return err
 	}
-	known := map[string]numberedEvent{}
-	for e, err := range decoded(s.index(), kindSpan(eventKind), decodeJSON[replica.Event]) {
+	knownByID := map[string]numberedEvent{}
+	for event, err := range s.index().events(kindSpan(eventKind)) {
 		if err != nil {
 			return err
 		}
-		known[e.ID] = numberedEvent{int64(len(known) + 1), e}
+		knownByID[event.ID] = numberedEvent{number: int64(len(knownByID) + 1), Event: event}
 	}
+
 	var c change
-	reported := s.settings.ReportedEvents == s.counters.events
-	for _, e := range events {
-		if old, ok := known[e.ID]; !ok {
-			known[e.ID] = s.number(&c, e)
-		} else if e.EndOffset > old.EndOffset {
-			numberedEvent{old.number, e}.put(&c)
+	allWereReported := s.settings.ReportedEvents == s.counters.events
+	for _, event := range events {
+		known, isKnown := knownByID[event.ID]
+		if !isKnown {
+			knownByID[event.ID] = s.copyEvent(&c, event)
+		} else if event.EndOffset > known.EndOffset {
+			c.putEvent(numberedEvent{number: known.number, Event: event})
 		}
 	}
-	if reported {
+	if allWereReported {
 		s.settings.ReportedEvents = s.counters.events
-		c.set(settingsKey, encodeJSON(s.settings))
+		c.putSettings(s.settings)
 	}
 	return s.commit(c)
 }
 
-// ImportGroupOffsets gives a log's groups all the offsets that they have had, thinned as their age demands.
+// ImportGroupOffsets gives a log all the offsets that its consumer groups have had, thinned as their age demands.
+// It reorders the slice.
 func (s *Store) ImportGroupOffsets(id replica.LogID, offsets []replica.GroupOffset) error {
-	slices.SortFunc(offsets, func(a, b replica.GroupOffset) int { return cmp.Or(byGroup(a, b), a.At.Compare(b.At)) })
-	offsets = slices.CompactFunc(offsets, func(a, b replica.GroupOffset) bool { return a.Group == b.Group && a.At.Equal(b.At) })
+	byGroupAndTime := func(a, b replica.GroupOffset) int { return cmp.Or(compareGroups(a, b), a.At.Compare(b.At)) }
+	slices.SortFunc(offsets, byGroupAndTime)
+	offsets = slices.CompactFunc(offsets, func(a, b replica.GroupOffset) bool { return byGroupAndTime(a, b) == 0 })
+
 	var c change
-	latest := map[string]time.Time{} // A store thins a group's history when the group moves, and not otherwise.
-	for _, g := range offsets {
-		latest[g.Group] = g.At
-	}
-	for i, g := range offsets {
-		if i == len(offsets)-1 || offsets[i+1].Group != g.Group {
-			c.set(groupKey(g, id), encodeGroupOffset(g))
-			continue
+	for len(offsets) > 0 {
+		count := 1
+		for count < len(offsets) && offsets[count].Group == offsets[0].Group {
+			count++
 		}
-		period := historyPeriod(latest[g.Group].Sub(g.At))
-		edge := i == 0 || offsets[i-1].Group != g.Group || i == len(offsets)-2 || offsets[i+2].Group != g.Group
-		if edge || !g.At.Truncate(period).Equal(offsets[i+1].At.Truncate(period)) {
-			c.set(groupHistoryKey(g, id, g.At.UnixMilli()), encodeGroupOffset(g))
-		}
+		c.putOffsetsOfGroup(id, offsets[:count])
+		offsets = offsets[count:]
 	}
+
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.stage(c)
 }
 
-// DropArchived removes a log whose records the archive has, or has got from another member.
+// putOffsetsOfGroup writes one group's offsets, which are in order of time, as moveToHistory would have left them.
+// A store thins a group's history only when the group moves, so ages count from the group's latest offset.
+func (c *change) putOffsetsOfGroup(log replica.LogID, offsets []replica.GroupOffset) {
+	history, latest := offsets[:len(offsets)-1], offsets[len(offsets)-1]
+	for i, offset := range history {
+		isFirstOrLast := i == 0 || i == len(history)-1
+		if isFirstOrLast || !isThinnedOut(offset.At, history[i+1].At, latest.At) {
+			c.putEarlierOffset(log, offset)
+		}
+	}
+	c.putLatestOffset(log, latest)
+}
+
+// DropArchived removes a log whose records the archive has, from this store or from another member of the group.
 func (s *Store) DropArchived(ctx context.Context, id replica.LogID, reason replica.Reason) error {
-	if err := s.update(id, func(_ *change, log *replica.Log) { log.ArchivedOffset = log.LogEnd }); err != nil {
+	markArchived := func(_ *change, log *replica.Log) { log.ArchivedOffset = log.LogEnd }
+	if err := s.updateLog(id, markArchived); err != nil {
 		return err
 	}
 	log, err := s.Log(id)
@@ -190,28 +230,18 @@ func (s *Store) DropArchived(ctx context.Context, id replica.LogID, reason repli
 	return s.Prune(ctx, []Removal{removal})
 }
 
-// SetAsideUnarchived turns what the archive lacks of a log into a set-aside tail, and removes the rest.
+// SetAsideUnarchived is for a log whose partition another member has taken over. It removes what the archive has of
+// the log, and turns the rest into a set-aside tail.
 func (s *Store) SetAsideUnarchived(ctx context.Context, log replica.Log) error {
-	if err := s.Prune(ctx, []Removal{{Log: log, Before: log.ArchivedOffset, Reason: replica.ReasonHandedOver}}); err != nil {
+	archivedPart := Removal{Log: log, Before: log.ArchivedOffset, Reason: replica.ReasonHandedOver}
+	if err := s.Prune(ctx, []Removal{archivedPart}); err != nil {
 		return err
 	}
-	return s.update(log.ID, func(c *change, log *replica.Log) {
-		if log.Current() {
-			c.deleteRange(noteKeys(log.Topic, log.Partition))
-		}
-		log.SetAside = s.record(c, *log, replica.EventTruncation, replica.ReasonHandedOver, log.LogStart, log.LogEnd).ID
-		log.ArchivedOffset, log.Status.State, log.Status.Error = 0, checkpoint.Superseded, ""
+	return s.updateLog(log.ID, func(c *change, rest *replica.Log) {
+		c.forgetUploadStates(*rest)
+		event := newEvent(*rest, replica.EventTruncation, replica.ReasonHandedOver, rest.LogStart, rest.LogEnd)
+		rest.SetAside = s.recordEvent(c, event).ID
+		rest.ArchivedOffset = 0
+		markSuperseded(rest)
 	})
-}
-
-// ImportOpenTransactions tells a log that has no batches yet which transactions began before its start and are still
-// open there. Without them, a truncation that cuts the marker of such a transaction could not open it again.
-func (s *Store) ImportOpenTransactions(id replica.LogID, open []checkpoint.Transaction) error {
-	_, err := s.replay(id, nil, func(_ *change, _ *replica.Log, t *tracker) error {
-		merged := replica.TrackTransactions(t.open)
-		merged.Merge(open)
-		t.open = merged.Open()
-		return nil
-	})
-	return err
 }

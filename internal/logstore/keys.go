@@ -1,96 +1,69 @@
 package logstore
 
 import (
-	"encoding/binary"
-	"slices"
-
+	"replicate.example/replicate/internal/logstore/engine"
 	"replicate.example/replicate/internal/replica"
 )
 
-// The key space has three parts. Batches lie in the heap, in order of arrival, so that Pebble never
-// has to merge them. Everything else is the index, which is small and is written twice, on either
-// side of the heap, so that no table holds both copies. docs/storage.md lists every key.
+// The first byte of an index key gives its kind. The engine has 'P' for itself. docs/storage.md lists every key
+// with its value, and none of them may change within a format.
 const (
-	firstCopy  = 1
-	heapSpace  = 2
-	secondCopy = 3
+	countersKind    = 'N'
+	settingsKind    = 'S'
+	uploadStateKind = 'a' // By topic, partition and archive.
+	checkpointKind  = 'c' // By log.
+	epochsKind      = 'e' // By log.
+	garbageKind     = 'g' // By place in the heap.
+	logRowsKind     = 'l' // By log, then by one of the kinds of row below.
+	identityKind    = 'n' // By log.
+	topicKind       = 't' // By topic and topic id.
+	eventKind       = 'v' // By event number.
 )
 
-var indexCopies = [2]byte{firstCopy, secondCopy}
-
-// The first byte of an index key.
+// The kinds of row that each log has. They all lie under the log's id, so that one range deletes them.
 const (
-	noteKind       = 'a'
-	checkpointKind = 'c'
-	epochsKind     = 'e'
-	garbageKind    = 'g'
-	rowKind        = 'l'
-	identityKind   = 'n'
-	topicKind      = 't'
-	eventKind      = 'v'
+	landmarksRow     = 'a' // There is only one.
+	gapRows          = 'g' // By start offset and event number.
+	groupHistoryRows = 'h' // By consumer group and time: the offsets that the group had before its latest.
+	groupRows        = 'o' // By consumer group: its latest offset.
+	packRows         = 'p' // By last offset.
+	transactionRows  = 'x' // By end offset and producer id.
 )
-
-// The tables of rows that each log has, keyed by an offset.
-const (
-	gapRows         = 'g'
-	packRows        = 'p'
-	transactionRows = 'x'
-)
-
-// landmarkRow is a log's one row of landmarks.
-const landmarkRow = 'a'
 
 var (
-	countersKey = []byte{'N'}
-	positionKey = []byte{'P'}
-	settingsKey = []byte{'S'}
+	countersKey = []byte{countersKind}
+	settingsKey = []byte{settingsKind}
 )
 
-// extend returns the key followed by numbers that sort as their values do. None may be negative.
-func extend(key []byte, numbers ...int64) []byte {
-	key = slices.Grow(slices.Clip(key), 8*len(numbers)+1)
-	for _, n := range numbers {
-		key = binary.BigEndian.AppendUint64(key, uint64(n))
-	}
-	return key
+// aboveEveryLog is higher than any log's id.
+const aboveEveryLog replica.LogID = 1 << 62
+
+// kindSpan spans all keys of a kind.
+func kindSpan(kind byte) engine.Span {
+	return engine.Span{Start: []byte{kind}, End: []byte{kind + 1}}
 }
 
-// number returns the nth number from the end of a key, counting from 1, or -1 if the key is too short.
-func number(key []byte, nth int) int64 {
-	if len(key) < 8*nth {
-		return -1
-	}
-	return int64(binary.BigEndian.Uint64(key[len(key)-8*nth:]))
+// logKey returns a log's key of a kind that is keyed by log.
+func logKey(kind byte, id replica.LogID) []byte {
+	return engine.Key([]byte{kind}, int64(id))
 }
 
-func logKey(kind byte, id replica.LogID) []byte { return extend([]byte{kind}, int64(id)) }
-
+// rowKey returns the key of one of a log's rows.
 func rowKey(id replica.LogID, rows byte, numbers ...int64) []byte {
-	return extend(append(logKey(rowKind, id), rows), numbers...)
+	return engine.Key(append(logKey(logRowsKind, id), rows), numbers...)
 }
 
-func segmentKey(segment int64) []byte { return extend([]byte{heapSpace}, segment) }
-
-// span is a range of index keys, without its end.
-type span struct{ start, end []byte }
-
-func kindSpan(kind byte) span { return span{[]byte{kind}, []byte{kind + 1}} }
-
-func rowsFrom(id replica.LogID, rows byte, offset int64) span {
-	return span{rowKey(id, rows, offset), rowKey(id, rows+1)}
+// rowsFrom spans a log's rows of one kind that are keyed by the offset or a later one.
+func rowsFrom(id replica.LogID, rows byte, offset int64) engine.Span {
+	return engine.Span{Start: rowKey(id, rows, offset), End: rowKey(id, rows+1)}
 }
 
-func rowsBelow(id replica.LogID, rows byte, offset int64) span {
-	return span{rowKey(id, rows), rowKey(id, rows, offset)}
+// rowsBelow spans a log's rows of one kind that are keyed by an earlier offset.
+func rowsBelow(id replica.LogID, rows byte, offset int64) engine.Span {
+	return engine.Span{Start: rowKey(id, rows), End: rowKey(id, rows, offset)}
 }
 
-// after returns the least key above the given one.
-func after(key []byte) []byte { return append(slices.Clone(key), 0) }
-
-// spanEnd returns where a table that starts at the key must end: no table crosses out of a segment or a copy.
-func spanEnd(key []byte) []byte {
-	if key[0] == heapSpace && len(key) >= 9 {
-		return segmentKey(number(key[:9], 1) + 1)
-	}
-	return []byte{key[0] + 1}
+// allRows spans a log's rows of every kind.
+func allRows(id replica.LogID) engine.Span {
+	return engine.Span{Start: logKey(logRowsKind, id), End: logKey(logRowsKind, id+1)}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/logstore/engine"
 	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/testing/batchtest"
 )
@@ -37,8 +38,10 @@ func TestBadBatchesStoreNothing(t *testing.T) {
 func TestOffsetsComeFromHeaders(t *testing.T) {
 	f := newFixture(t, true)
 	id := f.create("t", 2)
-	thinned, empty := data(0, 0, 9, ""), data(0, 10, 19, "")
-	thinned.Records, empty.Records = thinned.Records[:4], nil
+	thinned := data(0, 0, 9, "")
+	thinned.Records = thinned.Records[:4]
+	empty := data(0, 10, 19, "")
+	empty.Records = nil
 	f.append(id, thinned, empty)
 	equal(t, "the log end", must(f.Log(id)).LogEnd, 20)
 	f.append(id, data(1, 50, 50, ""))
@@ -60,15 +63,16 @@ func TestAGapHidesWhatTheSourceHadDeleted(t *testing.T) {
 func TestOneSpellBehindIsOneCompactionGap(t *testing.T) {
 	f := newFixture(t, true)
 	id := f.create("t", 0)
-	behind := func(base int64) {
-		must(f.Append(id, Append{Batches: data(0, base, base, "").Bytes(), CompactionGap: true, Status: must(f.Log(id)).Status}))
+	appendWhileBehind := func(base int64) {
+		status := must(f.Log(id)).Status
+		must(f.Append(id, Append{Batches: data(0, base, base, "").Bytes(), CompactionGap: true, Status: status}))
 	}
 	for _, base := range []int64{0, 1, 5, 9} {
-		behind(base)
+		appendWhileBehind(base)
 	}
 	f.now = f.now.Add(time.Hour)
 	f.ok(f.SetStatus(id, checkpoint.Status{CaughtUpAt: f.now}))
-	behind(20)
+	appendWhileBehind(20)
 	equal(t, "the events", f.events(), "gap 2-9 compaction; gap 10-20 compaction")
 	equal(t, "the records", f.offsets(id, 0, replica.ReadCommitted), "0 1 5 9 20")
 }
@@ -76,8 +80,19 @@ func TestOneSpellBehindIsOneCompactionGap(t *testing.T) {
 func TestTransactionsAcrossATruncation(t *testing.T) {
 	f := newFixture(t, true)
 	id := f.create("t", 0)
-	f.append(id, data(0, 0, 0, "").In(1), data(0, 1, 1, "").In(2), data(0, 2, 2, ""), data(0, 3, 3, "").In(1),
-		marker(0, 4, 1, false), marker(0, 5, 2, true), data(0, 6, 6, "").In(1), marker(0, 7, 1, true), data(0, 8, 8, "").In(3), data(0, 9, 9, ""))
+	f.append(id,
+		data(0, 0, 0, "").In(1),
+		data(0, 1, 1, "").In(2),
+		data(0, 2, 2, ""),
+		data(0, 3, 3, "").In(1),
+		marker(0, 4, 1, false), // Producer 1 aborts.
+		marker(0, 5, 2, true),  // Producer 2 commits. The truncation cuts this marker.
+		data(0, 6, 6, "").In(1),
+		marker(0, 7, 1, true),
+		data(0, 8, 8, "").In(3), // Producer 3 never finishes.
+		data(0, 9, 9, ""),
+	)
+	tail := id + 1
 	equal(t, "committed", f.offsets(id, 0, replica.ReadCommitted), "1 2 6")
 	equal(t, "from within the aborted one", f.offsets(id, 3, replica.ReadCommitted), "6")
 
@@ -86,8 +101,8 @@ func TestTransactionsAcrossATruncation(t *testing.T) {
 	f.append(id, marker(1, 5, 2, false))
 	f.reopen(Options{})
 	equal(t, "committed afterwards", f.offsets(id, 0, replica.ReadCommitted), "2")
-	equal(t, "committed in the tail", f.offsets(id+1, 0, replica.ReadCommitted), "6")
-	equal(t, "all of the tail", f.offsets(id+1, 0, replica.ReadUncommitted), "6 8 9")
+	equal(t, "committed in the tail", f.offsets(tail, 0, replica.ReadCommitted), "6")
+	equal(t, "all of the tail", f.offsets(tail, 0, replica.ReadUncommitted), "6 8 9")
 }
 
 func TestAnEmptiedMarkerLeavesItsTransactionUndecided(t *testing.T) {
@@ -108,7 +123,8 @@ func TestOffsetForTimeAgreesWithAScan(t *testing.T) {
 	for base := int64(0); base < 600; base += 4 {
 		spec := data(0, base, base+2, "")
 		for i := range spec.Records {
-			spec.Records[i].Timestamp = []int64{-1, 0, base - random.Int64N(40), base + random.Int64N(40)}[random.IntN(4)]
+			choices := []int64{-1, 0, base - random.Int64N(40), base + random.Int64N(40)}
+			spec.Records[i].Timestamp = choices[random.IntN(len(choices))]
 		}
 		if base == 100 {
 			spec.Records[0].Timestamp = 1 << 40
@@ -118,11 +134,12 @@ func TestOffsetForTimeAgreesWithAScan(t *testing.T) {
 	}
 	for _, start := range []int64{0, 201} {
 		f.ok(f.Prune(t.Context(), []Removal{{Log: must(f.Log(id)), Before: start}}))
-		f.look(func(v *View) {
+		f.verifyAndView(func(v *View) {
 			log := must(v.Log(id))
 			for timestamp := int64(-1); timestamp < 700; timestamp += 7 {
 				want := log.LogEnd
-				if i := slices.IndexFunc(records, func(r batchtest.Record) bool { return r.Offset >= start && r.Timestamp >= timestamp }); i >= 0 {
+				isLateEnough := func(r batchtest.Record) bool { return r.Offset >= start && r.Timestamp >= timestamp }
+				if i := slices.IndexFunc(records, isLateEnough); i >= 0 {
 					want = records[i].Offset
 				}
 				got, _, err := v.OffsetForTime(log, timestamp)
@@ -155,22 +172,26 @@ func TestLossesAreReportedOnce(t *testing.T) {
 }
 
 func FuzzRows(f *testing.F) {
-	e := describe(1, data(0, 3, 5, "").Bytes(), 0, 9, 1).entry
-	f.Add(e.key(1), e.encode())
+	seed := newPack(1, data(0, 3, 5, "").Bytes(), packContext{logMaxTimestamp: 9, storedAtMillis: 1}).entry
+	f.Add(seed.key(1), seed.encode())
 	f.Add(rowKey(1, transactionRows, 9, 4), []byte{4, 2})
+
 	f.Fuzz(func(t *testing.T, key, value []byte) {
-		r := row{key, value}
-		if e, err := decodeEntry(r); err == nil {
-			equal(t, "an entry, written and read again", must(decodeEntry(row{e.key(1), e.encode()})), e)
+		row := engine.Row{Key: key, Value: value}
+		if e, err := decodeEntry(row); err == nil {
+			equal(t, "an entry, written and read again", must(decodeEntry(engine.Row{Key: e.key(1), Value: e.encode()})), e)
 		}
-		if x, err := decodeTransaction(r); err == nil && (x.FirstOffset < 0 || x.FirstOffset >= x.EndOffset) {
-			t.Fatalf("%+v was accepted", x)
+		if ended, err := decodeTransaction(row); err == nil && (ended.FirstOffset < 0 || ended.FirstOffset >= ended.EndOffset) {
+			t.Fatalf("%+v was accepted", ended)
 		}
 		if cache, err := decodeEpochs(value); err == nil && !must(decodeEpochs(encodeEpochs(cache))).Equal(cache) {
 			t.Fatalf("%v does not come back", cache)
 		}
-		_, _ = decodeGap(r)
-		_, _ = decodeGarbage(r)
-		_, _ = new(counters).decode(value), new(heapPosition).decode(value)
+
+		// These must not panic.
+		_, _ = decodeGap(row)
+		_, _ = decodeGarbage(row)
+		_ = new(counters).decode(value)
+		_ = new(engine.Position).Decode(value)
 	})
 }

@@ -1,189 +1,242 @@
 package logstore
 
 import (
-	"errors"
 	"fmt"
 	"iter"
+	"time"
 
-	"github.com/cockroachdb/pebble/v2"
-
+	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/internal/kafka/batch"
+	"replicate.example/replicate/internal/logstore/engine"
 	"replicate.example/replicate/internal/logstore/fields"
 	"replicate.example/replicate/internal/replica"
 )
 
-// A pack is a run of neighbouring batches, stored as one heap value. Its entry in the index is keyed
-// by the log and its last offset, so that one seek finds the pack that holds an offset.
+// entry is the index row of a pack.
+//
+// A pack is a run of neighbouring batches of one log, back to back as in a broker's segment, and stored as one value.
+// A pack's bytes say nothing of the log to which they belong. Only the entry does, which is why a truncation can
+// give packs to another log without touching them. An entry is keyed by its log and its last offset, so that one
+// seek finds the pack that holds an offset.
 type entry struct {
-	first, end   int64 // The offsets spanned. For a compressed message of format 0 or 1, first is a lower bound.
-	place        place
-	size         int64
-	headerSum    uint32 // Covers what the batches' own checksums leave out.
+	// The offsets that the pack spans. If the pack begins with a compressed message of format 0 or 1, firstOffset
+	// is only a lower bound.
+	firstOffset, endOffset int64
+
+	place engine.Place
+	size  int64 // In bytes. It is 0 only in the zero entry, which stands for no pack.
+
+	// headerChecksum covers what the batches' own checksums leave out: their offsets, lengths and leader epochs.
+	headerChecksum uint32
+
 	lastEpoch    int32
-	maxTimestamp int64 // Of this pack.
-	maxSoFar     int64 // Of the log up to here. It never falls, so a time can be found by bisection.
-	storedAt     int64 // In milliseconds.
+	maxTimestamp int64 // Of this pack's batches.
+
+	// logMaxTimestamp is the max timestamp of the log up to and including this pack. It never falls from one entry
+	// to the next, so a time can be found by bisection.
+	logMaxTimestamp int64
+
+	storedAtMillis int64
 }
 
-// place is where in the heap a pack lies.
-type place struct{ segment, slot int64 }
-
-func (p place) key() []byte        { return extend([]byte{heapSpace}, p.segment, p.slot) }
-func (p place) garbageKey() []byte { return extend([]byte{garbageKind}, p.segment, p.slot) }
-
-// pack is an entry and its bytes, on the way to the disk. The writer gives it its place.
+// pack is an entry and its bytes, on the way to the disk. The entry gets its place when it joins a commit.
 type pack struct {
 	log replica.LogID
 	entry
 	data []byte
 }
 
-// describe builds the pack of some whole batches. From is the least offset that they may begin at.
-func describe(log replica.LogID, data []byte, from, maxSoFar, storedAt int64) pack {
-	e := entry{first: -1, size: int64(len(data)), maxTimestamp: -1, storedAt: storedAt}
-	for b := range batch.All(data) {
-		if base, known := b.BaseOffset(); e.first < 0 && known {
-			e.first = base
-		} else if e.first < 0 {
-			e.first = min(from, base)
+// packContext is what an entry says that the pack's own batches do not.
+type packContext struct {
+	minOffset       int64 // The least offset at which the batches can begin.
+	logMaxTimestamp int64 // The max timestamp of the log before the batches.
+	storedAtMillis  int64
+}
+
+// newPack describes some whole batches.
+func newPack(log replica.LogID, batches []byte, context packContext) pack {
+	e := entry{
+		firstOffset:    checkpoint.Unknown,
+		size:           int64(len(batches)),
+		maxTimestamp:   checkpoint.Unknown,
+		storedAtMillis: context.storedAtMillis,
+	}
+	for b := range batch.All(batches) {
+		if e.firstOffset < 0 {
+			baseOffset, known := b.BaseOffset()
+			if !known {
+				baseOffset = min(context.minOffset, baseOffset)
+			}
+			e.firstOffset = baseOffset
 		}
-		e.end, e.lastEpoch = b.End(), b.Epoch()
-		e.headerSum = b.AddHeader(e.headerSum)
+		e.endOffset = b.End()
+		e.lastEpoch = b.Epoch()
+		e.headerChecksum = b.AddHeader(e.headerChecksum)
 		e.maxTimestamp = max(e.maxTimestamp, b.MaxTimestamp())
 	}
-	e.maxSoFar = max(maxSoFar, e.maxTimestamp)
-	return pack{log, e, data}
+	e.logMaxTimestamp = max(context.logMaxTimestamp, e.maxTimestamp)
+	return pack{log: log, entry: e, data: batches}
+}
+
+// replacement returns the context for a pack that takes this entry's place in the log.
+func (e entry) replacement() packContext {
+	return packContext{minOffset: e.firstOffset, logMaxTimestamp: e.logMaxTimestamp, storedAtMillis: e.storedAtMillis}
+}
+
+// successor returns the context for a pack that follows this entry's, and was stored with it.
+func (e entry) successor() packContext {
+	return packContext{minOffset: e.endOffset, logMaxTimestamp: e.logMaxTimestamp, storedAtMillis: e.storedAtMillis}
+}
+
+// divideIntoPacks makes packs of the batches that are to follow a log's last. A batch is never divided.
+func (s *Store) divideIntoPacks(log replica.Log, batches []byte, storedAt time.Time) []pack {
+	maxSize := s.db.Sizes().PackBytes
+	context := packContext{minOffset: log.LogEnd, logMaxTimestamp: log.MaxTimestamp, storedAtMillis: storedAt.UnixMilli()}
+
+	var packs []pack
+	for len(batches) > 0 {
+		size := 0
+		for b := range batch.All(batches) {
+			if size > 0 && size+len(b) > maxSize {
+				break
+			}
+			size += len(b)
+		}
+		p := newPack(log.ID, batches[:size], context)
+		packs = append(packs, p)
+		batches = batches[size:]
+		context = p.successor()
+	}
+	return packs
 }
 
 // splitAt divides whole batches into those that end at or before an offset, and the rest.
-func splitAt(data []byte, offset int64) (before, rest []byte) {
-	n := 0
-	for b := range batch.All(data) {
+func splitAt(batches []byte, offset int64) (before, rest []byte) {
+	size := 0
+	for b := range batch.All(batches) {
 		if b.End() > offset {
 			break
 		}
-		n += len(b)
+		size += len(b)
 	}
-	return data[:n], data[n:]
+	return batches[:size], batches[size:]
 }
 
-func (e entry) key(log replica.LogID) []byte { return rowKey(log, packRows, e.end-1) }
+func (e entry) exists() bool {
+	return e.size > 0
+}
+
+func (e entry) storedAt() time.Time {
+	return time.UnixMilli(e.storedAtMillis).UTC()
+}
+
+func (e entry) key(log replica.LogID) []byte {
+	return rowKey(log, packRows, e.endOffset-1)
+}
 
 func (e entry) encode() []byte {
-	return make(fields.Writer, 0, 48).Int(e.end-e.first, e.place.segment, e.place.slot, e.size, int64(int32(e.headerSum)),
-		int64(e.lastEpoch), e.maxTimestamp, e.maxSoFar-e.maxTimestamp, e.storedAt)
+	const usualSize = 48
+	return make(fields.Writer, 0, usualSize).Int(
+		e.endOffset-e.firstOffset,
+		int64(e.place.Table),
+		e.place.Slot,
+		e.size,
+		int64(int32(e.headerChecksum)),
+		int64(e.lastEpoch),
+		e.maxTimestamp,
+		e.logMaxTimestamp-e.maxTimestamp,
+		e.storedAtMillis,
+	)
 }
 
-func decodeEntry(r row) (entry, error) {
-	in := fields.Read(r.value)
-	end := number(r.key, 1) + 1
-	e := entry{
-		first: end - in.Int(), end: end, place: place{in.Int(), in.Int()}, size: in.Int(),
-		headerSum: uint32(in.Int32()), lastEpoch: in.Int32(), maxTimestamp: in.Int(),
-	}
-	e.maxSoFar, e.storedAt = e.maxTimestamp+in.Int(), in.Int()
-	if in.Close() != nil || e.first < 0 || e.first >= e.end || e.size <= 0 || e.place.segment < 0 || e.place.slot < 0 {
+func decodeEntry(row engine.Row) (entry, error) {
+	r := fields.Read(row.Value)
+	var e entry
+	e.endOffset = engine.LastNumber(row.Key) + 1
+	e.firstOffset = e.endOffset - r.Int()
+	e.place.Table = engine.TableNumber(r.Int())
+	e.place.Slot = r.Int()
+	e.size = r.Int()
+	e.headerChecksum = uint32(r.Int32())
+	e.lastEpoch = r.Int32()
+	e.maxTimestamp = r.Int()
+	e.logMaxTimestamp = e.maxTimestamp + r.Int()
+	e.storedAtMillis = r.Int()
+
+	hasOffsets := 0 <= e.firstOffset && e.firstOffset < e.endOffset
+	hasBytes := e.size > 0 && e.place.Table >= 0 && e.place.Slot >= 0
+	if r.Close() != nil || !hasOffsets || !hasBytes {
 		return entry{}, fields.ErrMalformed
 	}
 	return e, nil
 }
 
-// entries yields a log's packs from the one that holds the offset, or else the next.
+// entries yields a log's entries, from that of the pack that holds an offset, or else from the next.
 func (x index) entries(log replica.LogID, from int64) iter.Seq2[entry, error] {
-	return decoded(x, rowsFrom(log, packRows, from), decodeEntry)
+	return engine.Decode(x.Index, rowsFrom(log, packRows, from), decodeEntry)
 }
 
-// entryBefore returns the last pack that ends at or before the offset. Its size is 0 if there is none.
+// entryBefore returns the entry of the last pack that ends at or before an offset, or the zero entry.
 func (x index) entryBefore(log replica.LogID, offset int64) (entry, error) {
-	r, err := x.last(rowsBelow(log, packRows, offset))
-	if err != nil || r.key == nil {
+	row, found, err := x.Last(rowsBelow(log, packRows, offset))
+	if err != nil || !found {
 		return entry{}, err
 	}
-	e, err := decodeEntry(r)
-	return e, x.malformed(r, err)
-}
-
-// heap reads packs.
-type heap struct {
-	index index
-	it    *pebble.Iterator
-}
-
-func (h *heap) close() {
-	if h.it != nil {
-		_ = h.it.Close() // Its error has been reported by load.
-		h.it = nil
-	}
-}
-
-// load appends a pack's batches to buffer, having checked every byte of them.
-func (h *heap) load(log replica.Log, e entry, buffer []byte) ([]byte, error) {
-	data, err := h.find(e.place.key())
-	if err == nil {
-		err = e.check(data)
-	}
+	e, err := decodeEntry(row)
 	if err != nil {
-		if h.close(); !isDamage(err) {
-			return nil, fmt.Errorf("%s: reading offsets %d to %d: %w", log.Identity, e.first, e.end-1, err)
-		}
-		return nil, &replica.DamageError{Log: log.Identity, StartOffset: max(e.first, log.LogStart), EndOffset: e.end, Cause: err}
+		return entry{}, x.Malformed(row.Key, err)
 	}
-	return append(buffer, data...), nil
+	return e, nil
 }
 
-func (h *heap) find(key []byte) (data []byte, err error) {
-	// Tight bounds keep a neighbouring table's damage out of this read.
-	if h.it != nil {
-		h.it.SetBounds(key, after(key))
-	} else if h.it, err = h.index.open(&pebble.IterOptions{LowerBound: key, UpperBound: after(key)}); err != nil {
-		return nil, brief(err)
-	}
-	data, found, err := h.index.read(h.it, h.it.First)
-	if err == nil && !found {
-		err = errors.New("their batches are missing")
-	}
-	return data, err
-}
-
+// check returns damage unless data is exactly the batches that the entry describes.
 func (e entry) check(data []byte) error {
-	var sum uint32
-	var size, end int64
+	var headerChecksum uint32
+	var size, endOffset int64
 	for b := range batch.All(data) {
 		if err := b.Check(); err != nil {
-			return err
+			return engine.MarkDamage(err)
 		}
-		sum, size, end = b.AddHeader(sum), size+int64(len(b)), b.End()
+		headerChecksum = b.AddHeader(headerChecksum)
+		size += int64(len(b))
+		endOffset = b.End()
 	}
-	if sum != e.headerSum || size != e.size || size != int64(len(data)) || end != e.end {
-		return fmt.Errorf("%w: the headers do not match the index", batch.ErrCorrupt)
+
+	isWholeBatches := size == int64(len(data))
+	if !isWholeBatches || size != e.size || endOffset != e.endOffset || headerChecksum != e.headerChecksum {
+		return engine.MarkDamage(fmt.Errorf("%w: the headers do not match the index", batch.ErrCorrupt))
 	}
 	return nil
 }
 
-// stretch is neighbouring packs. Its data and errors are set once done is closed.
-type stretch struct {
-	entries []entry
-	size    int64
-	data    []byte  // The packs that have no error, back to back.
-	errs    []error // One for each entry.
-	done    chan struct{}
-}
-
-func (s *stretch) load(x index, log replica.Log) {
-	defer close(s.done)
-	h := heap{index: x}
-	defer h.close()
-	for _, e := range s.entries {
-		data, err := h.load(log, e, s.data)
-		if s.errs = append(s.errs, err); err == nil {
-			s.data = data
-		}
+// appendPack appends a pack's batches to buffer, having checked every byte of them.
+func appendPack(buffer []byte, packs *engine.PackReader, log replica.Log, e entry) ([]byte, error) {
+	data, err := packs.Read(e.place)
+	if err == nil {
+		err = e.check(data)
 	}
+	if IsDamage(err) {
+		return nil, damageAt(log, max(e.firstOffset, log.LogStart), e.endOffset, err)
+	}
+	if err != nil {
+		return nil, failureAt(log, e.firstOffset, e.endOffset, err)
+	}
+	return append(buffer, data...), nil
 }
 
-// loadPack reads a single pack.
+// loadPack reads and checks a single pack.
 func (x index) loadPack(log replica.Log, e entry) ([]byte, error) {
-	h := heap{index: x}
-	defer h.close()
-	return h.load(log, e, nil)
+	packs := x.Packs()
+	defer packs.Close()
+	return appendPack(nil, &packs, log, e)
+}
+
+// damageAt returns the error for offsets that are damaged. A reader can go on after them.
+func damageAt(log replica.Log, start, end int64, cause error) *replica.DamageError {
+	return &replica.DamageError{Log: log.Identity, StartOffset: start, EndOffset: end, Cause: cause}
+}
+
+// failureAt returns the error for offsets that could not be read, although they may well be sound.
+func failureAt(log replica.Log, start, end int64, cause error) error {
+	return fmt.Errorf("%s: reading offsets %d to %d: %w", log.Identity, start, end-1, cause)
 }

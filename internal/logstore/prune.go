@@ -13,10 +13,10 @@ import (
 
 // Removal is a part of a log to remove.
 type Removal struct {
-	Log    replica.Log
-	Before int64 // The log's new start.
-	Whole  bool  // Remove the log itself too.
-	Bytes  int64 // How many bytes of batches go.
+	Log    replica.Log // The log as it was when the removal was planned.
+	Before int64       // The log's new start offset.
+	Whole  bool        // Remove the log itself too.
+	Bytes  int64       // How many bytes of batches go.
 	Reason replica.Reason
 }
 
@@ -27,172 +27,265 @@ func PlanWhole(log replica.Log) Removal {
 
 // PlanBefore describes the removal of a log's records before an offset.
 func (v *View) PlanBefore(log replica.Log, offset int64) (Removal, error) {
-	r := Removal{Log: log, Before: min(max(offset, log.LogStart), log.LogEnd), Reason: replica.ReasonRequested}
+	removal := Removal{Log: log, Before: min(max(offset, log.LogStart), log.LogEnd), Reason: replica.ReasonRequested}
 	for e, err := range v.index.entries(log.ID, 0) {
 		if err != nil {
-			return r, err
+			return removal, err
 		}
-		if e.end > r.Before {
-			if rest, ok := v.index.trim(log, e, r.Before); ok {
-				r.Bytes += e.size - rest.size
-			}
-			break
-		}
-		r.Bytes += e.size
-	}
-	return r, nil
-}
-
-// trim returns a pack without its batches that end at or before the offset. It returns false if
-// there are none, or if the pack is damaged: then it stays whole, and readers pass over them.
-func (x index) trim(log replica.Log, e entry, offset int64) (pack, bool) {
-	if e.first >= offset {
-		return pack{}, false
-	}
-	data, _ := x.loadPack(log, e)
-	gone, rest := splitAt(data, offset)
-	return describe(log.ID, rest, e.first, e.maxSoFar, e.storedAt), len(gone) > 0
-}
-
-// Prune carries out the removals in bounded steps, between which mirroring goes on. Each step is
-// durable, and an interrupted call can be made again. Reclaim then frees the disk space.
-func (s *Store) Prune(ctx context.Context, removals []Removal) error {
-	for _, r := range removals {
-		if log, err := s.Log(r.Log.ID); err != nil {
+		if e.endOffset <= removal.Before {
+			removal.Bytes += e.size
 			continue
-		} else if r.Whole && log.Status.State.Active() {
-			return fmt.Errorf("%s is being mirrored and would be fetched again: first run the mirror without it", log.Identity)
-		} else if err := s.currentSettings().checkRemoval(log, r); err != nil && r.Reason != replica.ReasonRetention {
-			return err
 		}
+
+		rest, isTrimmed, err := v.index.trimPack(log, e, removal.Before)
+		if isTrimmed {
+			removal.Bytes += e.size - rest.size
+		}
+		return removal, err
+	}
+	return removal, nil
+}
+
+// trimPack returns a pack without its batches that end at or before an offset. It returns false if the pack has no
+// such batches. It also returns false if the pack is damaged: the pack then stays whole, and readers pass over
+// whatever lies below the log start.
+func (x index) trimPack(log replica.Log, e entry, offset int64) (rest pack, isTrimmed bool, err error) {
+	if e.firstOffset >= offset {
+		return pack{}, false, nil
+	}
+	data, err := x.loadPack(log, e)
+	if IsDamage(err) {
+		return pack{}, false, nil
+	}
+	if err != nil {
+		return pack{}, false, err
+	}
+	removedBatches, keptBatches := splitAt(data, offset)
+	return newPack(log.ID, keptBatches, e.replacement()), len(removedBatches) > 0, nil
+}
+
+// Prune carries out the removals in bounded steps, between which mirroring goes on. Each step is atomic, and an
+// interrupted call can be made again. Reclaim then frees the disk space.
+func (s *Store) Prune(ctx context.Context, removals []Removal) error {
+	if err := s.checkBeforePruning(removals); err != nil {
+		return err
 	}
 	if len(removals) == 0 {
 		return nil
 	}
-	s.space.useReserveIfShort()
-	for _, r := range removals {
-		for done := false; !done; {
-			if err := ctx.Err(); err != nil {
-				return err
-			}
-			var err error
-			if done, err = s.pruneStep(r); err != nil && !errors.Is(err, replica.ErrNoLog) {
-				return err
-			}
+
+	s.db.Space().ReleaseReserveIfShort()
+	for _, removal := range removals {
+		if err := s.pruneLog(ctx, removal); err != nil {
+			return err
 		}
 	}
 	return s.Sync()
 }
 
-func (s *Store) pruneStep(r Removal) (done bool, err error) {
+// checkBeforePruning refuses a request as a whole, before any part of it is carried out.
+func (s *Store) checkBeforePruning(removals []Removal) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	log, err := s.log(r.Log.ID)
-	if err != nil {
-		return true, err
+	if s.closed {
+		return ErrClosed
 	}
-	start := min(r.Before, s.settings.removable(log))
-	if r.Whole {
-		if err := s.settings.checkRemoval(log, r); err != nil {
-			return true, err
+
+	for _, removal := range removals {
+		log, exists := s.logs[removal.Log.ID]
+		if !exists {
+			continue // An earlier call has removed the log.
 		}
-		start = log.LogEnd
-	} else if start <= log.LogStart {
+		if removal.Whole && log.Status.State.Active() {
+			return fmt.Errorf("%s is being mirrored and would be fetched again: first run the mirror without it", log.Identity)
+		}
+		// A policy is not refused. It removes what the archive has, and the rest some other time.
+		if removal.Reason == replica.ReasonRetention {
+			continue
+		}
+		if err := s.settings.checkRemoval(log, removal); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Store) pruneLog(ctx context.Context, removal Removal) error {
+	for {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		done, err := s.pruneStep(removal)
+		if errors.Is(err, replica.ErrNoLog) {
+			return nil
+		}
+		if err != nil || done {
+			return err
+		}
+	}
+}
+
+// pruneStep stages one change that brings a log nearer to the removal, and reports whether that was the last.
+func (s *Store) pruneStep(removal Removal) (done bool, err error) {
+	s.lockLog(removal.Log.ID)
+	defer s.mu.Unlock()
+	log, err := s.stagedLog(removal.Log.ID)
+	if err != nil {
+		return false, err
+	}
+
+	// The log may have been truncated, or its archive changed, since the removal was planned.
+	target := min(removal.Before, s.settings.removableBefore(log))
+	if removal.Whole {
+		if err := s.settings.checkRemoval(log, removal); err != nil {
+			return false, err
+		}
+		target = log.LogEnd
+	} else if target <= log.LogStart {
 		return true, nil
 	}
-	// Only a log that is in step with the database can be pruned by what the database says.
-	if !s.writer.holds(log, start) {
-		if err := s.commit(change{}); err != nil {
-			return true, err
+
+	if !s.indexIsCurrent(log, target) {
+		if err := s.drain(); err != nil {
+			return false, err
 		}
 	}
-	x := s.index()
 	var c change
-	var dropped []entry
-	done = true
-	for e, err := range x.entries(log.ID, log.LogStart) {
-		if err != nil {
-			return true, err
-		}
-		if e.end > start {
-			if rest, ok := x.trim(log, e, start); ok {
-				c.packs, dropped, log.Bytes = []pack{rest}, append(dropped, e), log.Bytes+rest.size
-			}
-			break
-		}
-		if dropped = append(dropped, e); len(dropped) == s.sizes().step && e.end < start {
-			start, done = e.end, false
-			break
-		}
-	}
-	gaps, err := x.gaps(log.ID)
+	step, err := s.index().choosePacks(log, target, s.db.Sizes().RowsPerStep)
 	if err != nil {
-		return true, err
+		return false, err
 	}
-	for _, g := range gaps {
-		if g.EndOffset <= start {
-			c.delete(g.key(log.ID))
-		}
+	if err := s.index().deleteRowsBefore(&c, log.ID, step.newStart); err != nil {
+		return false, err
 	}
-	for _, e := range dropped {
+
+	// Nothing can fail from here on, so the staged state may change.
+	for _, e := range step.dropped {
 		s.discard(&c, e)
 		log.Bytes -= e.size
 	}
-	c.deleteRange(rowsBelow(log.ID, packRows, start))
-	c.deleteRange(rowsBelow(log.ID, transactionRows, start+1))
-	// A transaction that was given up right here may not be in the archive yet.
-	undecided, err := x.undecided(log.ID, start, start)
-	if err != nil {
-		return true, err
+	if step.trimmed.exists() {
+		c.packs = []pack{step.trimmed}
+		log.Bytes += step.trimmed.size
 	}
-	for _, t := range undecided {
-		putTransaction(&c, log.ID, t)
-	}
-	if r.Reason != replica.ReasonRetention && log.LogStart == r.Log.LogStart {
-		// Each request gets an event of its own, while a policy keeps extending one.
-		delete(s.growing, growingKey{log.ID, replica.EventPrune, r.Reason})
-	}
-	if start > log.LogStart || r.Reason != replica.ReasonHandedOver {
-		s.grow(&c, log, replica.EventPrune, r.Reason, log.LogStart, start, time.Time{})
-	}
-	if done && r.Whole {
+	s.recordPruning(&c, log, removal, step.newStart)
+
+	done = step.newStart == target
+	if done && removal.Whole {
 		c.removeLog(log)
 	} else {
-		c.logs = []replica.Log{startingAt(log, start, s.settings.Archive.URL != "")}
+		c.logs = []replica.Log{withLogStart(log, step.newStart, s.settings.hasArchive())}
 	}
 	return done, s.stage(c)
 }
 
-// holds reports whether the database has the log's rows as they are staged, up to the given offset.
-func (w *writer) holds(log replica.Log, offset int64) bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	durable, ok := w.durable[log.ID]
-	return ok && durable.LogStart == log.LogStart && (durable.LogEnd > offset || durable.LogEnd == log.LogEnd)
+// indexIsCurrent reports whether the index has a log's rows up to an offset just as they are staged. Pruning decides
+// by those rows, and would otherwise have to wait for a commit at each step.
+func (s *Store) indexIsCurrent(staged replica.Log, offset int64) bool {
+	durable, exists := s.durable.get(staged.ID)
+	if !exists || durable.LogStart != staged.LogStart {
+		return false
+	}
+	return durable.LogEnd > offset || durable.LogEnd == staged.LogEnd
 }
 
-// startingAt keeps an archived log's epochs, because they still describe what the archive holds.
-func startingAt(log replica.Log, start int64, archived bool) replica.Log {
-	if start > log.BatchEnd && archived {
-		log.LastEpoch = checkpoint.Unknown // The log is to start after a gap.
+// prunedPacks is what one step of pruning does to a log's packs.
+type prunedPacks struct {
+	newStart int64   // The log's start after the step.
+	dropped  []entry // The packs that the log gives up.
+	trimmed  pack    // What is left of the last dropped pack, if the new start lies within that pack.
+}
+
+// choosePacks returns the next step towards a log start, which drops no more than so many packs.
+func (x index) choosePacks(log replica.Log, target int64, maxPacks int) (prunedPacks, error) {
+	step := prunedPacks{newStart: target}
+	for e, err := range x.entries(log.ID, log.LogStart) {
+		if err != nil {
+			return step, err
+		}
+		if e.endOffset > target {
+			rest, isTrimmed, err := x.trimPack(log, e, target)
+			if isTrimmed {
+				step.dropped = append(step.dropped, e)
+				step.trimmed = rest
+			}
+			return step, err
+		}
+
+		step.dropped = append(step.dropped, e)
+		if len(step.dropped) == maxPacks && e.endOffset < target {
+			step.newStart = e.endOffset
+			break
+		}
 	}
-	if log.LogStart, log.BatchEnd = start, max(log.BatchEnd, start); archived {
-		return log
+	return step, nil
+}
+
+// deleteRowsBefore adds to a change the deletion of the rows that describe only offsets before a log's new start.
+func (x index) deleteRowsBefore(c *change, log replica.LogID, start int64) error {
+	gaps, err := x.gaps(log)
+	if err != nil {
+		return err
 	}
-	log.Epochs = log.Epochs.TruncateFromStart(start)
-	if log.Bytes == 0 {
-		log.LastEpoch, log.MaxTimestamp, log.Epochs = checkpoint.Unknown, checkpoint.Unknown, epochcache.Cache{}
+	for _, gap := range gaps {
+		if gap.PrunedBy(start) {
+			c.Delete(gap.key(log))
+		}
+	}
+	c.DeleteRange(rowsBelow(log, packRows, start))
+	c.DeleteRange(rowsBelow(log, transactionRows, start+1))
+
+	// A transaction that was given up right at the new start is written again, as the archive may not have it yet.
+	undecided, err := x.undecidedAt(log, start)
+	if err != nil {
+		return err
+	}
+	for _, transaction := range undecided {
+		c.putTransaction(log, transaction)
+	}
+	return nil
+}
+
+// recordPruning adds one step of a removal to the removal's event. The caller holds mu.
+func (s *Store) recordPruning(c *change, log replica.Log, removal Removal, newStart int64) {
+	// Each request gets an event of its own, while a policy keeps extending one.
+	isFirstStep := log.LogStart == removal.Log.LogStart
+	if isFirstStep && removal.Reason != replica.ReasonRetention {
+		delete(s.ongoing, ongoingKey{log: log.ID, kind: replica.EventPrune, reason: removal.Reason})
+	}
+
+	isEmptyHandover := removal.Reason == replica.ReasonHandedOver && newStart <= log.LogStart
+	if !isEmptyHandover {
+		s.recordOngoing(c, log.ID, newEvent(log, replica.EventPrune, removal.Reason, log.LogStart, newStart), time.Time{})
+	}
+}
+
+// withLogStart returns a log as pruning leaves it. In a store with an archive the log keeps its epochs, because they
+// still describe what the archive holds, and the follower compares them with the leader's.
+func withLogStart(log replica.Log, start int64, hasArchive bool) replica.Log {
+	startsAfterGap := start > log.BatchEnd
+	log.LogStart = start
+	log.BatchEnd = max(log.BatchEnd, start)
+
+	switch {
+	case hasArchive && startsAfterGap:
+		log.LastEpoch = checkpoint.Unknown // No batch ends where the log now starts.
+	case hasArchive:
+	case log.Bytes == 0:
+		log.LastEpoch = checkpoint.Unknown
+		log.MaxTimestamp = checkpoint.Unknown
+		log.Epochs = epochcache.Cache{}
+	default:
+		log.Epochs = log.Epochs.TruncateFromStart(start)
 	}
 	return log
 }
 
+// removeLog deletes all that is left of a log whose packs have been discarded.
 func (c *change) removeLog(log replica.Log) {
-	id := log.ID
-	if log.Current() {
-		c.deleteRange(noteKeys(log.Topic, log.Partition)) // A log made in its place must not pass for it.
-	}
-	c.deleteRange(span{logKey(rowKind, id), logKey(rowKind, id+1)})
-	c.delete(logKey(identityKind, id))
-	c.delete(logKey(epochsKind, id))
-	c.removed = append(c.removed, id)
+	c.forgetUploadStates(log)
+	c.DeleteRange(allRows(log.ID))
+	c.Delete(logKey(identityKind, log.ID))
+	c.Delete(logKey(epochsKind, log.ID))
+	c.removed = append(c.removed, log.ID)
 }

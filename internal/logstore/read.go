@@ -5,13 +5,16 @@ import (
 	"iter"
 
 	"replicate.example/replicate/internal/kafka/batch"
+	"replicate.example/replicate/internal/logstore/engine"
 	"replicate.example/replicate/internal/replica"
 )
 
-// Batches yields the batches of a log that reach into the range from one offset up to another.
-// Every byte is checked. After a *DamageError the iteration can go on; after any other error it ends.
+// Batches yields the batches of a log that reach into the range from one offset up to another. Every byte is checked.
+// After a *replica.DamageError the iteration can go on. After any other error it ends.
 func (v *View) Batches(log replica.Log, from, to int64) iter.Seq2[replica.Batch, error] {
-	from, to = max(from, log.LogStart), min(to, log.LogEnd)
+	from = max(from, log.LogStart)
+	to = min(to, log.LogEnd)
+
 	return func(yield func(replica.Batch, error) bool) {
 		if from >= to {
 			return
@@ -21,138 +24,189 @@ func (v *View) Batches(log replica.Log, from, to int64) iter.Seq2[replica.Batch,
 			yield(replica.Batch{}, err)
 			return
 		}
-		r := reader{log: log, next: from, to: to, gaps: gaps, heap: heap{index: v.index}, outcomes: newOutcomes(v.index, log, from)}
-		defer r.close()
-		for e, err := range v.index.entries(log.ID, from) {
-			if err != nil {
-				if r.finish(yield) {
-					yield(replica.Batch{}, &replica.DamageError{Log: log.Identity, StartOffset: r.next, EndOffset: to, Cause: err})
-				}
-				return
-			}
-			if e.first < to && !r.add(e, yield) {
-				return
-			}
-			if e.end >= to {
-				break
-			}
+
+		r := batchReader{
+			index:        v.index,
+			log:          log,
+			yield:        yield,
+			nextOffset:   from,
+			endOffset:    to,
+			gaps:         gaps,
+			transactions: newTransactionFinder(v.index, log, from),
+			packs:        v.index.Packs(),
 		}
-		r.finish(yield)
+		defer r.close()
+		r.readAll()
 	}
 }
 
-// A long read loads and checks stretches of packs on other goroutines. A read as short as a fetch
-// does not, since it would throw away what lay ahead.
+// A long read loads and checks packs on other goroutines, ahead of its caller. A read as short as a fetch does not,
+// since it would throw away what lay ahead.
 const (
-	longRead       = 16 << 20
-	stretchSize    = 1 << 20
-	stretchesAhead = 3
+	longReadBytes   = 16 << 20
+	prefetchBytes   = 1 << 20
+	prefetchesAhead = 3
 )
 
-type reader struct {
-	log      replica.Log
-	next, to int64
-	gaps     []replica.Gap
-	heap     heap
-	outcomes *outcomes
-	buffer   []byte
+var errNoTransaction = engine.MarkDamage(errors.New("the transaction index does not cover them"))
 
-	size    int64 // Of the packs so far.
-	filling stretch
-	started []*stretch
+// batchReader is one iteration of View.Batches. Its methods that return a bool report whether to go on.
+type batchReader struct {
+	index index
+	log   replica.Log
+	yield func(replica.Batch, error) bool
+
+	nextOffset   int64         // The first offset that has not been yielded.
+	endOffset    int64         // The end of the range that was asked for.
+	gaps         []replica.Gap // The gaps of the range that the reader has not passed.
+	transactions *transactionFinder
+
+	// The first packs are read one at a time.
+	packs  engine.PackReader
+	buffer []byte
+
+	// The packs after longReadBytes are prefetched.
+	bytesSoFar int64
+	filling    prefetch
+	loading    []*prefetch // Oldest first.
 }
 
-// close waits for the loads, which must not outlive the view.
-func (r *reader) close() {
-	for _, s := range r.started {
-		<-s.done
+// close waits for the prefetches, which must not outlive the view.
+func (r *batchReader) close() {
+	for _, p := range r.loading {
+		<-p.done
 	}
-	r.heap.close()
+	r.packs.Close()
 }
 
-// add takes the next pack. Like finish, deliver and read, it reports whether to go on.
-func (r *reader) add(e entry, yield func(replica.Batch, error) bool) bool {
-	if r.size += e.size; r.size <= longRead {
+func (r *batchReader) readAll() {
+	for e, err := range r.index.entries(r.log.ID, r.nextOffset) {
+		if err != nil {
+			// The packs before the unreadable entry are good. Nothing is known of those after it.
+			if r.yieldPrefetched() {
+				r.yieldError(r.nextOffset, r.endOffset, err)
+			}
+			return
+		}
+		if e.firstOffset < r.endOffset && !r.addPack(e) {
+			return
+		}
+		if e.endOffset >= r.endOffset {
+			break
+		}
+	}
+	r.yieldPrefetched()
+}
+
+func (r *batchReader) addPack(e entry) bool {
+	r.bytesSoFar += e.size
+	if r.bytesSoFar <= longReadBytes {
 		var err error
-		r.buffer, err = r.heap.load(r.log, e, r.buffer[:0])
-		return r.read(e, r.buffer, err, yield)
+		r.buffer, err = appendPack(r.buffer[:0], &r.packs, r.log, e)
+		return r.yieldPack(e, r.buffer, err)
 	}
+
 	r.filling.entries = append(r.filling.entries, e)
-	if r.filling.size += e.size; r.filling.size < stretchSize {
+	r.filling.size += e.size
+	if r.filling.size < prefetchBytes {
 		return true
 	}
-	r.startLoading()
-	return len(r.started) <= stretchesAhead || r.deliver(yield)
-}
-
-func (r *reader) startLoading() {
-	s := r.filling
-	s.done = make(chan struct{})
-	r.filling, r.started = stretch{}, append(r.started, &s)
-	go s.load(r.heap.index, r.log)
-}
-
-func (r *reader) finish(yield func(replica.Batch, error) bool) bool {
-	if r.filling.size > 0 {
-		r.startLoading()
+	r.startPrefetch()
+	if len(r.loading) <= prefetchesAhead {
+		return true
 	}
-	for len(r.started) > 0 {
-		if !r.deliver(yield) {
+	return r.yieldOldestPrefetch()
+}
+
+func (r *batchReader) startPrefetch() {
+	started := r.filling
+	started.done = make(chan struct{})
+	r.filling = prefetch{}
+	r.loading = append(r.loading, &started)
+	go started.load(r.index, r.log)
+}
+
+// yieldPrefetched yields all packs that have been added and not yet yielded.
+func (r *batchReader) yieldPrefetched() bool {
+	if r.filling.size > 0 {
+		r.startPrefetch()
+	}
+	for len(r.loading) > 0 {
+		if !r.yieldOldestPrefetch() {
 			return false
 		}
 	}
 	return true
 }
 
-// deliver reads the oldest stretch, whose memory then serves for the next.
-func (r *reader) deliver(yield func(replica.Batch, error) bool) bool {
-	s := r.started[0]
-	<-s.done
-	r.filling.data, r.started = s.data[:0], r.started[1:]
-	rest := s.data
-	for i, e := range s.entries {
+func (r *batchReader) yieldOldestPrefetch() bool {
+	oldest := r.loading[0]
+	<-oldest.done
+	r.loading = r.loading[1:]
+	r.filling.data = oldest.data[:0] // The next prefetch starts only after these packs have been yielded.
+
+	rest := oldest.data
+	for i, e := range oldest.entries {
 		var data []byte
-		if s.errs[i] == nil {
+		if oldest.errs[i] == nil {
 			data, rest = rest[:e.size], rest[e.size:]
 		}
-		if !r.read(e, data, s.errs[i], yield) {
+		if !r.yieldPack(e, data, oldest.errs[i]) {
 			return false
 		}
 	}
 	return true
 }
 
-// read yields a pack's batches, or the error of loading them.
-func (r *reader) read(e entry, data []byte, err error, yield func(replica.Batch, error) bool) bool {
-	if err != nil {
-		r.next = e.end
-		return yield(replica.Batch{}, err) && isDamage(err)
+// yieldPack yields a pack's batches, or the error of loading them.
+func (r *batchReader) yieldPack(e entry, data []byte, loadErr error) bool {
+	if loadErr != nil {
+		r.nextOffset = e.endOffset
+		return r.yield(replica.Batch{}, loadErr) && IsDamage(loadErr)
 	}
+
 	for b := range batch.All(data) {
-		if b.End() <= r.next {
+		if b.End() <= r.nextOffset {
 			continue
 		}
-		out := replica.Batch{Data: b, StartOffset: r.start(b), EndOffset: min(b.End(), r.to)}
-		if r.next = b.End(); out.StartOffset >= r.to {
+		stored := replica.Batch{Data: b, StartOffset: r.startOffset(b), EndOffset: min(b.End(), r.endOffset)}
+		r.nextOffset = b.End()
+		if stored.StartOffset >= r.endOffset {
 			return false
 		}
+
 		if b.Transactional() {
-			if out.Transaction, err = r.transaction(b); err != nil {
-				out, err = replica.Batch{}, &replica.DamageError{Log: r.log.Identity, StartOffset: out.StartOffset, EndOffset: out.EndOffset, Cause: err}
+			transaction, err := r.transactionOf(b)
+			if err != nil {
+				if !r.yieldError(stored.StartOffset, stored.EndOffset, err) {
+					return false
+				}
+				continue
 			}
+			stored.Transaction = transaction
 		}
-		if !yield(out, err) {
+		if !r.yield(stored, nil) {
 			return false
 		}
-		err = nil
 	}
 	return true
 }
 
-func (r *reader) start(b batch.Batch) int64 {
-	start := r.next
-	if base, known := b.BaseOffset(); known {
-		start = max(start, base)
+// yieldError yields the error of reading the index for some offsets.
+func (r *batchReader) yieldError(start, end int64, err error) bool {
+	if IsDamage(err) {
+		return r.yield(replica.Batch{}, damageAt(r.log, start, end, err))
+	}
+	r.yield(replica.Batch{}, failureAt(r.log, start, end, err))
+	return false
+}
+
+// startOffset returns the first offset of a batch that the caller should see. A leader sends a batch whole, even if
+// the batch begins below the leader's log start. The source had deleted the records there, so they stay hidden.
+func (r *batchReader) startOffset(b batch.Batch) int64 {
+	start := r.nextOffset
+	if baseOffset, known := b.BaseOffset(); known {
+		start = max(start, baseOffset)
 	}
 	for len(r.gaps) > 0 && r.gaps[0].EndOffset < b.End() {
 		if r.gaps[0].Reason == replica.ReasonSourceRetention {
@@ -163,13 +217,38 @@ func (r *reader) start(b batch.Batch) int64 {
 	return start
 }
 
-func (r *reader) transaction(b batch.Batch) (replica.Transaction, error) {
-	t, covered, err := r.outcomes.of(b)
+func (r *batchReader) transactionOf(b batch.Batch) (replica.Transaction, error) {
+	transaction, covered, err := r.transactions.find(b)
 	switch {
 	case err != nil || covered:
-		return t, err
+		return transaction, err
 	case b.Control():
-		return replica.Transaction{}, nil
+		return replica.Transaction{}, nil // The marker's transaction had no batches in this log.
 	}
-	return t, errors.New("the transaction index does not cover them")
+	return replica.Transaction{}, errNoTransaction
+}
+
+// prefetch is neighbouring packs that are loaded on a goroutine of their own. Once it has started, only its
+// entries may be read until done is closed.
+type prefetch struct {
+	entries []entry
+	size    int64
+
+	data []byte  // The packs that have no error, back to back.
+	errs []error // One for each entry.
+	done chan struct{}
+}
+
+func (p *prefetch) load(x index, log replica.Log) {
+	defer close(p.done)
+	packs := x.Packs()
+	defer packs.Close()
+
+	for _, e := range p.entries {
+		data, err := appendPack(p.data, &packs, log, e)
+		p.errs = append(p.errs, err)
+		if err == nil {
+			p.data = data
+		}
+	}
 }

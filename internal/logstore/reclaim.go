@@ -3,120 +3,207 @@ package logstore
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
-	"github.com/cockroachdb/pebble/v2"
-
+	"replicate.example/replicate/internal/logstore/engine"
 	"replicate.example/replicate/internal/logstore/fields"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/ui/units"
 )
 
+// Freeing space has two halves. Whatever takes a pack from a log, as pruning does, leaves a garbage row for the pack
+// in the same commit. Reclaim later deletes the packs that have such rows, and rewrites their tables. A table holds
+// packs of many logs, so waiting until garbage has gathered saves rewriting one table again and again.
+
+// garbage is a pack to which no log refers.
 type garbage struct {
-	place place
+	place engine.Place
 	size  int64
 }
 
-func decodeGarbage(r row) (garbage, error) {
-	in := fields.Read(r.value)
-	g := garbage{place{number(r.key, 2), number(r.key, 1)}, in.Int()}
-	return g, in.Close()
+func garbageKey(place engine.Place) []byte {
+	return engine.Key([]byte{garbageKind}, int64(place.Table), place.Slot)
 }
 
-func (s *Store) usage() (garbage, held int64) {
+// firstGarbageKey returns the least key that a garbage row of a table can have.
+func firstGarbageKey(table engine.TableNumber) []byte {
+	return garbageKey(engine.Place{Table: table})
+}
+
+func decodeGarbage(row engine.Row) (garbage, error) {
+	r := fields.Read(row.Value)
+	place := engine.Place{Table: engine.TableNumber(engine.NextToLastNumber(row.Key)), Slot: engine.LastNumber(row.Key)}
+	size := r.Int()
+	return garbage{place: place, size: size}, r.Close()
+}
+
+// discard records that no log refers to a pack any longer, so that Reclaim frees it. The caller holds mu.
+func (s *Store) discard(c *change, e entry) {
+	c.Set(garbageKey(e.place), fields.Writer(nil).Int(e.size))
+	s.counters.garbageBytes += e.size
+}
+
+// usage returns the bytes that Reclaim can be expected to free, and the bytes that the logs hold.
+func (s *Store) usage() (garbageBytes, heldBytes int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, log := range s.logs {
-		held += log.Bytes
+		heldBytes += log.Bytes
 	}
-	return s.counters.garbage - s.stuck.Load(), held
+	return s.counters.garbageBytes - s.stuckGarbageBytes.Load(), heldBytes
 }
 
-// Reclaim gives the disk back the space of what has been pruned. It works one segment at a time, so it
-// needs little room itself, and mirroring goes on meanwhile.
+// isWorthReclaiming reports whether garbage has passed 2% of the store, or stands in the way of an append.
+func (s *Store) isWorthReclaiming() bool {
+	garbageBytes, heldBytes := s.usage()
+	if garbageBytes > heldBytes/50 {
+		return true
+	}
+	return garbageBytes > 0 && s.CheckSpace() != nil
+}
+
+// StuckGarbageError means that Reclaim could not free some space, because a table that also holds live batches
+// is damaged, and so cannot be rewritten.
+type StuckGarbageError struct {
+	Bytes int64
+}
+
+func (e *StuckGarbageError) Error() string {
+	return fmt.Sprintf("%s of what was pruned lies in damaged tables, and takes up space until the store is repaired",
+		units.Size(e.Bytes))
+}
+
+// Reclaim gives the disk back the space of what has been pruned. It works one table at a time, so it needs little
+// room itself, and mirroring goes on meanwhile.
 func (s *Store) Reclaim(ctx context.Context) error {
-	s.reclaiming.Lock()
-	defer s.reclaiming.Unlock()
+	if err := s.operations.begin(); err != nil {
+		return err
+	}
+	defer s.operations.end()
+	s.maintenance.Lock()
+	defer s.maintenance.Unlock()
+
 	if err := s.Sync(); err != nil {
 		return err
 	}
-	s.stuck.Store(0)
-	freed, held := s.usage()
-	for rest := kindSpan(garbageKind); ; {
-		first, err := collect(decoded(s.index(), rest, decodeGarbage), 1)
-		if err != nil {
-			return err
-		}
-		if len(first) == 0 {
-			break
-		}
-		segment := first[0].place.segment
-		rest.start = place{segment + 1, 0}.garbageKey()
-		if err := s.reclaimSegment(ctx, segment); err != nil {
-			return err
-		}
+	s.stuckGarbageBytes.Store(0)
+	garbageBytes, heldBytes := s.usage()
+	if err := s.reclaimTables(ctx); err != nil {
+		return err
 	}
-	if stuck := s.stuck.Load(); stuck > 0 {
-		return fmt.Errorf("%s of what was pruned lies in damaged tables: replicate verify --repair frees it", units.Size(stuck))
+	if stuckBytes := s.stuckGarbageBytes.Load(); stuckBytes > 0 {
+		return &StuckGarbageError{Bytes: stuckBytes}
 	}
-	if freed <= held/10 {
-		return nil // Pebble's own compactions will shrink the index in time.
+
+	// After a small removal, Pebble's own compactions will shrink the index in time.
+	if garbageBytes <= heldBytes/10 {
+		return nil
 	}
-	for _, prefix := range indexCopies {
-		if err := s.compact(ctx, []byte{prefix}, []byte{prefix, 0xff}); err != nil {
-			return err
-		}
-	}
-	return s.Err()
+	return s.db.CompactIndex(ctx)
 }
 
-func (s *Store) reclaimSegment(ctx context.Context, segment int64) error {
-	rows, err := collect(decoded(s.index(), span{place{segment, 0}.garbageKey(), place{segment + 1, 0}.garbageKey()}, decodeGarbage), 0)
+func (s *Store) reclaimTables(ctx context.Context) error {
+	unvisited := kindSpan(garbageKind)
+	for {
+		next, found, err := first(engine.Decode(s.db.Index(), unvisited, decodeGarbage))
+		if err != nil || !found {
+			return err
+		}
+		if err := s.reclaimTable(ctx, next.place.Table); err != nil {
+			return err
+		}
+		unvisited.Start = firstGarbageKey(next.place.Table + 1)
+	}
+}
+
+func (s *Store) reclaimTable(ctx context.Context, table engine.TableNumber) error {
+	span := engine.Span{Start: firstGarbageKey(table), End: firstGarbageKey(table + 1)}
+	rows, err := collect(engine.Decode(s.db.Index(), span, decodeGarbage))
 	if err != nil {
 		return err
 	}
-	var erase, forget change
+	var erasePacks, deleteRows change
 	var size int64
-	for _, g := range rows {
-		erase.erased = append(erase.erased, g.place)
-		forget.delete(g.place.garbageKey())
-		size += g.size
+	for _, row := range rows {
+		erasePacks.Erased = append(erasePacks.Erased, row.place)
+		deleteRows.Delete(garbageKey(row.place))
+		size += row.size
 	}
-	s.mu.Lock()
-	err = s.commit(erase)
-	s.mu.Unlock()
+
+	if err := s.commitUnlocked(erasePacks); err != nil {
+		return err
+	}
+	isFreed, err := s.rewriteOrDrop(ctx, table)
 	if err != nil {
 		return err
 	}
-	// The rows go only after the compaction, so that a crash cannot strand the space.
-	err = s.compactSegment(ctx, segment)
-	if pebble.IsCorruptionError(err) && s.Err() == nil {
-		var dropped bool
-		if dropped, err = s.dropIfUnused(ctx, segment); !dropped {
-			s.stuck.Add(size)
-			return err
-		}
+	if !isFreed {
+		s.stuckGarbageBytes.Add(size)
+		return nil
 	}
-	if err != nil {
-		return brief(err)
-	}
+
+	// The rows go only after the space is free, so that a crash cannot leave garbage of which nothing knows.
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.counters.garbage -= size
-	return s.stage(forget)
+	s.counters.garbageBytes -= size
+	return s.stage(deleteRows)
 }
 
-// dropIfUnused removes a damaged segment without reading it, if no log refers to it.
-func (s *Store) dropIfUnused(ctx context.Context, segment int64) (bool, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err := s.commit(change{newSegment: true}); err != nil {
+// rewriteOrDrop frees the space of a table's erased packs. A damaged table cannot be rewritten, so it is dropped
+// unread if no log refers to it, and otherwise stays as it is.
+func (s *Store) rewriteOrDrop(ctx context.Context, table engine.TableNumber) (isFreed bool, err error) {
+	err = s.db.CompactTable(ctx, table)
+	if !IsDamage(err) {
+		return err == nil, err
+	}
+	isInUse, err := s.isTableInUse(ctx, table)
+	if err != nil || isInUse {
 		return false, err
 	}
-	for id := range s.logs {
-		for e, err := range s.index().entries(id, 0) {
-			if err != nil || e.place.segment == segment {
+	return true, s.db.DropTable(ctx, table)
+}
+
+// isTableInUse reports whether any log has a pack in a table. If none has, none ever will: new packs go to new
+// tables, and a truncation only moves entries that exist. So the answer can come from a view, and the scan of every
+// entry in the store holds up no writer.
+func (s *Store) isTableInUse(ctx context.Context, table engine.TableNumber) (bool, error) {
+	reader, logs, err := s.endLiveTableAndRead()
+	if err != nil {
+		return false, err
+	}
+	defer reader.Close()
+
+	index := index{Index: reader.Index()}
+	for _, log := range logs {
+		for e, err := range index.entries(log, 0) {
+			if err != nil {
 				return false, err
 			}
+			if e.place.Table == table {
+				return true, nil
+			}
+		}
+		if err := ctx.Err(); err != nil {
+			return false, err
 		}
 	}
-	return true, s.db.Excise(ctx, pebble.KeyRange{Start: segmentKey(segment), End: segmentKey(segment + 1)})
+	return false, nil
+}
+
+// endLiveTableAndRead returns a reader, and the logs that it has, from an instant after which no pack joins a table
+// that exists.
+func (s *Store) endLiveTableAndRead() (*engine.Reader, []replica.LogID, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.commit(endLiveTable()); err != nil {
+		return nil, nil, err
+	}
+	reader, err := s.db.NewReader()
+	return reader, slices.Collect(maps.Keys(s.logs)), err
+}
+
+// endLiveTable returns the change after which live writes go to a new table.
+func endLiveTable() change {
+	return change{Change: engine.Change{NewLiveTable: true}}
 }

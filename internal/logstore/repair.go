@@ -1,158 +1,88 @@
 package logstore
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"time"
-
-	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/internal/kafka/batch"
-	"replicate.example/replicate/internal/logstore/disk"
+	"replicate.example/replicate/internal/logstore/engine"
 	"replicate.example/replicate/internal/replica"
 )
 
-// mendIndex rewrites both copies of the index from what either can still read, if one is damaged.
-func (s *Store) mendIndex() error {
-	x := s.index()
-	if x.compareCopies() == nil {
-		return nil
-	}
-	if err := s.db.Flush(); err != nil {
-		return err
-	}
-	for _, prefix := range indexCopies {
-		t := s.newTable("index.sst", s.tableOptions)
-		for r, err := range x.rows(wholeIndex) {
-			if t.err = err; err == nil {
-				t.set(append([]byte{prefix}, r.key...), r.value)
-			}
-			if t.err != nil {
-				break
-			}
-		}
-		if err := t.finish(); err != nil {
-			return err
-		}
-		// One step, so that a crash cannot leave a copy that is readable but incomplete.
-		whole := pebble.KeyRange{Start: []byte{prefix}, End: []byte{prefix + 1}}
-		if _, err := s.db.IngestAndExcise(context.Background(), []string{t.path}, nil, nil, whole); err != nil {
-			return brief(err)
-		}
-	}
-	s.options.Logger.Warn("the index was mended from its other copy")
-	return s.Err()
-}
-
 // RefetchFunc returns the batches that the source has for a log from one offset up to another, or none.
-// SameHistory must be true only if the source is known to continue this very log past them.
+// SameHistory must be true only if the source is known to continue this very log past those batches.
 type RefetchFunc func(ctx context.Context, log replica.Log, from, to int64) (batches []byte, sameHistory bool, err error)
 
 // RepairedRange is a damaged range and what became of it.
 type RepairedRange struct {
 	Log                    checkpoint.Identity
 	StartOffset, EndOffset int64
-	Restored               bool // Byte for byte. Otherwise it is now a gap, which holds whatever the source still had.
+
+	// Restored says that the range is back byte for byte. Otherwise the range is now a gap, which holds whatever the
+	// source still had.
+	Restored bool
 }
 
-// Repair replaces every damaged batch, and drops the tables that held them. Nothing else may use the store meanwhile.
-func (s *Store) Repair(ctx context.Context, refetch RefetchFunc) (repaired []RepairedRange, err error) {
-	damaged := map[int64]bool{}
+// Repair replaces every damaged batch, and drops the tables that held them. It gives up records only for damage:
+// any other failure to read stops it. Nothing else may use the store meanwhile.
+func (s *Store) Repair(ctx context.Context, refetch RefetchFunc) ([]RepairedRange, error) {
+	if err := s.operations.begin(); err != nil {
+		return nil, err
+	}
+	defer s.operations.end()
+
+	damagedTables, err := s.findDamagedTables(ctx)
+	if err != nil || len(damagedTables) == 0 {
+		return nil, err
+	}
+	// The replacements must not join a damaged table.
+	if err := s.commitUnlocked(endLiveTable()); err != nil {
+		return nil, err
+	}
+
+	// The sound packs of a damaged table move too, so that the table can be dropped unread.
+	r := repair{store: s, refetch: refetch}
 	err = s.eachPack(ctx, func(log replica.Log, e entry) error {
+		if !damagedTables[e.place.Table] {
+			return nil
+		}
+		return r.movePack(ctx, log, e)
+	})
+	if err != nil {
+		return r.repaired, err
+	}
+	return r.repaired, s.Reclaim(ctx)
+}
+
+func (s *Store) findDamagedTables(ctx context.Context) (map[engine.TableNumber]bool, error) {
+	damaged := map[engine.TableNumber]bool{}
+	err := s.eachPack(ctx, func(log replica.Log, e entry) error {
 		_, err := s.index().loadPack(log, e)
-		if err != nil && isDamage(err) {
-			damaged[e.place.segment], err = true, nil
+		if IsDamage(err) {
+			damaged[e.place.Table] = true
+			return nil
 		}
 		return err
 	})
-	if err != nil || len(damaged) == 0 {
-		return nil, err
-	}
-	s.mu.Lock()
-	err = s.commit(change{newSegment: true})
-	s.mu.Unlock()
-	if err != nil {
-		return nil, err
-	}
-	// The sound packs of a damaged segment move too, so that its table can be dropped unread.
-	err = s.eachPack(ctx, func(log replica.Log, e entry) error {
-		if !damaged[e.place.segment] {
-			return nil
-		}
-		data, err := s.index().loadPack(log, e)
-		if err == nil {
-			return s.replace(log.ID, e, data, true)
-		} else if !isDamage(err) {
-			return err
-		}
-		r := RepairedRange{Log: log.Identity, StartOffset: max(e.first, log.LogStart), EndOffset: e.end}
-		data, sameHistory, err := refetch(ctx, log, e.first, e.end)
-		if err != nil {
-			return fmt.Errorf("%s: fetching offsets %d to %d again: %w", r.Log, r.StartOffset, r.EndOffset-1, err)
-		}
-		if r.Restored = e.check(data) == nil; !r.Restored && (!sameHistory || !e.spans(data, log.LogStart)) {
-			data = nil
-		}
-		if !r.Restored {
-			if err := s.keepDamaged(e.place.segment); err != nil {
-				return err
-			}
-		}
-		if n := len(repaired) - 1; n >= 0 && repaired[n] == (RepairedRange{r.Log, repaired[n].StartOffset, r.StartOffset, r.Restored}) {
-			repaired[n].EndOffset = r.EndOffset
-		} else {
-			repaired = append(repaired, r)
-		}
-		return s.replace(log.ID, e, data, r.Restored)
-	})
-	if err != nil {
-		return repaired, err
-	}
-	return repaired, s.Reclaim(ctx)
+	return damaged, err
 }
 
-// keepDamaged saves a segment's tables before records in them are given up. One bad block can make a
-// table unreadable while most of its batches are still there for a person to salvage.
-func (s *Store) keepDamaged(segment int64) error {
-	files := s.volume.FS
-	for name, firstKey := range tablesOf(s.db) {
-		if _, err := files.Stat(s.path(databaseDir, name)); err != nil || !bytes.HasPrefix(firstKey, segmentKey(segment)) {
-			continue
-		}
-		if err := makeDirectory(files, s.path(damagedDir)); err != nil {
-			return err
-		}
-		if err := vfs.LinkOrCopy(files, s.path(databaseDir, name), s.path(damagedDir, name)); errors.Is(err, fs.ErrExist) {
-			continue
-		} else if err != nil {
-			return err
-		}
-		s.options.Logger.Warn("a damaged table is kept, and can be removed", "file", s.path(damagedDir, name))
-		if err := disk.SyncDir(files, s.path(damagedDir)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
+// eachPack visits the entries of every log, in order, until visit fails.
 func (s *Store) eachPack(ctx context.Context, visit func(replica.Log, entry) error) error {
 	if err := s.Sync(); err != nil {
 		return err
 	}
 	for _, log := range s.Logs() {
 		for e, err := range s.index().entries(log.ID, 0) {
-			if err == nil {
-				err = ctx.Err()
-			}
-			if err == nil {
-				err = visit(log, e)
-			}
 			if err != nil {
+				return err
+			}
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			if err := visit(log, e); err != nil {
 				return err
 			}
 		}
@@ -160,63 +90,142 @@ func (s *Store) eachPack(ctx context.Context, visit func(replica.Log, entry) err
 	return nil
 }
 
-// spans reports whether sound batches lie, in order, within the entry's offsets.
-func (e entry) spans(data []byte, logStart int64) bool {
-	next := e.first
-	for b := range batch.All(data) {
-		if base, _ := b.BaseOffset(); base < next || b.End() > e.end {
-			return false
-		}
-		next = b.End()
-	}
-	return next > logStart && checkBatches(data) == nil
+// repair is the work of one Repair.
+type repair struct {
+	store    *Store
+	refetch  RefetchFunc
+	repaired []RepairedRange
 }
 
-// replace puts data, which may be empty, in the place of a pack. Unless it is exact, what is missing becomes a gap.
-func (s *Store) replace(id replica.LogID, e entry, data []byte, exact bool) error {
-	s.mu.Lock()
+// movePack takes a pack out of its table: as it is if it is sound, and otherwise as the source has it.
+func (r *repair) movePack(ctx context.Context, log replica.Log, e entry) error {
+	data, err := r.store.index().loadPack(log, e)
+	if err == nil {
+		return r.store.replacePack(log.ID, e, data, exactCopy)
+	}
+	if !IsDamage(err) {
+		return err
+	}
+
+	damaged := RepairedRange{Log: log.Identity, StartOffset: max(e.firstOffset, log.LogStart), EndOffset: e.endOffset}
+	data, sameHistory, err := r.refetch(ctx, log, e.firstOffset, e.endOffset)
+	if err != nil {
+		return fmt.Errorf("%s: fetching offsets %d to %d again: %w",
+			log.Identity, damaged.StartOffset, damaged.EndOffset-1, err)
+	}
+
+	// Batches that match the entry's checksums are the very same, whatever the source's history.
+	if e.check(data) == nil {
+		damaged.Restored = true
+		r.report(damaged)
+		return r.store.replacePack(log.ID, e, data, exactCopy)
+	}
+
+	if !sameHistory || !e.canHold(data, log.LogStart) {
+		data = nil
+	}
+	if err := r.store.db.KeepDamagedTable(e.place.Table); err != nil {
+		return err
+	}
+	r.report(damaged)
+	return r.store.replacePack(log.ID, e, data, partialCopy)
+}
+
+// report adds a range to the result, joined to the range before if the two are neighbours and fared alike.
+func (r *repair) report(next RepairedRange) {
+	if len(r.repaired) > 0 {
+		last := &r.repaired[len(r.repaired)-1]
+		if last.Log == next.Log && last.EndOffset == next.StartOffset && last.Restored == next.Restored {
+			last.EndOffset = next.EndOffset
+			return
+		}
+	}
+	r.repaired = append(r.repaired, next)
+}
+
+// canHold reports whether data is sound batches that lie in order within the entry's offsets, and reach past
+// the log start.
+func (e entry) canHold(data []byte, logStart int64) bool {
+	nextOffset := e.firstOffset
+	for b := range batch.All(data) {
+		baseOffset, _ := b.BaseOffset()
+		if baseOffset < nextOffset || b.End() > e.endOffset {
+			return false
+		}
+		nextOffset = b.End()
+	}
+	return nextOffset > logStart && checkBatches(data) == nil
+}
+
+// copyKind says whether the batches that replace a pack are all that the pack held.
+type copyKind bool
+
+const (
+	exactCopy   copyKind = true
+	partialCopy copyKind = false // The copy may even be empty. The pack's offsets become a gap.
+)
+
+func (s *Store) replacePack(id replica.LogID, old entry, batches []byte, kind copyKind) error {
+	s.lockLog(id)
 	defer s.mu.Unlock()
-	log, err := s.log(id)
+	log, err := s.stagedLog(id)
 	if err != nil {
 		return err
 	}
+
 	var c change
-	c.delete(e.key(id))
-	p := describe(id, data, e.first, e.maxSoFar, e.storedAt)
-	if len(data) > 0 {
-		c.packs = []pack{p}
+	c.Delete(old.key(id))
+	replacement := newPack(id, batches, old.replacement())
+	if replacement.exists() {
+		c.packs = []pack{replacement}
 	}
-	if !exact {
-		if err := s.loseBatches(&c, &log, e, p); err != nil {
-			return err
+
+	if kind == partialCopy {
+		if old.endOffset == log.BatchEnd {
+			if err := s.moveBatchEndBack(&log, old, replacement.entry); err != nil {
+				return err
+			}
 		}
+		log.Bytes += replacement.size - old.size
+		s.recordDamageGap(&c, log, old)
 	}
-	s.discard(&c, e)
+	s.discard(&c, old)
 	c.logs = []replica.Log{log}
 	return s.stage(c)
 }
 
-func (s *Store) loseBatches(c *change, log *replica.Log, e entry, p pack) error {
-	if e.end == log.BatchEnd {
-		last := p.entry
-		if p.size == 0 {
-			err := s.commit(change{})
-			if err == nil {
-				last, err = s.index().entryBefore(log.ID, e.end-1)
-			}
-			if err != nil {
-				return err
-			}
+// moveBatchEndBack describes a log's last batch anew, when the log's last pack is replaced by less. The caller
+// holds mu.
+func (s *Store) moveBatchEndBack(log *replica.Log, old, replacement entry) (err error) {
+	last := replacement
+	if !last.exists() {
+		// The pack before may have been replaced a moment ago.
+		if err := s.drain(); err != nil {
+			return err
 		}
-		if log.BatchEnd, log.LastEpoch = last.end, last.lastEpoch; last.size == 0 {
-			log.BatchEnd, log.LastEpoch = log.LogStart, checkpoint.Unknown
+		last, err = s.index().entryBefore(log.ID, old.endOffset-1)
+		if err != nil {
+			return err
 		}
 	}
-	log.Bytes += p.size - e.size
-	start, key := max(e.first, log.LogStart), growingKey{log.ID, replica.EventGap, replica.ReasonDamage}
-	if s.growing[key].EndOffset != start {
-		delete(s.growing, key)
+
+	if last.exists() {
+		log.BatchEnd = last.endOffset
+		log.LastEpoch = last.lastEpoch
+	} else {
+		log.BatchEnd = log.LogStart
+		log.LastEpoch = checkpoint.Unknown
 	}
-	s.grow(c, *log, replica.EventGap, replica.ReasonDamage, start, e.end, time.Time{}).gap().put(c, log.ID)
 	return nil
+}
+
+// recordDamageGap makes a gap of a pack's offsets. Neighbouring packs share one gap. The caller holds mu.
+func (s *Store) recordDamageGap(c *change, log replica.Log, lost entry) {
+	start := max(lost.firstOffset, log.LogStart)
+	key := ongoingKey{log: log.ID, kind: replica.EventGap, reason: replica.ReasonDamage}
+	if s.ongoing[key].EndOffset != start {
+		delete(s.ongoing, key)
+	}
+	event := newEvent(log, replica.EventGap, replica.ReasonDamage, start, lost.endOffset)
+	c.putGap(log.ID, s.recordOngoing(c, log.ID, event, time.Time{}).gap())
 }

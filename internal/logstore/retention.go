@@ -1,9 +1,7 @@
 package logstore
 
 import (
-	containerheap "container/heap"
 	"context"
-	"math"
 	"slices"
 	"time"
 
@@ -14,155 +12,185 @@ import (
 // Plan is what a retention policy would do.
 type Plan struct {
 	Removals  []Removal
-	Spared    []SparedTopic
+	Spared    []retention.SparedTopic
 	Protected int64 // The bytes that an age or a size may not touch.
-}
-
-// SparedTopic is a topic that a policy leaves alone, and why.
-type SparedTopic struct{ Topic, Why string }
-
-func spare(t replica.Topic) SparedTopic {
-	if t.CleanupPolicy == "" {
-		return SparedTopic{t.Name, "its cleanup policy could not be read (that needs DescribeConfigs), so it may be compacted"}
-	}
-	return SparedTopic{t.Name, "it is compacted, so its old records are still live"}
 }
 
 // PlanRetention works out what a policy would remove from the given logs at the given time.
 // A size counts those logs alone.
-func (v *View) PlanRetention(r retention.Policy, logs []replica.Log, now time.Time) (plan Plan, err error) {
+func (v *View) PlanRetention(policy retention.Policy, logs []replica.Log, now time.Time) (Plan, error) {
 	settings, err := v.index.settings()
 	if err != nil {
-		return plan, err
+		return Plan{}, err
 	}
-	excess := -r.Bytes
-	var queue cursors
-	topics := map[string]replica.Topic{}
+	planner := retentionPlanner{view: v, policy: policy, settings: settings, topics: map[string]replica.Topic{}}
 	for _, log := range logs {
-		excess += log.Bytes
-		if !log.Current() {
-			plan.Protected += log.Bytes
-			continue
-		}
-		c := &cursor{Removal: Removal{Log: log, Before: log.LogStart, Reason: replica.ReasonRetention}, limit: settings.removable(log)}
-		if r.Source && log.Status.SourceLogStart > log.LogStart {
-			if c.Removal, err = v.PlanBefore(log, min(log.Status.SourceLogStart, c.limit)); err != nil {
-				return plan, err
-			}
-			c.Reason, excess = replica.ReasonRetention, excess-c.Bytes
-		}
-		if r.Age > 0 || r.Bytes > 0 {
-			topic, seen := topics[log.Topic]
-			if !seen || topic.ID != log.TopicID {
-				if topic, err = v.Topic(log.Identity); err != nil {
-					return plan, err
-				}
-				if topics[log.Topic] = topic; topic.Compacted() && !r.PruneCompacted {
-					plan.Spared = append(plan.Spared, spare(topic))
-				}
-			}
-			if c.eligible = r.PruneCompacted || !topic.Compacted(); !c.eligible {
-				plan.Protected += log.Bytes
-			}
-		}
-		queue = append(queue, c)
-	}
-	cutoff := int64(math.MinInt64)
-	if r.Age > 0 {
-		cutoff = now.Add(-r.Age).UnixMilli()
-	}
-	if r.Bytes == 0 {
-		excess = 0
-	}
-	if r.Age > 0 || excess > 0 {
-		if err := v.takeOldest(slices.Clone(queue), cutoff, excess); err != nil {
-			return plan, err
+		if err := planner.addLog(log); err != nil {
+			return planner.plan, err
 		}
 	}
-	for _, c := range queue {
-		if c.Before > c.Log.LogStart {
-			plan.Removals = append(plan.Removals, c.Removal)
+	if err := planner.applyAgeAndSize(now); err != nil {
+		return planner.plan, err
+	}
+
+	for _, cursor := range planner.cursors {
+		if cursor.removal.Before > cursor.removal.Log.LogStart {
+			planner.plan.Removals = append(planner.plan.Removals, cursor.removal)
 		}
 	}
-	return plan, nil
+	return planner.plan, nil
 }
 
-// takeOldest extends the removals pack by pack, in the order stored, while either limit is exceeded.
-func (v *View) takeOldest(queue cursors, cutoff, excess int64) error {
-	for _, c := range queue {
-		if err := c.fill(v.index, 1); err != nil {
+// retentionPlanner is the work of one PlanRetention.
+type retentionPlanner struct {
+	view     *View
+	policy   retention.Policy
+	settings settings
+
+	topics     map[string]replica.Topic // The last description that was read for each name.
+	cursors    []*packCursor            // One for each current log.
+	totalBytes int64                    // Of all logs, less what following the source removes.
+	plan       Plan
+}
+
+// addLog counts a log's bytes, and removes from it what the source has dropped if the policy says so.
+func (p *retentionPlanner) addLog(log replica.Log) (err error) {
+	p.totalBytes += log.Bytes
+	if !log.Current() {
+		p.plan.Protected += log.Bytes
+		return nil
+	}
+
+	cursor := &packCursor{
+		index:           p.view.index,
+		removal:         Removal{Log: log, Before: log.LogStart},
+		removableBefore: p.settings.removableBefore(log),
+	}
+	if p.policy.Source && log.Status.SourceLogStart > log.LogStart {
+		cursor.removal, err = p.view.PlanBefore(log, min(log.Status.SourceLogStart, cursor.removableBefore))
+		if err != nil {
 			return err
 		}
+		p.totalBytes -= cursor.removal.Bytes
 	}
-	queue = slices.DeleteFunc(queue, func(c *cursor) bool { return len(c.page) == 0 })
-	containerheap.Init(&queue)
-	for len(queue) > 0 && (excess > 0 || queue[0].page[0].storedAt < cutoff) {
-		c := queue[0]
-		e := c.page[0]
-		c.Before, c.Bytes, c.page, excess = e.end, c.Bytes+e.size, c.page[1:], excess-e.size
-		if err := c.fill(v.index, 32); err != nil {
-			return err
-		}
-		if len(c.page) == 0 {
-			containerheap.Pop(&queue)
-		} else {
-			containerheap.Fix(&queue, 0)
-		}
+	cursor.removal.Reason = replica.ReasonRetention
+
+	cursor.isSpared, err = p.spares(log)
+	if err != nil {
+		return err
 	}
+	if cursor.isSpared {
+		p.plan.Protected += log.Bytes
+	}
+	p.cursors = append(p.cursors, cursor)
 	return nil
 }
 
-// cursor is a removal that is being extended, and the packs that follow it.
-type cursor struct {
-	Removal
-	eligible bool
-	limit    int64 // What lies beyond is not archived yet.
-	page     []entry
+// spares reports whether the policy's age and size leave a log alone. It names each such topic once in the plan.
+func (p *retentionPlanner) spares(log replica.Log) (bool, error) {
+	if !p.policy.HasAgeOrSize() {
+		return false, nil
+	}
+	if topic, ok := p.topics[log.Topic]; ok && topic.ID == log.TopicID {
+		return p.policy.Spares(topic), nil
+	}
+
+	topic, err := p.view.Topic(log.Identity)
+	if err != nil {
+		return false, err
+	}
+	p.topics[log.Topic] = topic
+	if !p.policy.Spares(topic) {
+		return false, nil
+	}
+	p.plan.Spared = append(p.plan.Spared, retention.WhySpared(topic))
+	return true, nil
 }
 
-func (c *cursor) fill(x index, size int) (err error) {
-	if c.eligible && len(c.page) == 0 {
-		c.page, err = collect(x.entries(c.Log.ID, c.Before), size)
-		c.page = slices.DeleteFunc(c.page, func(e entry) bool { return e.end > c.limit })
+// applyAgeAndSize extends the removals pack by pack, in the order in which the packs were stored.
+func (p *retentionPlanner) applyAgeAndSize(now time.Time) error {
+	limits := p.policy.Limits(now, p.totalBytes)
+	if limits == (retention.Limits{}) {
+		return nil
 	}
+	limits.StoredBefore = limits.StoredBefore.Truncate(time.Millisecond) // That is the precision of an entry.
+
+	// Most logs lose nothing in one round, so only the first entry of each is read at the outset.
+	for _, cursor := range p.cursors {
+		if err := cursor.readPage(1); err != nil {
+			return err
+		}
+	}
+	return retention.DropOldest(p.cursors, limits)
+}
+
+// packCursor is a removal that is being extended, and the packs that follow it. It implements retention.Cursor.
+type packCursor struct {
+	index           index
+	removal         Removal
+	isSpared        bool
+	removableBefore int64   // The archive does not yet have what lies beyond this offset.
+	page            []entry // The next packs that may be removed.
+}
+
+// Oldest implements retention.Cursor.
+func (c *packCursor) Oldest() (retention.Unit, bool) {
+	if len(c.page) == 0 {
+		return retention.Unit{}, false
+	}
+	return retention.Unit{StoredAt: c.page[0].storedAt(), Bytes: c.page[0].size}, true
+}
+
+// Drop implements retention.Cursor.
+func (c *packCursor) Drop() error {
+	const entriesPerPage = 32
+	c.removal.Before = c.page[0].endOffset
+	c.removal.Bytes += c.page[0].size
+	c.page = c.page[1:]
+	if len(c.page) > 0 {
+		return nil
+	}
+	return c.readPage(entriesPerPage)
+}
+
+func (c *packCursor) readPage(size int) error {
+	if c.isSpared {
+		return nil
+	}
+	page, err := collectUpTo(c.index.entries(c.removal.Log.ID, c.removal.Before), size)
+	c.page = slices.DeleteFunc(page, func(e entry) bool { return e.endOffset > c.removableBefore })
 	return err
 }
 
-type cursors []*cursor
-
-func (q cursors) Len() int           { return len(q) }
-func (q cursors) Less(i, j int) bool { return q[i].page[0].storedAt < q[j].page[0].storedAt }
-func (q cursors) Swap(i, j int)      { q[i], q[j] = q[j], q[i] }
-func (q *cursors) Push(c any)        { *q = append(*q, c.(*cursor)) }
-func (q *cursors) Pop() any {
-	last := (*q)[len(*q)-1]
-	*q = (*q)[:len(*q)-1]
-	return last
-}
-
-// ApplyRetention applies the store's policy once, and frees disk space if enough has gathered.
+// ApplyRetention applies the store's policy once, and frees disk space if enough garbage has gathered.
 func (s *Store) ApplyRetention(ctx context.Context) (plan Plan, err error) {
-	if r := s.Retention(); r.Source || r.Age > 0 || r.Bytes > 0 {
-		if plan, err = s.planRetention(r); err != nil {
+	if err := s.operations.begin(); err != nil {
+		return Plan{}, err
+	}
+	defer s.operations.end()
+
+	if policy := s.Retention(); !policy.KeepsEverything() {
+		plan, err = s.planRetention(policy)
+		if err != nil {
 			return plan, err
 		}
 		if err := s.Prune(ctx, plan.Removals); err != nil {
 			return plan, err
 		}
 	}
-	if garbage, held := s.usage(); garbage > held/50 || garbage > 0 && s.CheckSpace() != nil {
-		err = s.Reclaim(ctx)
+	if s.isWorthReclaiming() {
+		return plan, s.Reclaim(ctx)
 	}
-	return plan, err
+	return plan, nil
 }
 
-func (s *Store) planRetention(r retention.Policy) (Plan, error) {
-	// Taken first, so that the view has all that these logs have.
+func (s *Store) planRetention(policy retention.Policy) (Plan, error) {
+	// The logs are taken first, so that the view has all that they have.
 	logs := s.Logs()
-	v, err := s.View()
+	view, err := s.View()
 	if err != nil {
 		return Plan{}, err
 	}
-	defer v.Close()
-	return v.PlanRetention(r, logs, s.volume.Now())
+	defer view.Close()
+	return view.PlanRetention(policy, logs, s.now())
 }

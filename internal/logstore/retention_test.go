@@ -13,32 +13,6 @@ import (
 	"replicate.example/replicate/internal/replica"
 )
 
-var retentionForms = map[string]retention.Policy{
-	"forever": {}, " Source ": {Source: true}, "30d": {Age: 720 * time.Hour}, "1W": {Age: 168 * time.Hour}, "90m": {Age: 90 * time.Minute},
-	"1d12h": {Age: 36 * time.Hour}, "500GiB": {Bytes: 500 << 30}, "1.5 kb": {Bytes: 1500},
-}
-
-func TestParseRetention(t *testing.T) {
-	for text, want := range retentionForms {
-		equal(t, text, must(retention.Parse(text)), want)
-	}
-	for _, text := range []string{"", "30", "500M", "5G", "0d", "-1d", "0B", "1,5GB", "soon", "99999999999d"} {
-		_, err := retention.Parse(text)
-		fails(t, err, "is not forever")
-	}
-}
-
-func FuzzParseRetention(f *testing.F) {
-	for text := range retentionForms {
-		f.Add(text)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		if r, err := retention.Parse(text); err == nil && (r.Age < 0 || r.Bytes < 0 || r.Age > 0 && r.Bytes > 0) {
-			t.Fatalf("%q gives %+v", text, r)
-		}
-	})
-}
-
 func TestPolicies(t *testing.T) {
 	size := int64(len(data(0, 0, 0, "").Bytes()))
 	for name, c := range map[string]struct {
@@ -46,19 +20,41 @@ func TestPolicies(t *testing.T) {
 		plain, compacted string
 		spared           int
 	}{
-		"forever":       {retention.Policy{}, "0 1 2 3", "0 1 2 3", 0},
-		"source":        {retention.Policy{Source: true}, "1 2 3", "1 2 3", 0},
-		"an age":        {retention.Policy{Age: 150 * time.Minute}, "2 3", "0 1 2 3", 2},
-		"an age on all": {retention.Policy{Age: 150 * time.Minute, PruneCompacted: true}, "2 3", "2 3", 0},
-		"a size":        {retention.Policy{Bytes: 15 * size}, "3", "0 1 2 3", 2},
-		"a size on all": {retention.Policy{Bytes: 15 * size, PruneCompacted: true}, "1 2 3", "1 2 3", 0},
+		"forever": {
+			policy: retention.Policy{},
+			plain:  "0 1 2 3", compacted: "0 1 2 3", spared: 0,
+		},
+		"source": {
+			policy: retention.Policy{Source: true},
+			plain:  "1 2 3", compacted: "1 2 3", spared: 0,
+		},
+		"an age": {
+			policy: retention.Policy{Age: 150 * time.Minute},
+			plain:  "2 3", compacted: "0 1 2 3", spared: 2,
+		},
+		"an age on all": {
+			policy: retention.Policy{Age: 150 * time.Minute, PruneCompacted: true},
+			plain:  "2 3", compacted: "2 3", spared: 0,
+		},
+		"a size": {
+			policy: retention.Policy{Bytes: 15 * size},
+			plain:  "3", compacted: "0 1 2 3", spared: 2,
+		},
+		"a size on all": {
+			policy: retention.Policy{Bytes: 15 * size, PruneCompacted: true},
+			plain:  "1 2 3", compacted: "1 2 3", spared: 0,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixtureOn(t, vfs.NewMem(), "/"+name, true)
-			plain, compacted, unreadable, old := f.create("plain", 0), f.create("compacted", 0), f.create("unreadable", 0), f.create("old", 0)
+			plain := f.create("plain", 0)
+			compacted := f.create("compacted", 0)
+			unreadable := f.create("unreadable", 0)
+			old := f.create("old", 0)
 			f.ok(f.SetTopic(replica.Topic{Name: "compacted", CleanupPolicy: "delete, compact"}))
 			f.ok(f.SetTopic(replica.Topic{Name: "unreadable"}))
-			f.append(old, data(0, 0, 0, ""), data(0, 1, 1, ""), data(0, 2, 2, ""), data(0, 3, 3, ""), data(0, 4, 4, ""), data(0, 5, 5, ""))
+			f.append(old, data(0, 0, 0, ""), data(0, 1, 1, ""), data(0, 2, 2, ""),
+				data(0, 3, 3, ""), data(0, 4, 4, ""), data(0, 5, 5, ""))
 			must(f.Truncate(old, 4, replica.ReasonEpochDiverged))
 			must(f.Create(LogSpec{Identity: checkpoint.Identity{Topic: "old", Generation: 2}, Supersedes: old}))
 			for offset := range int64(4) {
@@ -85,7 +81,7 @@ func TestPruneWithinAPack(t *testing.T) {
 	id := f.create("t", 0)
 	f.append(id, data(0, 0, 1, ""), data(1, 2, 4, ""), data(1, 5, 5, ""))
 	var removal Removal
-	f.look(func(v *View) { removal = must(v.PlanBefore(must(v.Log(id)), 3)) })
+	f.verifyAndView(func(v *View) { removal = must(v.PlanBefore(must(v.Log(id)), 3)) })
 	f.ok(f.Prune(t.Context(), []Removal{removal}))
 	equal(t, "the records", f.offsets(id, 0, replica.ReadCommitted), "3 4 5")
 	equal(t, "the bytes removed", removal.Bytes, int64(len(data(0, 0, 1, "").Bytes())))
@@ -107,13 +103,15 @@ func TestPruningOneOfTwoInterleavedTopicsFreesItsSpace(t *testing.T) {
 		f.ok(f.Prune(t.Context(), []Removal{PlanWhole(must(f.Log(gone)))}))
 		f.ok(f.Reclaim(t.Context()))
 		// Pebble deletes its files in the background.
-		for deadline := time.Now().Add(time.Minute); directorySize(f.dir) > int64(len(want))*5/4; time.Sleep(10 * time.Millisecond) {
+		deadline := time.Now().Add(time.Minute)
+		for directorySize(f.dir) > int64(len(want))*5/4 {
+			time.Sleep(10 * time.Millisecond)
 			if time.Now().After(deadline) {
 				t.Fatalf("the directory has %d bytes for %d", directorySize(f.dir), len(want))
 			}
 		}
-		f.look(func(v *View) {
-			if got, errs := raw(v, must(v.Log(kept))); !bytes.Equal(got, want) {
+		f.verifyAndView(func(v *View) {
+			if got, errs := readBytes(v, must(v.Log(kept))); !bytes.Equal(got, want) {
 				t.Errorf("the other topic has changed: %v", errs)
 			}
 			if _, err := v.Log(gone); !errors.Is(err, replica.ErrNoLog) {

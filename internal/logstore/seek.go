@@ -3,18 +3,20 @@ package logstore
 import (
 	"fmt"
 
+	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/internal/kafka/batch"
 	"replicate.example/replicate/internal/replica"
 )
 
-// OffsetForTime returns the first offset whose timestamp is at least the given one, in milliseconds,
-// and that offset's timestamp. As on a broker, markers count. If there is none it returns the log end and -1.
+// OffsetForTime returns the first offset whose timestamp is at least the given one, in milliseconds, and that
+// offset's timestamp. As on a broker, markers count. If no offset is that late, it returns the log end and -1.
 func (v *View) OffsetForTime(log replica.Log, timestamp int64) (offset, found int64, err error) {
-	from, err := v.bisect(log, timestamp)
+	from, err := v.bisectByTime(log, timestamp)
 	if err != nil {
 		return 0, 0, err
 	}
-	// The first pack is the one, unless the record that raised the maximum has been pruned.
+
+	// The first pack has the record, unless the record that raised the log's max timestamp has been pruned.
 	for e, err := range v.index.entries(log.ID, from) {
 		if err != nil {
 			return 0, 0, err
@@ -22,42 +24,55 @@ func (v *View) OffsetForTime(log replica.Log, timestamp int64) (offset, found in
 		if e.maxTimestamp < timestamp {
 			continue
 		}
-		for b, err := range v.Batches(log, e.first, e.end) {
-			if err != nil {
-				return 0, 0, err
-			}
-			raw := batch.Batch(b.Data)
-			if raw.MaxTimestamp() < timestamp {
-				continue
-			}
-			records, err := raw.Records()
-			if err != nil {
-				return 0, 0, fmt.Errorf("%s: offsets %d to %d: %w", log.Identity, b.StartOffset, b.EndOffset-1, err)
-			}
-			for _, r := range records {
-				if r.Offset >= b.StartOffset && batch.Timestamp(r) >= timestamp {
-					return r.Offset, batch.Timestamp(r), nil
-				}
-			}
+		record, err := v.firstRecordAtTime(log, e, timestamp)
+		if err != nil {
+			return 0, 0, err
+		}
+		if record != nil {
+			return record.Offset, batch.Timestamp(record), nil
 		}
 	}
-	return log.LogEnd, -1, nil
+	return log.LogEnd, checkpoint.Unknown, nil
 }
 
-// bisect returns an offset in or before the first pack by which the log had reached the timestamp.
-func (v *View) bisect(log replica.Log, timestamp int64) (int64, error) {
+// bisectByTime returns an offset in or before the first pack by which the log had reached the timestamp.
+func (v *View) bisectByTime(log replica.Log, timestamp int64) (int64, error) {
 	low, high := log.LogStart, log.BatchEnd
 	for low < high {
 		middle := low + (high-low)/2
-		next, err := collect(v.index.entries(log.ID, middle), 1)
-		switch {
-		case err != nil:
+		e, exists, err := first(v.index.entries(log.ID, middle))
+		if err != nil {
 			return 0, err
-		case len(next) > 0 && next[0].maxSoFar < timestamp:
-			low = next[0].end
-		default:
+		}
+		if exists && e.logMaxTimestamp < timestamp {
+			low = e.endOffset
+		} else {
 			high = middle
 		}
 	}
 	return low, nil
+}
+
+// firstRecordAtTime returns a pack's first record whose timestamp is at least the given one, or nil.
+func (v *View) firstRecordAtTime(log replica.Log, e entry, timestamp int64) (*batch.Record, error) {
+	for stored, err := range v.Batches(log, e.firstOffset, e.endOffset) {
+		if err != nil {
+			return nil, err
+		}
+		b := batch.Batch(stored.Data)
+		if b.MaxTimestamp() < timestamp {
+			continue
+		}
+
+		records, err := b.Records()
+		if err != nil {
+			return nil, fmt.Errorf("%s: offsets %d to %d: %w", log.Identity, stored.StartOffset, stored.EndOffset-1, err)
+		}
+		for _, record := range records {
+			if record.Offset >= stored.StartOffset && batch.Timestamp(record) >= timestamp {
+				return record, nil
+			}
+		}
+	}
+	return nil, nil
 }

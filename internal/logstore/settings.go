@@ -1,7 +1,6 @@
 package logstore
 
 import (
-	"encoding/json"
 	"slices"
 
 	"replicate.example/replicate/checkpoint"
@@ -9,78 +8,91 @@ import (
 	"replicate.example/replicate/internal/replica"
 )
 
-// settings is what holds for the whole store.
+// settings is what holds for the whole store. It is one row of JSON.
 type settings struct {
 	ClusterID      string              `json:"cluster_id"`
 	Retention      retention.Policy    `json:"retention"`
-	ReportedEvents int64               `json:"reported_events"`
+	ReportedEvents int64               `json:"reported_events"` // The number of the last event that was reported.
 	Archive        replica.ArchiveLink `json:"archive,omitzero"`
 }
 
-func (x index) settings() (s settings, err error) {
-	err = x.get(settingsKey, func(value []byte) error { return json.Unmarshal(value, &s) })
-	return s, err
+func (x index) settings() (settings, error) {
+	var stored settings
+	err := getJSON(x, settingsKey, &stored)
+	return stored, err
 }
 
-func (s *Store) currentSettings() settings {
+func (c *change) putSettings(settings settings) {
+	c.Set(settingsKey, encodeJSON(settings))
+}
+
+func (s *Store) stagedSettings() settings {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.settings
 }
 
+// changeSettings edits the settings, and returns once they are durable.
 func (s *Store) changeSettings(edit func(*settings)) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	edit(&s.settings)
+
 	var c change
-	c.set(settingsKey, encodeJSON(s.settings))
+	c.putSettings(s.settings)
 	return s.commit(c)
 }
 
-// ClusterID returns the id of the cluster that the store mirrors. It is empty before the first contact.
-func (s *Store) ClusterID() string { return s.currentSettings().ClusterID }
+// ClusterID returns the id of the source cluster. It is empty before the mirror's first contact.
+func (s *Store) ClusterID() string {
+	return s.stagedSettings().ClusterID
+}
 
-// SetClusterID binds the store to a cluster.
+// ClusterID returns the id of the source cluster. It is empty before the mirror's first contact.
+func (v *View) ClusterID() (string, error) {
+	settings, err := v.index.settings()
+	return settings.ClusterID, err
+}
+
+// SetClusterID binds the store to a source cluster.
 func (s *Store) SetClusterID(id string) error {
-	return s.changeSettings(func(v *settings) { v.ClusterID = id })
+	return s.changeSettings(func(settings *settings) { settings.ClusterID = id })
 }
 
 // Retention returns the policy in force.
-func (s *Store) Retention() retention.Policy { return s.currentSettings().Retention }
-
-// SetRetention keeps a policy in the store. ApplyRetention acts on it.
-func (s *Store) SetRetention(r retention.Policy) error {
-	return s.changeSettings(func(v *settings) { v.Retention = r })
-}
-
-func topicKey(name string, id checkpoint.TopicID) []byte {
-	return slices.Concat([]byte{topicKind}, []byte(name), []byte{0}, id[:])
-}
-
-// SetTopic saves a topic's description.
-func (s *Store) SetTopic(t replica.Topic) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	var c change
-	c.set(topicKey(t.Name, t.ID), encodeJSON(t))
-	return s.stage(c)
-}
-
-// Topic returns the description of a log's topic. If none was saved, only the name and id are set.
-func (v *View) Topic(log checkpoint.Identity) (replica.Topic, error) {
-	t := replica.Topic{Name: log.Topic, ID: log.TopicID}
-	err := v.index.get(topicKey(t.Name, t.ID), func(value []byte) error { return json.Unmarshal(value, &t) })
-	return t, err
-}
-
-// ClusterID returns the id of the cluster that the store mirrors.
-func (v *View) ClusterID() (string, error) {
-	s, err := v.index.settings()
-	return s.ClusterID, err
+func (s *Store) Retention() retention.Policy {
+	return s.stagedSettings().Retention
 }
 
 // Retention returns the policy that is kept in the store.
 func (v *View) Retention() (retention.Policy, error) {
-	s, err := v.index.settings()
-	return s.Retention, err
+	settings, err := v.index.settings()
+	return settings.Retention, err
+}
+
+// SetRetention keeps a policy in the store. ApplyRetention acts on it.
+func (s *Store) SetRetention(policy retention.Policy) error {
+	return s.changeSettings(func(settings *settings) { settings.Retention = policy })
+}
+
+// topicKey ends the name with a zero byte, which no topic's name contains.
+func topicKey(name string, id checkpoint.TopicID) []byte {
+	return slices.Concat([]byte{topicKind}, []byte(name), []byte{0}, id[:])
+}
+
+// SetTopic stages a topic's description. A topic that is created again has another id, and a description of its own.
+func (s *Store) SetTopic(topic replica.Topic) error {
+	var c change
+	c.Set(topicKey(topic.Name, topic.ID), encodeJSON(topic))
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.stage(c)
+}
+
+// Topic returns the description of a log's topic. If none was saved, only the name and the id are set.
+func (v *View) Topic(log checkpoint.Identity) (replica.Topic, error) {
+	topic := replica.Topic{Name: log.Topic, ID: log.TopicID}
+	err := getJSON(v.index, topicKey(topic.Name, topic.ID), &topic)
+	return topic, err
 }

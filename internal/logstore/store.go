@@ -1,175 +1,211 @@
-// Package logstore keeps Kafka logs in Pebble, byte for byte and at their own offsets.
-//
-// A [View] reads a store at one instant, and neither needs nor blocks the process that writes it.
-// A [Store] writes one, and only one process may have it open. To mirror into it, see package fetcher.
 package logstore
 
 import (
-	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/sstable"
-
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/internal/logstore/disk"
+	"replicate.example/replicate/internal/logstore/engine"
 	"replicate.example/replicate/internal/replica"
 )
 
 // Options configure a Store. The zero value is good for mirroring.
 type Options struct {
-	MustExist   bool        // Fail with ErrNoStore in place of creating a store.
-	Repair      bool        // Mend a damaged index on opening, and run no compactions that could trip over damage.
-	Compression Compression // For what is written from now on.
-	Memory      int64       // Roughly how many bytes to use for buffers. The default is 128 MiB.
-	MinFree     int64       // Disk space below which Append refuses. The default is 1 GiB or 5% of the disk, whichever is less.
-	Logger      *slog.Logger
-	Volume      disk.Volume // The file system and the clock. The zero value means the real ones.
-	Format      Format      // The format of a store that Open creates. The zero value means NewestFormat.
+	// MustExist makes Open fail with ErrNoStore in place of creating a store.
+	MustExist bool
 
-	// These are called after a commit, and must neither block nor use the store.
+	// Repair mends a damaged index on opening, and turns off the compactions that could trip over damage.
+	Repair bool
+
+	// Compression applies to what is written from now on.
+	Compression Compression
+
+	// Memory is roughly how many bytes to use for buffers. The default is 128 MiB.
+	Memory int64
+
+	// MinFree is the free disk space, in bytes, below which Append refuses. The default is 1 GiB or 5% of the disk,
+	// whichever is less.
+	MinFree int64
+
+	// Format is the format of a store that Open creates. The default is NewestFormat. An existing store keeps its own.
+	Format Format
+
+	// Volume is the file system and the clock. The default is the real ones.
+	Volume disk.Volume
+
+	Logger *slog.Logger
+
+	// OnCommit and OnEvent are called after a commit. They must neither block nor use the store.
 	OnCommit func(took time.Duration)
 	OnEvent  func(replica.Event)
 }
 
+// Compression is applied beneath the batches, whose bytes stay as they are.
+type Compression = engine.Compression
+
+// The kinds of compression. The zero value means CompressionFast.
+const (
+	CompressionNone = engine.CompressionNone
+	CompressionFast = engine.CompressionFast
+	CompressionZstd = engine.CompressionZstd
+)
+
+func (o Options) withDefaults() Options {
+	if o.Logger == nil {
+		o.Logger = slog.New(slog.DiscardHandler)
+	}
+	if o.Memory <= 0 {
+		o.Memory = engine.DefaultMemory
+	}
+	if o.Volume.FS == nil {
+		o.Volume = disk.Local()
+	}
+	return o
+}
+
 // Store is a store opened for writing. Its methods are safe for concurrent use.
 //
-// Changes are staged in call order and committed in the background, each whole or not at all.
-// What a method returns is the staged state: it is durable once Sync returns, and a View shows nothing sooner.
-// After a failed write every method fails, and the store must be closed and opened again.
+// A store has two states. The staged state is in memory: a method checks its change against that state, updates it,
+// queues the change and returns. The durable state is on disk, and follows behind as the engine commits the changes
+// in the same order, each whole or not at all. What a method returns is the staged state. That state is durable once
+// Sync returns, and a View shows nothing sooner.
+//
+// The index on disk has only what has been committed. So a method that decides by the index's rows must first wait
+// for the queued changes that could affect those rows.
+//
+// After a failed write every method fails, and the store must be closed and opened again. After Close, every method
+// that can fail returns ErrClosed.
+//
+// The public package store is defined on this type, so no field may be exported or embedded.
 type Store struct {
 	dir     string
+	options Options
 	created bool
 	format  atomic.Int64
-	options Options
-	volume  disk.Volume
-	guard   *disk.Guard
-	db      *pebble.DB
-	unlock  func() error
-	writer  *writer
-	space   space
 
-	lifetime context.Context // Ends once the database is closed.
-	end      context.CancelFunc
+	db      *engine.DB
+	writer  *engine.Writer[logChanges]
+	durable durableLogs
+	sizes   logSizes
 
-	tableOptions sstable.WriterOptions
-	reclaiming   sync.Mutex
-	stuck        atomic.Int64 // Bytes of garbage that lie in damaged tables.
+	// operations counts the calls that use the database without holding mu. Close waits for them.
+	operations operations
 
-	// mu orders changes, and guards the staged state below.
+	// maintenance lets one Reclaim or Upgrade run at a time. It is taken before mu.
+	maintenance sync.Mutex
+
+	// stuckGarbageBytes is the garbage that the last Reclaim could not free, because it lies in damaged tables.
+	stuckGarbageBytes atomic.Int64
+
+	// mu puts changes in order, and guards the staged state below. It may be held while waiting for one commit, but
+	// not over work that grows with the length of a log.
 	mu       sync.Mutex
 	closed   bool
 	logs     map[replica.LogID]replica.Log
 	counters counters
 	settings settings
-	growing  map[growingKey]numberedEvent
-	cuts     int64                   // Truncations since opening.
-	lastCut  map[replica.LogID]int64 // What that count was after each log's latest.
+	ongoing  map[ongoingKey]numberedEvent
+
+	// truncating is the log that Truncate is working on between its steps, or 0. See lockLog.
+	truncating      replica.LogID
+	truncationEnded sync.Cond
+
+	truncationCount int64                   // How many truncations there have been since opening.
+	lastTruncation  map[replica.LogID]int64 // What that count was after each log's latest truncation.
 }
 
-// ErrClosed is returned by a Store that has been closed.
-var ErrClosed = errors.New("the store is closed")
-
-// Open opens the store in dir for writing, and creates it if dir is missing or empty.
+// Open opens the store in dir for writing, and creates the store if dir is missing or empty.
 func Open(dir string, options Options) (*Store, error) {
-	if options.Logger == nil {
-		options.Logger = slog.New(slog.DiscardHandler)
-	}
-	if options.Memory <= 0 {
-		options.Memory = 128 << 20
-	}
-	if options.Volume.FS == nil {
-		options.Volume = disk.Of(dir)
-	}
-	s := &Store{dir: dir, options: options, volume: options.Volume, growing: map[growingKey]numberedEvent{}, lastCut: map[replica.LogID]int64{}}
-	s.lifetime, s.end = context.WithCancel(context.Background())
-	s.space.files, s.space.dir, s.space.minFree = s.volume.FS, dir, options.MinFree
-	s.guard = disk.NewGuard(s.volume.FS, s.space.releaseReserve)
-	if err := s.open(); err != nil {
-		if failure := s.Err(); failure != nil {
-			err = failure
-		}
-		s.guard.Fail(err) // Nothing more may be written to a store that we do not understand.
-		_ = s.release()
+	options = options.withDefaults()
+	created, err := prepareDirectory(options.Volume.FS, dir, options)
+	if err != nil {
 		return nil, err
+	}
+	db, err := engine.Lock(dir, engine.Options{
+		Volume:      options.Volume,
+		Compression: options.Compression,
+		Memory:      options.Memory,
+		MinFree:     options.MinFree,
+		Logger:      options.Logger,
+		Repair:      options.Repair,
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	s := &Store{
+		dir:            dir,
+		options:        options,
+		created:        created,
+		db:             db,
+		logs:           map[replica.LogID]replica.Log{},
+		ongoing:        map[ongoingKey]numberedEvent{},
+		lastTruncation: map[replica.LogID]int64{},
+	}
+	s.truncationEnded.L = &s.mu
+	if err := s.open(); err != nil {
+		return nil, db.Abandon(err, s.stopWriter)
 	}
 	return s, nil
 }
 
-func (s *Store) open() (err error) {
-	defer recoverDamage(s.dir, &err)
-	if _, s.created, err = prepareDirectory(s.volume.FS, s.dir, s.options); err != nil {
-		return err
-	}
-	lock, err := s.lock()
-	if err != nil {
-		return err
-	}
-	// Another process may have upgraded the store before this one got the lock.
-	format, err := readFormat(s.volume.FS, s.dir)
+func (s *Store) open() error {
+	// The format is read under the lock, because another process may have upgraded the store just before.
+	format, err := readFormat(s.options.Volume.FS, s.dir)
 	if err != nil {
 		return err
 	}
 	s.format.Store(int64(format))
-	sealed, err := s.openDatabase(lock)
-	if err != nil {
-		return err
-	}
-	if s.options.Repair {
-		if err := s.mendIndex(); err != nil {
-			return err
-		}
-	}
-	position, err := s.load()
-	if err != nil {
-		return err
-	}
-	if err := sealed.checkCommits(s.dir, position.commits); err != nil {
-		return err
-	}
-	if err := s.dropUncommittedTables(position.nextSegment); err != nil {
-		return err
-	}
-	s.writer = startWriter(s, position)
 
+	if err := s.db.Open(); err != nil {
+		return err
+	}
+	if err := s.load(); err != nil {
+		return err
+	}
+	s.writer, err = engine.StartWriter(s.db, s.newCommit)
+	if err != nil {
+		return err
+	}
+
+	// What remains is to clear up after a crash.
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.dropUnfinishedSetAside(); err != nil {
 		return err
 	}
-	if err := s.stopAll(); err != nil {
+	if err := s.markAllStopped(); err != nil {
 		return err
 	}
-	return s.writer.seal()
+	return s.db.Seal()
 }
 
-func (s *Store) load() (position heapPosition, err error) {
+// load reads the durable state, with which the staged state begins.
+func (s *Store) load() error {
 	index := s.index()
 	logs, err := index.logs()
 	if err != nil {
-		return position, err
+		return err
 	}
-	s.logs = make(map[replica.LogID]replica.Log, len(logs))
 	for _, log := range logs {
 		s.logs[log.ID] = log
 	}
-	if s.settings, err = index.settings(); err != nil {
-		return position, err
+	s.durable.load(logs)
+	s.sizes.load(logs)
+
+	s.settings, err = index.settings()
+	if err != nil {
+		return err
 	}
-	if err := index.get(countersKey, s.counters.decode); err != nil {
-		return position, err
-	}
-	return position, index.get(positionKey, position.decode)
+	return index.Get(countersKey, s.counters.decode)
 }
 
-// stopAll records that no mirror is at work on any log, and waits for the commit.
-func (s *Store) stopAll() error {
+// markAllStopped records that no mirror is at work on any log, and waits for the commit. The caller holds mu.
+func (s *Store) markAllStopped() error {
 	var c change
 	for _, log := range s.logs {
 		if log.Status.State.Active() {
@@ -180,120 +216,70 @@ func (s *Store) stopAll() error {
 	return s.commit(c)
 }
 
-// Dir returns the store's absolute path.
-func (s *Store) Dir() string {
-	if abs, err := filepath.Abs(s.dir); err == nil {
-		return abs
-	}
-	return s.dir
-}
-
-// Created reports whether Open made a new store.
-func (s *Store) Created() bool { return s.created }
-
-// Sync waits until every change staged so far is durable.
-func (s *Store) Sync() error {
-	done := make(chan struct{})
-	s.mu.Lock()
-	err := s.stage(change{done: done})
-	s.mu.Unlock()
-	if err != nil {
-		return err
-	}
-	<-done
-	return s.Err()
-}
-
-// Failed is closed when a write has failed. Err then says why.
-func (s *Store) Failed() <-chan struct{} { return s.guard.Failed() }
-
-// Err returns the failure that stopped the store, or nil.
-func (s *Store) Err() error {
-	if err := s.guard.Err(); err != nil {
-		return fmt.Errorf("writing to the store in %s failed, and what was committed before is safe: %w", s.dir, err)
-	}
-	return nil
-}
-
-// Close commits what is staged and releases the store. Close its Views first.
+// Close commits what is staged and releases the store. It waits for a Truncate or a Reclaim that is under way.
+// Close the store's Views first.
 func (s *Store) Close() error {
-	s.reclaiming.Lock()
-	defer s.reclaiming.Unlock()
+	s.operations.close()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
 		return nil
 	}
-	err := s.stopAll()
+
+	_ = s.markAllStopped() // Only a failed write can fail this, and closing the database returns that failure.
 	s.closed = true
-	s.writer.stop()
-	if err == nil {
-		// With the write-ahead log empty, readers have nothing to replay.
-		err = s.db.Flush()
-	}
-	if err == nil {
-		err = s.writer.seal()
-	}
-	if closeErr := s.release(); err == nil {
-		err = closeErr
-	}
-	if failure := s.Err(); failure != nil {
-		return failure
-	}
-	return err
+	s.stopWriter()
+	return s.db.Close()
 }
 
-func (s *Store) release() (err error) {
+func (s *Store) stopWriter() {
 	if s.writer != nil {
-		s.writer.stop()
+		s.writer.Stop()
 	}
-	if s.db != nil {
-		err = s.db.Close()
-	}
-	s.end()
-	if s.unlock != nil {
-		err = errors.Join(err, s.unlock())
-	}
-	return err
 }
 
-// stage queues a change and adopts its logs. The caller holds mu.
-func (s *Store) stage(c change) error {
-	if s.closed {
-		return ErrClosed
+// Dir returns the store's absolute path.
+func (s *Store) Dir() string {
+	if absolute, err := filepath.Abs(s.dir); err == nil {
+		return absolute
 	}
-	if err := s.Err(); err != nil {
+	return s.dir
+}
+
+// Created reports whether Open made a new store.
+func (s *Store) Created() bool {
+	return s.created
+}
+
+// Failed is closed when a write has failed. Err then says why.
+func (s *Store) Failed() <-chan struct{} {
+	return s.db.Failed()
+}
+
+// Err returns the failure that stopped the store, or nil.
+func (s *Store) Err() error {
+	return s.db.Err()
+}
+
+// FreeSpace returns the bytes available on the store's disk, or -1 if the system does not tell.
+func (s *Store) FreeSpace() int64 {
+	return s.db.Space().Free()
+}
+
+// CheckSpace returns an error that wraps ErrLowSpace while Append would refuse for lack of room.
+func (s *Store) CheckSpace() error {
+	if err := s.operations.checkOpen(); err != nil {
 		return err
 	}
-	for _, log := range c.logs {
-		old, known := s.logs[log.ID]
-		if !known || old.Identity != log.Identity {
-			identity, _ := log.Identity.MarshalBinary()
-			c.set(logKey(identityKind, log.ID), identity)
-		}
-		if !old.Epochs.Equal(log.Epochs) {
-			c.set(logKey(epochsKind, log.ID), encodeEpochs(log.Epochs))
-		}
-		s.logs[log.ID] = log
-	}
-	for _, id := range c.removed {
-		delete(s.logs, id)
-	}
-	c.counters = s.counters
-	s.writer.enqueue(c)
-	return nil
+	return s.db.Space().Check()
 }
 
-// commit stages a change and waits until it is durable. The caller holds mu, so afterwards the
-// database and the staged state agree.
-func (s *Store) commit(c change) error {
-	c.done = make(chan struct{})
-	if err := s.stage(c); err != nil {
-		return err
-	}
-	<-c.done
-	return s.Err()
+// index reads the rows that are in the database now, which includes a commit that is still being synced.
+// The caller holds mu and has seen that the store is open, or else has begun an operation.
+func (s *Store) index() index {
+	return index{Index: s.db.Index()}
 }
 
-// index reads the database as it is now, which includes changes still being synced.
-func (s *Store) index() index { return index{s.db.NewIter, s.dir} }
+func (s *Store) now() time.Time {
+	return s.options.Volume.Now()
+}

@@ -1,191 +1,102 @@
 package logstore
 
 import (
-	"cmp"
+	"iter"
 	"slices"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/kafka/batch"
+	"replicate.example/replicate/internal/logstore/engine"
 	"replicate.example/replicate/internal/logstore/fields"
 	"replicate.example/replicate/internal/replica"
 )
 
-// put writes an ended transaction's row, keyed by its end. Committed ones are kept too, because a
-// truncation must reopen those whose marker it cuts.
-func putTransaction(c *change, log replica.LogID, t replica.Transaction) {
-	c.set(transactionKey(t, log), fields.Writer(nil).Int(t.EndOffset-t.FirstOffset, int64(t.Outcome)))
+// A log's open transactions are in its checkpoint. Each transaction that has ended has a row, keyed by its end offset.
+// A broker indexes only aborted transactions. The store keeps committed ones too, because a truncation must reopen
+// every transaction whose marker it cuts.
+
+func transactionKey(log replica.LogID, transaction replica.Transaction) []byte {
+	return rowKey(log, transactionRows, transaction.EndOffset, transaction.ProducerID)
 }
 
-func transactionKey(t replica.Transaction, log replica.LogID) []byte {
-	return rowKey(log, transactionRows, t.EndOffset, t.ProducerID)
+// transactionsAfter spans the transactions that end after an offset. Their markers lie at the offset or later.
+func transactionsAfter(log replica.LogID, offset int64) engine.Span {
+	return rowsFrom(log, transactionRows, replica.Cut{Offset: offset}.FirstSetAsideEnd())
 }
 
-func decodeTransaction(r row) (replica.Transaction, error) {
-	in := fields.Read(r.value)
-	end := number(r.key, 2)
-	first, outcome := end-in.Int(), in.Int()
-	if in.Close() != nil || outcome < int64(replica.Committed) || outcome > int64(replica.Undecided) || first < 0 || first >= end {
+func (c *change) putTransaction(log replica.LogID, transaction replica.Transaction) {
+	value := fields.Writer(nil).Int(transaction.EndOffset-transaction.FirstOffset, int64(transaction.Outcome))
+	c.Set(transactionKey(log, transaction), value)
+}
+
+func decodeTransaction(row engine.Row) (replica.Transaction, error) {
+	r := fields.Read(row.Value)
+	endOffset := engine.NextToLastNumber(row.Key)
+	firstOffset := endOffset - r.Int()
+	outcome := r.Int()
+
+	hasEnded := outcome >= int64(replica.Committed) && outcome <= int64(replica.Undecided)
+	hasOffsets := 0 <= firstOffset && firstOffset < endOffset
+	if r.Close() != nil || !hasEnded || !hasOffsets {
 		return replica.Transaction{}, fields.ErrMalformed
 	}
-	return replica.Transaction{ProducerID: number(r.key, 1), FirstOffset: first, EndOffset: end, Outcome: replica.Outcome(outcome)}, nil
+	return replica.Transaction{
+		ProducerID:  engine.LastNumber(row.Key),
+		FirstOffset: firstOffset,
+		EndOffset:   endOffset,
+		Outcome:     replica.Outcome(outcome),
+	}, nil
 }
 
-// tracker follows the transactions of a log as its batches pass.
-type tracker struct {
-	open  []checkpoint.Transaction // Shared with older checkpoints until owned.
-	owned bool
-	ended []replica.Transaction
+func (x index) transactions(span engine.Span) iter.Seq2[replica.Transaction, error] {
+	return engine.Decode(x.Index, span, decodeTransaction)
 }
 
-func (t *tracker) find(producer int64) int {
-	return slices.IndexFunc(t.open, func(o checkpoint.Transaction) bool { return o.ProducerID == producer })
-}
-
-func (t *tracker) own() {
-	if !t.owned {
-		t.open, t.owned = slices.Clone(t.open), true
-	}
-}
-
-func (t *tracker) observe(b batch.Batch) error {
-	if !b.Transactional() {
-		return nil
-	}
-	base, _ := b.BaseOffset()
-	if !b.Control() {
-		if t.find(b.ProducerID()) < 0 {
-			t.own()
-			t.open = append(t.open, checkpoint.Transaction{ProducerID: b.ProducerID(), FirstOffset: base})
-		}
-		return nil
-	}
-	marker, err := b.Marker()
-	switch marker {
-	case batch.CommitMarker:
-		t.end(b.ProducerID(), b.End(), replica.Committed)
-	case batch.AbortMarker:
-		t.end(b.ProducerID(), b.End(), replica.Aborted)
-	case batch.CleanedMarker:
-		t.end(b.ProducerID(), b.End(), replica.Undecided)
-	}
-	return err
-}
-
-func (t *tracker) end(producer, end int64, outcome replica.Outcome) {
-	i := t.find(producer)
-	if i < 0 {
-		return
-	}
-	t.own()
-	t.ended = append(t.ended, replica.Transaction{ProducerID: producer, FirstOffset: t.open[i].FirstOffset, EndOffset: end, Outcome: outcome})
-	t.open = slices.Delete(t.open, i, i+1)
-}
-
-// saveTransactions adds what a tracker saw to a change. The caller holds mu.
-func (s *Store) saveTransactions(c *change, log *replica.Log, t *tracker, whyUndecided replica.Reason) {
-	log.Open = t.open
-	for _, row := range t.ended {
-		putTransaction(c, log.ID, row)
-		if row.Outcome == replica.Undecided {
-			s.record(c, *log, replica.EventUndecided, whyUndecided, row.FirstOffset, row.EndOffset)
+// saveTransactions adds what a tracker has seen to a change and to the log's checkpoint. Each transaction that became
+// undecided gets an event with the given reason. The caller holds mu.
+func (s *Store) saveTransactions(c *change, log *replica.Log, seen *replica.TransactionTracker, reason replica.Reason) {
+	log.Open = seen.Open()
+	for _, ended := range seen.Ended() {
+		c.putTransaction(log.ID, ended)
+		if ended.Outcome == replica.Undecided {
+			s.recordEvent(c, newEvent(*log, replica.EventUndecided, reason, ended.FirstOffset, ended.EndOffset))
 		}
 	}
 }
 
-// openAt returns the transactions that had begun, and not ended, before an offset.
+// openAt returns the transactions that had begun, and not ended, before an offset, oldest first.
 func (x index) openAt(log replica.Log, offset int64) ([]checkpoint.Transaction, error) {
-	open := slices.DeleteFunc(slices.Clone(log.Open), func(o checkpoint.Transaction) bool { return o.FirstOffset >= offset })
-	for row, err := range decoded(x, rowsFrom(log.ID, transactionRows, offset+1), decodeTransaction) {
+	beginsLater := func(open checkpoint.Transaction) bool { return open.FirstOffset >= offset }
+	open := slices.DeleteFunc(slices.Clone(log.Open), beginsLater)
+
+	cut := replica.Cut{Offset: offset}
+	for ended, err := range x.transactions(transactionsAfter(log.ID, offset)) {
 		if err != nil {
 			return nil, err
 		}
-		if row.FirstOffset < offset {
-			open = append(open, checkpoint.Transaction{ProducerID: row.ProducerID, FirstOffset: row.FirstOffset})
+		if cut.Reopens(ended) {
+			open = append(open, checkpoint.Transaction{ProducerID: ended.ProducerID, FirstOffset: ended.FirstOffset})
 		}
 	}
-	return oldestFirst(open), nil
+	replica.SortOldestFirst(open)
+	return open, nil
 }
 
-func (x index) undecided(log replica.LogID, firstEnd, lastEnd int64) (found []replica.Transaction, err error) {
-	rows := span{rowKey(log, transactionRows, firstEnd), rowKey(log, transactionRows, lastEnd+1)}
-	for t, err := range decoded(x, rows, decodeTransaction) {
+// undecidedBetween returns the undecided transactions that end at either of two offsets or between them.
+func (x index) undecidedBetween(log replica.LogID, firstEnd, lastEnd int64) ([]replica.Transaction, error) {
+	span := engine.Span{Start: rowKey(log, transactionRows, firstEnd), End: rowKey(log, transactionRows, lastEnd+1)}
+	var undecided []replica.Transaction
+	for ended, err := range x.transactions(span) {
 		if err != nil {
 			return nil, err
 		}
-		if t.Outcome == replica.Undecided {
-			found = append(found, t)
+		if ended.Outcome == replica.Undecided {
+			undecided = append(undecided, ended)
 		}
 	}
-	return found, nil
+	return undecided, nil
 }
 
-func oldestFirst(open []checkpoint.Transaction) []checkpoint.Transaction {
-	slices.SortFunc(open, func(a, b checkpoint.Transaction) int { return cmp.Compare(a.FirstOffset, b.FirstOffset) })
-	return open
-}
-
-// outcomes tells a reader the transaction of each batch, reading the index only as far ahead as it must.
-type outcomes struct {
-	index  index
-	log    replica.Log
-	unread span
-	page   []replica.Transaction
-	known  map[int64][]replica.Transaction // By producer, oldest first.
-	done   bool
-}
-
-func newOutcomes(x index, log replica.Log, from int64) *outcomes {
-	return &outcomes{index: x, log: log, unread: rowsFrom(log.ID, transactionRows, from+1), known: map[int64][]replica.Transaction{}}
-}
-
-// of must be called with rising offsets. It returns false for a batch that no transaction covers,
-// which is normal only for a marker whose transaction had no batches here.
-func (o *outcomes) of(b batch.Batch) (replica.Transaction, bool, error) {
-	producer, offset := b.ProducerID(), b.LastOffset()
-	for {
-		list := o.known[producer]
-		for len(list) > 0 && list[0].EndOffset <= offset {
-			list = list[1:]
-		}
-		if o.known[producer] = list; len(list) > 0 {
-			if list[0].EndOffset == b.End() {
-				o.forgetFirst(producer)
-			}
-			return list[0], list[0].FirstOffset <= offset, nil
-		}
-		delete(o.known, producer)
-		if i := (&tracker{open: o.log.Open}).find(producer); i >= 0 && o.log.Open[i].FirstOffset <= offset {
-			return replica.Transaction{ProducerID: producer, FirstOffset: o.log.Open[i].FirstOffset, EndOffset: o.log.LogEnd, Outcome: replica.Unfinished}, true, nil
-		}
-		if more, err := o.readAhead(b); err != nil || !more {
-			return replica.Transaction{}, false, err
-		}
-	}
-}
-
-func (o *outcomes) readAhead(b batch.Batch) (more bool, err error) {
-	if len(o.page) == 0 && !o.done {
-		const pageSize = 64
-		if o.page, err = collect(decoded(o.index, o.unread, decodeTransaction), pageSize); err != nil {
-			return false, err
-		}
-		if o.done = len(o.page) < pageSize; !o.done {
-			o.unread.start = after(transactionKey(o.page[pageSize-1], o.log.ID))
-		}
-	}
-	// A marker's row is at its own offset, so there is no need to look past it.
-	if len(o.page) == 0 || b.Control() && o.page[0].EndOffset > b.End() {
-		return false, nil
-	}
-	t := o.page[0]
-	o.page = o.page[1:]
-	o.known[t.ProducerID] = append(o.known[t.ProducerID], t)
-	return true, nil
-}
-
-// forgetFirst keeps memory in step with the transactions in progress, not with the producers ever seen.
-func (o *outcomes) forgetFirst(producer int64) {
-	if o.known[producer] = o.known[producer][1:]; len(o.known[producer]) == 0 {
-		delete(o.known, producer)
-	}
+// undecidedAt returns the transactions that were given up exactly at an offset.
+func (x index) undecidedAt(log replica.LogID, offset int64) ([]replica.Transaction, error) {
+	return x.undecidedBetween(log, offset, offset)
 }

@@ -5,232 +5,365 @@ import (
 	"fmt"
 
 	"replicate.example/replicate/checkpoint"
+	"replicate.example/replicate/internal/logstore/engine"
 	"replicate.example/replicate/internal/logstore/landmark"
 	"replicate.example/replicate/internal/replica"
 )
 
-// Truncate cuts a log back to the end of its last batch that ends at or before the offset, and returns
-// once that is durable. The batches that it cuts become a log of their own, named by a truncation event.
+// Truncate cuts a log back to the end of its last batch that ends at or before the offset, and returns once that
+// is durable. The batches that it cuts become a log of their own, the set-aside tail, which is named by the id of
+// a truncation event. The archive learns of the truncation from that event, and repeats the cut at the event's start.
 //
-// In a store with an archive, the offset may lie below the log's start: the cut then falls on a batch
-// that the archive remembers, and the log starts there.
+// In a store with an archive, the offset may lie below the log's start. The cut then falls on a landmark, and the
+// log starts there.
 //
-// The batches' bytes stay where they are. Their rows are copied in steps to a log id that is not yet in use,
-// and one last commit brings that log to life and deletes the range from this one.
+// Other logs can be written meanwhile. A change to this log, and the creation of a log, wait for the truncation.
 func (s *Store) Truncate(id replica.LogID, offset int64, reason replica.Reason) (replica.Log, error) {
-	return s.truncate(id, offset, replica.Event{Reason: reason})
+	return s.truncate(&truncation{store: s, reason: reason}, id, offset)
 }
 
-// truncate records the given event if it has an id, and otherwise a new one for that reason.
-func (s *Store) truncate(id replica.LogID, offset int64, event replica.Event) (replica.Log, error) {
+// truncation is the work of one Truncate.
+//
+// The bytes of the cut batches stay where they are, and only their index rows move. A tail can have millions of
+// rows, so the rows are copied in bounded steps to a log id that is not yet taken, where no reader looks. One last
+// commit then takes that id, which brings the tail to life, and deletes the rows from the truncated log. A crash
+// before that commit leaves the log as it was, and the next start deletes the copies.
+//
+// Only begin and finish hold the store's mutex. Between them Store.truncating keeps the log and the next id as they
+// are, so the index can be read without the mutex.
+type truncation struct {
+	store  *Store
+	reason replica.Reason
+
+	// archivedEvent is set if the truncation has already happened in the archive, and is only repeated here.
+	archivedEvent *replica.Event
+
+	old              replica.Log // The log before the truncation.
+	continuesArchive bool        // The archive has all that came before the old log's start.
+	landmarks        landmark.Landmarks
+
+	kept replica.Log // The log after the truncation.
+	tail replica.Log // The set-aside tail. It is not created if it gets no batches.
+
+	dividedPack        entry  // The pack that the cut runs through, if there is one.
+	startsWithinABatch bool   // The old log's start lies within the first pack that the truncation looks at.
+	lastCommit         change // The commit that makes the truncation happen.
+}
+
+// truncate returns the log as the truncation leaves it, or as it was if there is an error.
+func (s *Store) truncate(t *truncation, id replica.LogID, offset int64) (replica.Log, error) {
+	if err := s.operations.begin(); err != nil {
+		return replica.Log{}, err
+	}
+	defer s.operations.end()
+
+	hasWork, err := t.begin(id, offset)
+	if err != nil || !hasWork {
+		return t.old, err
+	}
+	prepareErr := t.prepare(offset)
+
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	log, err := s.log(id)
-	if err != nil || offset >= log.LogEnd {
-		return log, err
+	defer t.end()
+	if prepareErr != nil {
+		return t.old, errors.Join(prepareErr, s.dropUnfinishedSetAside())
 	}
-	if err := s.commit(change{}); err != nil {
-		return log, err
-	}
-	t := truncation{store: s, old: log, kept: log, aside: log}
-	if t.landmarks, err = s.index().currentLandmarks(log); err != nil {
-		return log, err
-	}
-	floor, remembered := t.landmarks.UpTo(min(offset, log.LogStart)).Last()
-	remembered = remembered && s.settings.continuesArchive(log)
-	if offset < log.LogStart && !remembered || !log.Current() {
-		return log, fmt.Errorf("cannot truncate %s to %d: it starts at %d", log.Identity, offset, log.LogStart)
-	}
-	t.aside.ID, t.aside.Bytes, t.aside.ArchivedOffset = replica.LogID(s.counters.logs+1), 0, 0
-	if err := t.prepare(max(offset, log.LogStart)); err != nil {
-		return log, errors.Join(err, s.dropUnfinishedSetAside())
-	}
-	if remembered && t.kept.LogEnd == log.LogStart && (offset < log.LogStart || floor.End == log.LogStart || t.straddled) {
-		if err := t.fallBackTo(floor); err != nil {
-			return log, errors.Join(err, s.dropUnfinishedSetAside())
-		}
-	}
-	if err := t.finish(event); err != nil {
-		return log, err
+	if err := t.finish(); err != nil {
+		return t.old, err
 	}
 	return t.kept, nil
 }
 
-type truncation struct {
-	store            *Store
-	old, kept, aside replica.Log
-	divided          entry // The pack that the cut runs through, if any.
-	straddled        bool  // The log starts within its first batch, where the archive cannot be cut.
-	landmarks        landmark.Landmarks
-	last             change // The commit that makes it all happen.
+// begin makes the log stand still, with all its rows in the index. If it returns true, end must be called.
+func (t *truncation) begin(id replica.LogID, offset int64) (hasWork bool, err error) {
+	s := t.store
+	s.lockAllLogs()
+	defer s.mu.Unlock()
+	t.old, err = s.stagedLog(id)
+	if err != nil || offset >= t.old.LogEnd {
+		return false, err
+	}
+	if err := s.drain(); err != nil {
+		return false, err
+	}
+
+	t.continuesArchive = s.settings.continuesArchive(t.old)
+	t.kept = t.old
+	t.tail = t.old
+	t.tail.ID = s.nextLogID()
+	t.tail.Bytes = 0
+	t.tail.ArchivedOffset = 0
+
+	s.truncating = id
+	return true, nil
 }
 
-func (t *truncation) prepare(offset int64) error {
-	x := t.store.index()
-	lastKept, err := x.entryBefore(t.old.ID, offset)
+// end lets the changes that have waited for the truncation go on. The caller holds mu.
+func (t *truncation) end() {
+	t.store.truncating = 0
+	t.store.truncationEnded.Broadcast()
+}
+
+// prepare works out the two logs, and copies the tail's rows. It changes nothing that a reader can see.
+func (t *truncation) prepare(offset int64) (err error) {
+	logStart := t.old.LogStart
+	t.landmarks, err = t.store.index().currentLandmarks(t.old)
 	if err != nil {
 		return err
 	}
-	next, err := collect(x.entries(t.old.ID, offset), 1)
+	fallback, hasLandmark := t.landmarks.UpTo(min(offset, logStart)).Last()
+	canFallBack := hasLandmark && t.continuesArchive
+	if !t.old.Current() || offset < logStart && !canFallBack {
+		return fmt.Errorf("cannot truncate %s to %d: it starts at %d", t.old.Identity, offset, logStart)
+	}
+
+	cut, err := t.findCut(max(offset, logStart))
 	if err != nil {
 		return err
 	}
-	t.straddled = len(next) > 0 && next[0].first < t.old.LogStart
-	if len(next) > 0 && max(next[0].first, t.old.LogStart) < offset {
-		if lastKept, err = t.divide(lastKept, next[0], offset); err != nil {
-			return err
-		}
-	}
-	end := t.old.LogStart
-	t.kept.LastEpoch, t.kept.MaxTimestamp = checkpoint.Unknown, checkpoint.Unknown
-	if lastKept.size > 0 {
-		end, t.kept.LastEpoch, t.kept.MaxTimestamp = lastKept.end, lastKept.lastEpoch, lastKept.maxSoFar
-	}
-	t.kept.BatchEnd, t.kept.LogEnd, t.kept.Epochs = end, end, t.old.Epochs.TruncateFromEnd(end)
-	t.aside.LogStart, t.aside.Epochs = end, t.old.Epochs.TruncateFromStart(end)
-	if t.kept.Open, err = x.openAt(t.old, end); err != nil {
+	if err := t.divideLog(cut); err != nil {
 		return err
 	}
-	if err := t.moveRows(x, end); err != nil {
-		return err
-	}
-	return t.moveGaps(x, end)
-}
 
-// divide splits the pack that holds the offset, and returns the last pack that stays.
-func (t *truncation) divide(before, e entry, offset int64) (entry, error) {
-	data, err := t.store.index().loadPack(t.old, e)
-	if err != nil {
-		return before, err
+	// If no batch is kept, the log has to go on from a batch that only the archive has. That is so if the leader
+	// diverged before the log start, or if the archive cannot be cut at the log start because no batch ends there.
+	// A landmark right at the log start is taken too, since it tells the last epoch.
+	keepsNoBatch := cut.Offset == logStart
+	needsLandmark := offset < logStart || t.startsWithinABatch || fallback.End == logStart
+	if canFallBack && keepsNoBatch && needsLandmark {
+		return t.fallBackTo(fallback)
 	}
-	stays, goes := splitAt(data, offset)
-	maxSoFar := int64(checkpoint.Unknown)
-	if before.size > 0 {
-		maxSoFar = before.maxSoFar
-	}
-	left := describe(t.old.ID, stays, e.first, maxSoFar, e.storedAt)
-	if left.end <= t.old.LogStart {
-		return before, nil
-	}
-	right := describe(t.aside.ID, goes, left.end, left.maxSoFar, e.storedAt)
-	t.divided, t.last.packs, t.aside.Bytes = e, []pack{left, right}, right.size
-	return left.entry, nil
-}
-
-func (t *truncation) moveRows(x index, end int64) error {
-	var step change
-	flush := func(atLeast int) (err error) {
-		if len(step.edits) >= atLeast {
-			err, step = t.store.commit(step), change{}
-		}
-		return err
-	}
-	size := t.store.sizes().step
-	for e, err := range x.entries(t.old.ID, max(end, t.divided.end)) {
-		if err != nil {
-			return err
-		}
-		step.set(e.key(t.aside.ID), e.encode())
-		t.aside.Bytes += e.size
-		if err := flush(size); err != nil {
-			return err
-		}
-	}
-	for row, err := range decoded(x, rowsFrom(t.old.ID, transactionRows, end+1), decodeTransaction) {
-		if err != nil {
-			return err
-		}
-		putTransaction(&step, t.aside.ID, row)
-		if err := flush(size); err != nil {
-			return err
-		}
-	}
-	t.last.edits = step.edits
-	t.last.deleteRange(rowsFrom(t.old.ID, packRows, end))
-	t.last.deleteRange(rowsFrom(t.old.ID, transactionRows, end+1))
 	return nil
 }
 
-func (t *truncation) moveGaps(x index, end int64) error {
-	gaps, err := x.gaps(t.old.ID)
-	for _, g := range gaps {
-		if g.EndOffset <= end {
+// findCut returns the end of the last batch that ends at or before the offset, or the log start if no batch does.
+// It describes that batch in the kept log's checkpoint.
+func (t *truncation) findCut(offset int64) (replica.Cut, error) {
+	index := t.store.index()
+	lastKept, err := index.entryBefore(t.old.ID, offset)
+	if err != nil {
+		return replica.Cut{}, err
+	}
+	next, hasNext, err := first(index.entries(t.old.ID, offset))
+	if err != nil {
+		return replica.Cut{}, err
+	}
+	t.startsWithinABatch = hasNext && next.firstOffset < t.old.LogStart
+
+	offsetIsWithinPack := hasNext && max(next.firstOffset, t.old.LogStart) < offset
+	if offsetIsWithinPack {
+		lastKept, err = t.dividePack(lastKept, next, offset)
+		if err != nil {
+			return replica.Cut{}, err
+		}
+	}
+
+	if !lastKept.exists() {
+		t.kept.LastEpoch = checkpoint.Unknown
+		t.kept.MaxTimestamp = checkpoint.Unknown
+		return replica.Cut{Offset: t.old.LogStart}, nil
+	}
+	t.kept.LastEpoch = lastKept.lastEpoch
+	t.kept.MaxTimestamp = lastKept.logMaxTimestamp
+	return replica.Cut{Offset: lastKept.endOffset}, nil
+}
+
+// dividePack writes the pack that holds the offset anew as two packs, unless none of its batches is kept.
+// It returns the entry of the last pack that is kept.
+func (t *truncation) dividePack(previous, divided entry, offset int64) (lastKept entry, err error) {
+	data, err := t.store.index().loadPack(t.old, divided)
+	if err != nil {
+		return entry{}, err
+	}
+	keptBatches, cutBatches := splitAt(data, offset)
+
+	// The divided pack's own max timestamp of the log may come from a batch that is cut.
+	context := divided.replacement()
+	context.logMaxTimestamp = checkpoint.Unknown
+	if previous.exists() {
+		context.logMaxTimestamp = previous.logMaxTimestamp
+	}
+	keptPack := newPack(t.old.ID, keptBatches, context)
+	if keptPack.endOffset <= t.old.LogStart {
+		return previous, nil
+	}
+	cutPack := newPack(t.tail.ID, cutBatches, keptPack.successor())
+
+	t.dividedPack = divided
+	t.lastCommit.packs = []pack{keptPack, cutPack}
+	t.tail.Bytes = cutPack.size
+	return keptPack.entry, nil
+}
+
+// divideLog gives the kept log and the tail their offsets, epochs, transactions and gaps.
+func (t *truncation) divideLog(cut replica.Cut) (err error) {
+	t.kept.BatchEnd = cut.Offset
+	t.kept.LogEnd = cut.Offset
+	t.tail.LogStart = cut.Offset
+	t.kept.Epochs, t.tail.Epochs = cut.Epochs(t.old.Epochs)
+
+	t.kept.Open, err = t.store.index().openAt(t.old, cut.Offset)
+	if err != nil {
+		return err
+	}
+	if err := t.moveRows(cut); err != nil {
+		return err
+	}
+	return t.moveGaps(cut)
+}
+
+// moveRows copies the rows of the cut packs and transactions to the tail. It commits them in steps, and leaves the
+// last few to the last commit, which also deletes them all from the kept log.
+func (t *truncation) moveRows(cut replica.Cut) error {
+	index := t.store.index()
+	var step change
+	commitIfFull := func() error {
+		if step.EditCount() < t.store.db.Sizes().RowsPerStep {
+			return nil
+		}
+		full := step
+		step = change{}
+		return t.store.commitUnlocked(full)
+	}
+
+	for e, err := range index.entries(t.old.ID, max(cut.Offset, t.dividedPack.endOffset)) {
+		if err != nil {
+			return err
+		}
+		step.Set(e.key(t.tail.ID), e.encode())
+		t.tail.Bytes += e.size
+		if err := commitIfFull(); err != nil {
+			return err
+		}
+	}
+	for transaction, err := range index.transactions(transactionsAfter(t.old.ID, cut.Offset)) {
+		if err != nil {
+			return err
+		}
+		step.putTransaction(t.tail.ID, transaction)
+		if err := commitIfFull(); err != nil {
+			return err
+		}
+	}
+
+	t.lastCommit.Change = step.Change
+	t.lastCommit.DeleteRange(rowsFrom(t.old.ID, packRows, cut.Offset))
+	t.lastCommit.DeleteRange(transactionsAfter(t.old.ID, cut.Offset))
+	return nil
+}
+
+func (t *truncation) moveGaps(cut replica.Cut) error {
+	rows, err := t.store.index().gaps(t.old.ID)
+	if err != nil {
+		return err
+	}
+	for _, row := range rows {
+		if !cut.SetsAsideGap(row.Gap) {
 			continue
 		}
-		if t.aside.Bytes > 0 {
-			g.put(&t.last, t.aside.ID)
+		if t.hasTail() {
+			t.lastCommit.putGap(t.tail.ID, row)
 		}
-		if g.EndOffset = end; g.StartOffset < end {
-			g.put(&t.last, t.old.ID)
+		if kept, ok := cut.KeptOfGap(row.Gap); ok {
+			t.lastCommit.putGap(t.old.ID, gapRow{Gap: kept, eventNumber: row.eventNumber})
 		} else {
-			t.last.delete(g.key(t.old.ID))
+			t.lastCommit.Delete(row.key(t.old.ID))
 		}
 	}
-	return err
-}
-
-// fallBackTo makes the log, of which nothing stays, start after a batch that only the archive has.
-func (t *truncation) fallBackTo(l landmark.Landmark) error {
-	if l.End < t.old.LogStart {
-		// The archive's tail starts earlier than ours, and needs these to read right.
-		undecided, err := t.store.index().undecided(t.old.ID, t.old.LogStart, t.old.LogStart)
-		if err != nil {
-			return err
-		}
-		for _, row := range undecided {
-			putTransaction(&t.last, t.aside.ID, row)
-		}
-	}
-	k := &t.kept
-	k.LogStart, k.BatchEnd, k.LogEnd, k.LastEpoch, k.Open = l.End, l.End, l.End, l.Epoch, l.Open
-	k.Epochs = k.Epochs.TruncateFromEnd(l.End)
-	t.last.deleteRange(rowsFrom(k.ID, gapRows, 0))
-	t.last.deleteRange(rowsFrom(k.ID, transactionRows, l.End+1))
 	return nil
 }
 
-func (t *truncation) finish(event replica.Event) error {
-	s, c := t.store, &t.last
-	if t.divided.size > 0 {
-		s.discard(c, t.divided)
+// hasTail is false if all that is cut was part of a gap, or is only in the archive.
+func (t *truncation) hasTail() bool {
+	return t.tail.Bytes > 0
+}
+
+// fallBackTo makes the kept log, which has no batches, start after a batch that only the archive has.
+func (t *truncation) fallBackTo(last landmark.Landmark) error {
+	if last.End < t.old.LogStart {
+		// In the archive the tail starts earlier than here. There it has batches of the transactions that were given
+		// up at the old log's start, so it must learn of those transactions.
+		undecided, err := t.store.index().undecidedAt(t.old.ID, t.old.LogStart)
+		if err != nil {
+			return err
+		}
+		for _, transaction := range undecided {
+			t.lastCommit.putTransaction(t.tail.ID, transaction)
+		}
 	}
-	t.kept.Bytes -= t.aside.Bytes
+
+	kept := &t.kept
+	kept.LogStart = last.End
+	kept.BatchEnd = last.End
+	kept.LogEnd = last.End
+	kept.LastEpoch = last.Epoch
+	kept.Open = last.Open
+	kept.Epochs = kept.Epochs.TruncateFromEnd(last.End)
+
+	t.lastCommit.DeleteRange(rowsFrom(kept.ID, gapRows, 0))
+	t.lastCommit.DeleteRange(transactionsAfter(kept.ID, last.End))
+	return nil
+}
+
+// finish makes the last commit. The caller holds mu.
+func (t *truncation) finish() error {
+	s, c := t.store, &t.lastCommit
+	if t.dividedPack.exists() {
+		s.discard(c, t.dividedPack)
+	}
+	t.kept.Bytes -= t.tail.Bytes
 	t.kept.ArchivedOffset = min(t.kept.ArchivedOffset, t.kept.LogEnd)
 	if len(t.landmarks) > 0 {
-		c.setLandmarks(t.old.ID, t.landmarks.UpTo(t.kept.LogEnd))
+		c.putLandmarks(t.old.ID, t.landmarks.UpTo(t.kept.LogEnd))
 	}
-	s.cuts++
-	c.logs, s.lastCut[t.old.ID] = []replica.Log{t.kept}, s.cuts
-	delete(s.growing, growingKey{t.old.ID, replica.EventGap, replica.ReasonCompaction})
-	if event.ID != "" {
-		s.number(c, event)
-		t.aside.ArchivedOffset = t.aside.LogEnd
-	} else if t.aside.Bytes > 0 || t.kept.LogStart < t.old.LogStart {
-		event = s.record(c, t.old, replica.EventTruncation, event.Reason, t.kept.LogEnd, t.old.LogEnd).Event
-	}
-	if t.aside.Bytes == 0 {
-		// What was cut was part of a gap, or is only in the archive.
-		c.deleteRange(s.unusedLogs())
+	c.logs = []replica.Log{t.kept}
+
+	s.truncationCount++
+	s.lastTruncation[t.old.ID] = s.truncationCount
+
+	// The cut may have shortened a gap, which must not be extended over the offsets that are fetched anew.
+	delete(s.ongoing, ongoingKey{log: t.old.ID, kind: replica.EventGap, reason: replica.ReasonCompaction})
+
+	eventID := t.recordEvent()
+	if !t.hasTail() {
+		c.DeleteRange(s.rowsOfUntakenIDs())
 		return s.commit(*c)
 	}
-	s.newLogID()
-	t.aside.SetAside = event.ID
-	t.aside.Status.State, t.aside.Status.Error = checkpoint.Superseded, ""
-	c.logs = append(c.logs, t.aside)
+	s.takeLogID()
+	t.tail.SetAside = eventID
+	markSuperseded(&t.tail)
+	c.logs = append(c.logs, t.tail)
 	return s.commit(*c)
 }
 
-func (s *Store) unusedLogs() span {
-	return span{logKey(rowKind, replica.LogID(s.counters.logs+1)), []byte{rowKind + 1}}
+// recordEvent adds the truncation's event to the last commit, and returns the event's id. A truncation that cuts no
+// batch, here or in the archive, has no event.
+func (t *truncation) recordEvent() (id string) {
+	if t.archivedEvent != nil {
+		t.tail.ArchivedOffset = t.tail.LogEnd
+		return t.store.copyEvent(&t.lastCommit, *t.archivedEvent).ID
+	}
+	cutsArchivedBatches := t.kept.LogStart < t.old.LogStart
+	if !t.hasTail() && !cutsArchivedBatches {
+		return ""
+	}
+	event := newEvent(t.old, replica.EventTruncation, t.reason, t.kept.LogEnd, t.old.LogEnd)
+	return t.store.recordEvent(&t.lastCommit, event).ID
 }
 
-// dropUnfinishedSetAside deletes the rows that an interrupted truncation had copied.
+// rowsOfUntakenIDs spans the rows under the log ids that no log has had yet. The caller holds mu.
+func (s *Store) rowsOfUntakenIDs() engine.Span {
+	return engine.Span{Start: logKey(logRowsKind, s.nextLogID()), End: kindSpan(logRowsKind).End}
+}
+
+// dropUnfinishedSetAside deletes the rows that an interrupted truncation had copied. The caller holds mu.
 func (s *Store) dropUnfinishedSetAside() error {
-	left, err := s.index().last(s.unusedLogs())
-	if err != nil || left.key == nil {
+	_, found, err := s.index().Last(s.rowsOfUntakenIDs())
+	if err != nil || !found {
 		return err
 	}
 	var c change
-	c.deleteRange(s.unusedLogs())
+	c.DeleteRange(s.rowsOfUntakenIDs())
 	return s.commit(c)
 }

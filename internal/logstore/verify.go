@@ -3,195 +3,268 @@ package logstore
 import (
 	"context"
 	"errors"
-	"fmt"
-	"hash/fnv"
 	"iter"
+	"math"
 	"slices"
 
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/epochcache"
 	"replicate.example/replicate/internal/kafka/batch"
+	"replicate.example/replicate/internal/logstore/engine"
 	"replicate.example/replicate/internal/replica"
 )
 
-var wholeIndex = span{[]byte{0}, []byte{0xff}}
-
-// VerifyIndex reads both copies of the index. It fails if either is damaged or they differ.
-// Opening the store with Options.Repair mends one from the other.
-func (v *View) VerifyIndex() error { return v.index.compareCopies() }
-
-func (x index) compareCopies() error {
-	var sums [len(indexCopies)]uint64
-	for i, prefix := range indexCopies {
-		sum := fnv.New64a()
-		err := x.scanCopy(prefix, wholeIndex, false, func(r row) bool {
-			_, _ = sum.Write(r.key)
-			_, _ = sum.Write(r.value)
-			return true
-		})
-		if err != nil {
-			return fmt.Errorf("one of the index's two copies is damaged: %w", err)
-		}
-		sums[i] = sum.Sum64()
+// VerifyIndex reads both copies of the index. If either is damaged, or the two differ, it returns a
+// *replica.IndexDamageError. Opening the store with Options.Repair mends one copy from the other.
+func (v *View) VerifyIndex() error {
+	err := v.index.CompareCopies()
+	if IsDamage(err) {
+		return &replica.IndexDamageError{Cause: err}
 	}
-	if sums[0] != sums[1] {
-		return errors.New("the index's two copies differ")
-	}
-	return nil
+	return err
 }
 
-// Verify reads all of a log, and checks its checksums, offsets, epochs, transactions and checkpoint
-// against each other. It returns what is wrong, with neighbouring ranges of one cause joined.
+// Verify reads all of a log, and checks its checksums, offsets, epochs, transactions and checkpoint against each
+// other. It returns the damage, with neighbouring ranges of one cause joined. An error means that Verify could not
+// finish, and says nothing about the rest of the log.
 func (v *View) Verify(ctx context.Context, log replica.Log) ([]*replica.DamageError, error) {
 	gaps, err := v.Gaps(log, 0, log.LogEnd)
 	if err != nil {
 		return nil, err
 	}
-	a := audit{log: log, gaps: gaps, heap: heap{index: v.index}, outcomes: newOutcomes(v.index, log, log.LogStart),
-		epochs: log.Epochs.Entries(), last: entry{maxSoFar: checkpoint.Unknown}, markers: map[int64]bool{}}
-	defer a.heap.close()
-	var stop func()
-	a.nextEnded, stop = iter.Pull2(decoded(v.index, rowsFrom(log.ID, transactionRows, 0), decodeTransaction))
+	nextEnded, stop := iter.Pull2(v.index.transactions(rowsFrom(log.ID, transactionRows, 0)))
 	defer stop()
-	for e, err := range v.index.entries(log.ID, 0) {
+
+	verifier := &logVerifier{
+		log:          log,
+		gaps:         gaps,
+		packs:        v.index.Packs(),
+		transactions: newTransactionFinder(v.index, log, log.LogStart),
+		epochs:       log.Epochs.Entries(),
+		previous:     entry{logMaxTimestamp: checkpoint.Unknown},
+		markerEnds:   map[int64]bool{},
+		nextEnded:    nextEnded,
+	}
+	defer verifier.packs.Close()
+	err = verifier.checkLog(ctx, v.index.entries(log.ID, 0))
+	return verifier.damage, err
+}
+
+// logVerifier is the work of one Verify.
+//
+// Checksums show that bytes are as they were written, but not that the index was written rightly. So the verifier
+// walks a log's batches once, works out from them what each kind of row should say, and compares. Its methods record
+// damage and go on. They return an error only for a failure that is not damage.
+//
+// The texts of the problems are part of the output of verify, where they follow the offsets concerned.
+type logVerifier struct {
+	log          replica.Log
+	gaps         []replica.Gap
+	packs        engine.PackReader
+	buffer       []byte
+	transactions *transactionFinder
+
+	epochs       []epochcache.Entry // The epoch cache, from the entry that covers the last batch read.
+	previous     entry              // The last pack that was checked.
+	totalBytes   int64              // Of the packs that were checked.
+	lastBatchEnd int64
+
+	// Each row of an ended transaction must match a marker. The rows are passed in step with the packs.
+	markerEnds map[int64]bool // The end offsets of the markers in the pack that is being checked.
+	nextEnded  func() (replica.Transaction, error, bool)
+	unmatched  replica.Transaction // The first row that has not been matched with a marker.
+
+	damage []*replica.DamageError
+}
+
+func (v *logVerifier) checkLog(ctx context.Context, entries iter.Seq2[entry, error]) error {
+	for e, err := range entries {
 		if ctx.Err() != nil {
-			return a.found, ctx.Err()
+			return ctx.Err()
 		}
 		if err != nil {
-			a.report(max(a.last.end, log.LogStart), log.LogEnd, err)
-			return a.found, nil
+			return v.reportIfDamage(max(v.previous.endOffset, v.log.LogStart), v.log.LogEnd, err)
 		}
-		if err := a.pack(e); err != nil {
-			return a.found, err
+		if err := v.checkPack(e); err != nil {
+			return err
 		}
+		v.previous = e
+		v.totalBytes += e.size
 	}
-	a.checkpoint()
-	return a.found, nil
-}
 
-type audit struct {
-	log       replica.Log
-	gaps      []replica.Gap
-	heap      heap
-	outcomes  *outcomes
-	epochs    []epochcache.Entry
-	found     []*replica.DamageError
-	buffer    []byte
-	last      entry
-	bytes     int64
-	end       int64          // Of the last batch read.
-	markers   map[int64]bool // The ends of this pack's markers.
-	nextEnded func() (replica.Transaction, error, bool)
-	ended     replica.Transaction // The first row not yet matched with a marker.
-}
-
-func (a *audit) report(start, end int64, cause error) {
-	if n := len(a.found); n > 0 && a.found[n-1].Cause.Error() == cause.Error() && a.found[n-1].EndOffset >= min(start, a.last.end) {
-		a.found[n-1].EndOffset = max(end, a.found[n-1].EndOffset)
-		return
-	}
-	a.found = append(a.found, &replica.DamageError{Log: a.log.Identity, StartOffset: start, EndOffset: max(end, start+1), Cause: cause})
-}
-
-func (a *audit) require(ok bool, start, end int64, problem string) {
-	if !ok {
-		a.report(start, end, errors.New(problem))
-	}
-}
-
-func (a *audit) pack(e entry) error {
-	defer func() { a.last, a.bytes = e, a.bytes+e.size }()
-	a.require(e.first >= a.last.end && e.end > a.log.LogStart && e.end <= a.log.LogEnd, e.first, e.end, "their index entry is out of order")
-	a.require(e.maxSoFar >= max(a.last.maxSoFar, e.maxTimestamp), e.first, e.end, "the time index is out of order")
-	clear(a.markers)
-	data, err := a.heap.load(a.log, e, a.buffer[:0])
-	if damage := (*replica.DamageError)(nil); errors.As(err, &damage) {
-		a.report(damage.StartOffset, damage.EndOffset, damage.Cause)
-		a.endedUpTo(e.end, false)
-		return nil
-	} else if err != nil {
+	// Any rows that are left lie beyond the last batch, where there is no marker.
+	clear(v.markerEnds)
+	if err := v.matchTransactionsUpTo(afterLastTransaction-1, packWasRead); err != nil {
 		return err
 	}
-	a.buffer = data
-	want := describe(a.log.ID, data, e.first, e.maxSoFar, e.storedAt).entry
-	want.place = e.place
-	a.require(want == e, e.first, e.end, "their index entry does not describe them")
-	for b := range batch.All(data) {
-		base, _ := b.BaseOffset()
-		a.require(base >= a.end, base, b.End(), "their offsets do not rise")
-		if a.end = b.End(); a.end > a.log.LogStart {
-			a.epoch(b, base)
-			a.transaction(b, base)
-		}
-	}
-	a.endedUpTo(e.end, true)
+	v.checkCheckpoint()
 	return nil
 }
 
-func (a *audit) epoch(b batch.Batch, base int64) {
-	for len(a.epochs) > 1 && a.epochs[1].StartOffset < b.End() {
-		a.epochs = a.epochs[1:]
-	}
-	cached := int32(checkpoint.Unknown)
-	if len(a.epochs) > 0 && a.epochs[0].StartOffset < b.End() {
-		cached = a.epochs[0].Epoch
-	}
-	// A batch whose epoch fell is not in the cache, but the first of each entry has the entry's epoch.
-	first := cached >= 0 && a.epochs[0].StartOffset >= base && a.epochs[0].StartOffset > a.log.LogStart
-	a.require(b.Epoch() == cached || b.Epoch() < cached && !first, base, b.End(), "the epoch cache does not match them")
-}
-
-func (a *audit) transaction(b batch.Batch, base int64) {
-	if !b.Transactional() {
-		return
-	}
-	t, covered, err := a.outcomes.of(b)
-	marker, markerErr := b.Marker()
-	if err = errors.Join(err, markerErr); err != nil {
-		a.report(base, b.End(), err)
-		return
-	}
-	const problem = "the transaction index does not match them"
-	if marker == batch.NoMarker {
-		a.require(covered || b.Control(), base, b.End(), problem)
-	} else if covered {
-		want := map[batch.Marker]replica.Outcome{batch.CommitMarker: replica.Committed, batch.AbortMarker: replica.Aborted, batch.CleanedMarker: replica.Undecided}
-		a.require(t.EndOffset == b.End() && t.Outcome == want[marker], base, b.End(), problem)
-		a.markers[b.End()] = true
-	}
-}
-
-// endedUpTo passes the transactions that end by an offset, each of which must have had its marker.
-func (a *audit) endedUpTo(end int64, readable bool) {
-	for a.ended.EndOffset <= end {
-		if t := a.ended; readable && t.EndOffset > 0 && t.Outcome != replica.Undecided && !a.markers[t.EndOffset] && !a.inGap(t.EndOffset-1) {
-			a.report(t.FirstOffset, t.EndOffset, errors.New("the transaction index names a marker that is not there"))
-		}
-		next, err, ok := a.nextEnded()
-		if err != nil {
-			a.report(end-1, a.log.LogEnd, err)
-		}
-		if a.ended = next; !ok || err != nil {
-			a.ended = replica.Transaction{EndOffset: 1<<63 - 1}
+// report records damage, joined to the last damage if the two have the same cause and no sound pack lies between.
+func (v *logVerifier) report(start, end int64, cause error) {
+	if len(v.damage) > 0 {
+		last := v.damage[len(v.damage)-1]
+		isNeighbour := last.EndOffset >= min(start, v.previous.endOffset)
+		if isNeighbour && last.Cause.Error() == cause.Error() {
+			last.EndOffset = max(last.EndOffset, end)
 			return
 		}
 	}
+	v.damage = append(v.damage, damageAt(v.log, start, max(end, start+1), cause))
 }
 
-func (a *audit) inGap(offset int64) bool {
-	return slices.ContainsFunc(a.gaps, func(g replica.Gap) bool { return g.StartOffset <= offset && offset < g.EndOffset })
-}
-
-func (a *audit) checkpoint() {
-	log := a.log
-	clear(a.markers)
-	a.endedUpTo(1<<63-2, true)
-	ok := a.bytes == log.Bytes && max(a.last.end, log.LogStart) == log.BatchEnd && (log.BatchEnd == log.LogEnd || a.inGap(log.LogEnd-1))
-	if a.last.size > 0 {
-		ok = ok && a.last.lastEpoch == log.LastEpoch && a.last.maxSoFar <= log.MaxTimestamp
+// reportIfDamage records the error of a read if that error is damage, and otherwise returns it.
+func (v *logVerifier) reportIfDamage(start, end int64, err error) error {
+	if !IsDamage(err) {
+		return failureAt(v.log, start, end, err)
 	}
-	a.require(ok, log.LogStart, log.LogEnd, "the checkpoint does not match the batches")
-	if entries := log.Epochs.Entries(); len(entries) > 0 {
-		a.require(entries[len(entries)-1].StartOffset < log.LogEnd, log.LogStart, log.LogEnd, "the epoch cache reaches past the log")
+	v.report(start, end, err)
+	return nil
+}
+
+func (v *logVerifier) require(ok bool, start, end int64, problem string) {
+	if !ok {
+		v.report(start, end, engine.MarkDamage(errors.New(problem)))
+	}
+}
+
+func (v *logVerifier) checkPack(e entry) error {
+	followsPrevious := e.firstOffset >= v.previous.endOffset
+	endsWithinLog := e.endOffset > v.log.LogStart && e.endOffset <= v.log.LogEnd
+	v.require(followsPrevious && endsWithinLog, e.firstOffset, e.endOffset, "their index entry is out of order")
+
+	timeRises := e.logMaxTimestamp >= max(v.previous.logMaxTimestamp, e.maxTimestamp)
+	v.require(timeRises, e.firstOffset, e.endOffset, "the time index is out of order")
+
+	clear(v.markerEnds)
+	data, err := appendPack(v.buffer[:0], &v.packs, v.log, e)
+	if damage, ok := errors.AsType[*replica.DamageError](err); ok {
+		v.report(damage.StartOffset, damage.EndOffset, damage.Cause)
+		return v.matchTransactionsUpTo(e.endOffset, packIsDamaged)
+	}
+	if err != nil {
+		return err
+	}
+	v.buffer = data
+
+	expected := newPack(v.log.ID, data, e.replacement()).entry
+	expected.place = e.place
+	v.require(e == expected, e.firstOffset, e.endOffset, "their index entry does not describe them")
+
+	for b := range batch.All(data) {
+		if err := v.checkBatch(b); err != nil {
+			return err
+		}
+	}
+	return v.matchTransactionsUpTo(e.endOffset, packWasRead)
+}
+
+func (v *logVerifier) checkBatch(b batch.Batch) error {
+	baseOffset, _ := b.BaseOffset()
+	v.require(baseOffset >= v.lastBatchEnd, baseOffset, b.End(), "their offsets do not rise")
+	v.lastBatchEnd = b.End()
+
+	// Pruning leaves a pack whole if it cannot read the pack, but deletes the other rows before the log start.
+	if b.End() <= v.log.LogStart {
+		return nil
+	}
+	v.checkEpoch(b, baseOffset)
+	return v.checkTransaction(b, baseOffset)
+}
+
+func (v *logVerifier) checkEpoch(b batch.Batch, baseOffset int64) {
+	for len(v.epochs) > 1 && v.epochs[1].StartOffset < b.End() {
+		v.epochs = v.epochs[1:]
+	}
+	cachedEpoch := int32(checkpoint.Unknown)
+	beginsEpoch := false
+	if len(v.epochs) > 0 && v.epochs[0].StartOffset < b.End() {
+		cached := v.epochs[0]
+		cachedEpoch = cached.Epoch
+		beginsEpoch = cached.Epoch >= 0 && cached.StartOffset >= baseOffset && cached.StartOffset > v.log.LogStart
+	}
+
+	// The cache has no entry for a batch whose epoch fell, but the batch at which an entry starts has the entry's epoch.
+	epochFell := b.Epoch() < cachedEpoch && !beginsEpoch
+	v.require(b.Epoch() == cachedEpoch || epochFell, baseOffset, b.End(), "the epoch cache does not match them")
+}
+
+func (v *logVerifier) checkTransaction(b batch.Batch, baseOffset int64) error {
+	if !b.Transactional() {
+		return nil
+	}
+	transaction, covered, indexErr := v.transactions.find(b)
+	if indexErr != nil && !IsDamage(indexErr) {
+		return failureAt(v.log, baseOffset, b.End(), indexErr)
+	}
+	marker, markerErr := b.Marker()
+	if err := errors.Join(indexErr, markerErr); err != nil {
+		v.report(baseOffset, b.End(), engine.MarkDamage(err))
+		return nil
+	}
+
+	const problem = "the transaction index does not match them"
+	outcome, isMarker := replica.OutcomeOf(marker)
+	if !isMarker {
+		v.require(covered || b.Control(), baseOffset, b.End(), problem)
+	} else if covered {
+		v.require(transaction.EndOffset == b.End() && transaction.Outcome == outcome, baseOffset, b.End(), problem)
+		v.markerEnds[b.End()] = true
+	}
+	return nil
+}
+
+// afterLastTransaction is the end offset of logVerifier.unmatched once no row is left.
+const afterLastTransaction = math.MaxInt64
+
+// packState says whether the markers of a pack are known.
+type packState bool
+
+const (
+	packWasRead   packState = true
+	packIsDamaged packState = false
+)
+
+// matchTransactionsUpTo passes the rows of the transactions that end at or before an offset. Each must have had its
+// marker in the pack that was just checked, unless it is undecided or its marker was lost in a gap.
+func (v *logVerifier) matchTransactionsUpTo(end int64, state packState) error {
+	for v.unmatched.EndOffset <= end {
+		row := v.unmatched
+		isRow := row.EndOffset > 0 // Before the first row has been read, unmatched is the zero value.
+		if isRow && state == packWasRead && row.Outcome != replica.Undecided {
+			hasMarker := v.markerEnds[row.EndOffset] || v.isInGap(row.EndOffset-1)
+			v.require(hasMarker, row.FirstOffset, row.EndOffset, "the transaction index names a marker that is not there")
+		}
+
+		next, err, ok := v.nextEnded()
+		if !ok || err != nil {
+			next = replica.Transaction{EndOffset: afterLastTransaction}
+		}
+		v.unmatched = next
+		if err != nil {
+			return v.reportIfDamage(end-1, v.log.LogEnd, err)
+		}
+	}
+	return nil
+}
+
+func (v *logVerifier) isInGap(offset int64) bool {
+	return slices.ContainsFunc(v.gaps, func(gap replica.Gap) bool { return gap.Contains(offset) })
+}
+
+func (v *logVerifier) checkCheckpoint() {
+	log, lastPack := v.log, v.previous
+	sizeMatches := v.totalBytes == log.Bytes
+	batchEndMatches := max(lastPack.endOffset, log.LogStart) == log.BatchEnd
+	logEndMatches := log.BatchEnd == log.LogEnd || v.isInGap(log.LogEnd-1)
+	lastBatchMatches := !lastPack.exists() ||
+		lastPack.lastEpoch == log.LastEpoch && lastPack.logMaxTimestamp <= log.MaxTimestamp
+	v.require(sizeMatches && batchEndMatches && logEndMatches && lastBatchMatches,
+		log.LogStart, log.LogEnd, "the checkpoint does not match the batches")
+
+	if epochs := log.Epochs.Entries(); len(epochs) > 0 {
+		latest := epochs[len(epochs)-1]
+		v.require(latest.StartOffset < log.LogEnd, log.LogStart, log.LogEnd, "the epoch cache reaches past the log")
 	}
 }

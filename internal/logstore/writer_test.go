@@ -25,19 +25,16 @@ func TestABacklogIsNeverRewritten(t *testing.T) {
 		want = append(want, f.fill(logs[0], 100, 10<<10, true)...)
 		f.fill(logs[1], 100, 10<<10, true)
 		f.ok(f.Sync())
-		f.ok(f.db.Flush())
+		f.ok(f.db.Pebble().Flush())
 	}
 	var written uint64
-	for _, level := range f.db.Metrics().Levels {
+	for _, level := range f.db.Pebble().Metrics().Levels {
 		written += level.TableBytesFlushed + level.TableBytesCompacted
 	}
 	if written > uint64(len(want)/20) {
 		t.Errorf("Pebble wrote %d bytes for a backlog of %d", written, 2*len(want))
 	}
-	f.look(func(v *View) {
-		got, _ := raw(v, must(v.Log(logs[0])))
-		equal(t, "the log is whole", bytes.Equal(got, want), true)
-	})
+	f.requireBytes(logs[0], want)
 }
 
 func TestCompressionLiesBeneathTheBatches(t *testing.T) {
@@ -45,15 +42,14 @@ func TestCompressionLiesBeneathTheBatches(t *testing.T) {
 		for _, backlog := range []bool{false, true} {
 			f := newFixture(t, false)
 			f.reopen(Options{Compression: compression})
-			id, spec := f.create("t", 0), data(0, 0, 9999, `{"a field that repeats":true,"and a number":`)
+			id := f.create("t", 0)
+			spec := data(0, 0, 9999, `{"a field that repeats":true,"and a number":`)
 			must(f.Append(id, Append{Batches: spec.Bytes(), Backlog: backlog}))
 			f.reopen(Options{})
-			size := int(must(f.db.EstimateDiskUsage(segmentKey(0), segmentKey(9))))
-			equal(t, fmt.Sprintf("%s halves it to %d", compression, size), size < len(spec.Bytes())/2, compression != CompressionNone)
-			f.look(func(v *View) {
-				got, _ := raw(v, must(v.Log(id)))
-				equal(t, "the batch is untouched", bytes.Equal(got, spec.Bytes()), true)
-			})
+			size := f.heapSize()
+			isHalved := size < len(spec.Bytes())/2
+			equal(t, fmt.Sprintf("%s halves the batch to %d", compression, size), isHalved, compression != CompressionNone)
+			f.requireBytes(id, spec.Bytes())
 		}
 	}
 }
@@ -61,16 +57,16 @@ func TestCompressionLiesBeneathTheBatches(t *testing.T) {
 func TestFastCompressionRestsWhereItSavesNothing(t *testing.T) {
 	f := newFixture(t, false)
 	id := f.create("t", 0)
-	heapSize := func() int { return int(must(f.db.EstimateDiskUsage([]byte{heapSpace}, []byte{heapSpace + 1}))) }
 	shrinks := func() bool {
 		f.ok(f.Sync())
-		before, end := heapSize(), must(f.Log(id)).LogEnd
+		before := f.heapSize()
+		end := must(f.Log(id)).LogEnd
 		const value = `{"a field that repeats":true,"and a number":`
 		// Most of it is the last batch, which the table's size does not yet show compressed.
 		batches := slices.Concat(data(0, end, end+19_999, value).Bytes(), data(0, end+20_000, end+59_999, value).Bytes())
 		must(f.Append(id, Append{Batches: batches, Backlog: true}))
 		f.ok(f.Sync())
-		return heapSize()-before < len(batches)/2
+		return f.heapSize()-before < len(batches)/2
 	}
 	f.fill(id, 100, 16<<10, true)
 	for range 15 {
@@ -86,12 +82,8 @@ func TestTheEndOfABacklogJoinsItsTable(t *testing.T) {
 		f := newFixture(t, false)
 		id := f.create("t", 0)
 		want := slices.Concat(f.fill(id, 10, 10<<10, true), f.fill(id, 1, 100, false))
-		f.look(func(v *View) {
-			got, _ := raw(v, must(v.Log(id)))
-			equal(t, "the log is whole", bytes.Equal(got, want), true)
-		})
-		f.ok(f.Close()) // The position is the writer's until then.
-		equal(t, "packs in the write-ahead log", f.writer.position.tailPacks, 0)
+		f.requireBytes(id, want)
+		equal(t, "packs in the write-ahead log", f.livePacks(), 0)
 	})
 }
 
@@ -108,7 +100,7 @@ func TestWriteAheadLogsAreNotRecycled(t *testing.T) {
 	for range 6 {
 		f.fill(id, 1, 10, false)
 		f.ok(f.Sync())
-		f.ok(f.db.Flush())
+		f.ok(f.db.Pebble().Flush())
 	}
 	equal(t, "logs reused", reused.Load(), 0)
 }
@@ -132,7 +124,7 @@ func TestAFailedSyncIsNeverASuccess(t *testing.T) {
 		fails(t, f.Close(), "injected error")
 		equal(t, "the end shown", slices.IndexFunc(f.Logs(), func(log replica.Log) bool { return log.LogEnd > 0 }), -1)
 		f.reopen(Options{})
-		f.look(func(*View) {})
+		f.verifyAndView(func(*View) {})
 	}
 }
 
@@ -140,17 +132,17 @@ func TestALongReadKeepsItsOrderPastDamage(t *testing.T) {
 	f := newFixture(t, false)
 	id := f.create("t", 0)
 	want := f.fill(id, 250, 100<<10, true)
-	f.look(func(v *View) {
+	f.verifyAndView(func(v *View) {
 		log := must(v.Log(id))
-		got, _ := raw(v, log)
+		got, _ := readBytes(v, log)
 		equal(t, "the log is whole", bytes.Equal(got, want), true)
 		for b, err := range v.Batches(log, 0, log.LogEnd) {
-			if must(b, err).StartOffset == 220 { // With loads under way.
+			if must(b, err).StartOffset == 220 { // The read stops while prefetches are under way.
 				break
 			}
 		}
-		lost := must(collect(v.index.entries(id, 200), 1))[0]
-		f.ok(f.db.Delete(lost.place.key(), nil))
+		lost := must(collectUpTo(v.index.entries(id, 200), 1))[0]
+		f.ok(f.db.Pebble().Delete(lost.place.HeapKey(), nil))
 	})
 	v := must(f.View())
 	defer v.Close()
@@ -158,12 +150,14 @@ func TestALongReadKeepsItsOrderPastDamage(t *testing.T) {
 	for r, err := range logread.Records(v, must(v.Log(id)), 0, 245, replica.ReadCommitted) {
 		start, end := r.Offset, r.Offset+1
 		if damage, ok := errors.AsType[*replica.DamageError](err); ok {
-			start, end, damaged = damage.StartOffset, damage.EndOffset, damaged+1
+			start, end = damage.StartOffset, damage.EndOffset
+			damaged++
 		}
 		equal(t, "offset", start, next)
 		next = end
 	}
-	equal(t, "the end and the damaged packs", [2]int64{next, damaged}, [2]int64{245, 1})
+	equal(t, "the end", next, 245)
+	equal(t, "the damaged packs", damaged, 1)
 }
 
 func TestRecordsDecodedAheadMayBeKept(t *testing.T) {
@@ -177,27 +171,29 @@ func TestRecordsDecodedAheadMayBeKept(t *testing.T) {
 		}
 		spec := data(0, base, base+count-1, "value")
 		f.append(id, spec)
-		want, base = append(want, spec.Records...), base+count
+		want = append(want, spec.Records...)
+		base += count
 	}
-	f.look(func(v *View) {
-		got := must(collect(logread.Records(v, must(v.Log(id)), 7, 59_990, replica.ReadCommitted), 0))
-		equal(t, "the records", slices.EqualFunc(got, want[7:59_990], func(got replica.Record, want batchtest.Record) bool {
+	f.verifyAndView(func(v *View) {
+		got := must(collect(logread.Records(v, must(v.Log(id)), 7, 59_990, replica.ReadCommitted)))
+		isSame := func(got replica.Record, want batchtest.Record) bool {
 			return got.Offset == want.Offset && bytes.Equal(got.Value, want.Value)
-		}), true)
+		}
+		equal(t, "the records", slices.EqualFunc(got, want[7:59_990], isSame), true)
 	})
 }
 
-func TestTheLiveTailIsNotRewrittenAfterAStart(t *testing.T) {
+func TestLiveWritesAreNotRewrittenAfterAStart(t *testing.T) {
 	f := newFixture(t, false)
 	logs := []replica.LogID{f.create("a", 0), f.create("b", 0)}
 	f.reopen(Options{Memory: 128 << 20})
-	f.writer.held = 1 << 30 // So that segments are at their largest.
+	f.sizes.totalBytes = 1 << 30 // So that tables are at their largest.
 	for i := range 1000 {
 		f.fill(logs[i%2], 1, 60<<10, false)
 		f.ok(f.Sync())
 	}
 	var rewritten uint64
-	for _, level := range f.db.Metrics().Levels {
+	for _, level := range f.db.Pebble().Metrics().Levels {
 		rewritten += level.TableBytesCompacted
 	}
 	if rewritten > 1<<20 {

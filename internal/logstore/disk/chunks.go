@@ -6,37 +6,42 @@ import (
 )
 
 // A chunk is one huge page, and a multiple of any disk's block size. Go gives an allocation this large
-// its own pages, so it is aligned as direct I/O demands.
+// its own pages, so a chunk is aligned as direct I/O demands.
 type chunk [chunkSize]byte
 
-const chunkSize = 2 << 20
+const (
+	chunkSize  = 2 << 20
+	hugeChunks = 8
+)
 
 // StreamMemory is the most that all streams together hold outside the Go heap.
-const StreamMemory = 8 * chunkSize
+const StreamMemory = hugeChunks * chunkSize
 
-// chunkPool lends chunks in huge pages while it has any. The disk takes such a chunk as one piece of
-// memory and not as 512, which can nearly double the speed of direct I/O on a virtual machine.
+// chunkPool lends chunks in huge pages while it has any, and ordinary chunks after that. The disk takes a huge
+// page as one piece of memory and not as 512, which can nearly double the speed of direct I/O on a virtual machine.
 type chunkPool struct {
-	mapped sync.Once
-	huge   []*chunk
+	mapOnce sync.Once
+	huge    []*chunk
 
-	mu       sync.Mutex
-	free     []*chunk // Of the huge ones. The last used is the next, so that the rest may never be touched.
+	mu sync.Mutex
+	// freeHuge is a stack. The chunk that was used last is used next, so the others may never need real memory.
+	freeHuge []*chunk
 	ordinary sync.Pool
 }
 
 var chunks chunkPool
 
 func (p *chunkPool) get() *chunk {
-	p.mapped.Do(func() {
-		p.huge = hugePages(StreamMemory / chunkSize)
-		p.free = slices.Clone(p.huge)
+	p.mapOnce.Do(func() {
+		p.huge = hugePages(hugeChunks)
+		p.freeHuge = slices.Clone(p.huge)
 	})
+
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if last := len(p.free) - 1; last >= 0 {
-		c := p.free[last]
-		p.free = p.free[:last]
+	if last := len(p.freeHuge) - 1; last >= 0 {
+		c := p.freeHuge[last]
+		p.freeHuge = p.freeHuge[:last]
 		return c
 	}
 	if c, ok := p.ordinary.Get().(*chunk); ok {
@@ -52,5 +57,5 @@ func (p *chunkPool) put(c *chunk) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.free = append(p.free, c)
+	p.freeHuge = append(p.freeHuge, c)
 }

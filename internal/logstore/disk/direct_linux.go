@@ -8,31 +8,40 @@ import (
 )
 
 // setDirect turns direct I/O on or off, and reports whether the file system agreed.
-func setDirect(f vfs.File, on bool) bool {
-	if f.Fd() == vfs.InvalidFd {
+func setDirect(file vfs.File, on bool) bool {
+	if file.Fd() == vfs.InvalidFd {
 		return false
 	}
-	flags, err := unix.FcntlInt(f.Fd(), unix.F_GETFL, 0)
+	flags, err := unix.FcntlInt(file.Fd(), unix.F_GETFL, 0)
 	if err != nil {
 		return false
 	}
-	if flags &^= unix.O_DIRECT; on {
+	if on {
 		flags |= unix.O_DIRECT
+	} else {
+		flags &^= unix.O_DIRECT
 	}
-	_, err = unix.FcntlInt(f.Fd(), unix.F_SETFL, flags)
+	_, err = unix.FcntlInt(file.Fd(), unix.F_SETFL, flags)
 	return err == nil
 }
 
 // hugePages maps chunks for the life of the process. Where the system grants no huge pages they are ordinary memory.
-func hugePages(count int) (pages []*chunk) {
-	memory, err := unix.Mmap(-1, 0, (count+1)*chunkSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+func hugePages(count int) []*chunk {
+	// One spare chunk leaves room to start at a huge page's boundary.
+	size := (count + 1) * chunkSize
+	memory, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	if err != nil {
 		return nil
 	}
 	_ = unix.Madvise(memory, unix.MADV_HUGEPAGE)
-	aligned := memory[-uintptr(unsafe.Pointer(&memory[0]))%chunkSize:]
-	for i := range count {
-		pages = append(pages, (*chunk)(aligned[i*chunkSize:]))
+
+	address := uintptr(unsafe.Pointer(&memory[0]))
+	toBoundary := (chunkSize - address%chunkSize) % chunkSize
+	aligned := memory[toBoundary:]
+
+	pages := make([]*chunk, count)
+	for i := range pages {
+		pages[i] = (*chunk)(aligned[i*chunkSize:])
 	}
 	return pages
 }

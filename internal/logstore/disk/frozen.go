@@ -11,128 +11,162 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// Frozen is a Pebble directory as it stood at one instant, even while another process writes to it.
+// Frozen is a Pebble directory as it stood at one instant, even while another process writes to the directory.
 //
-// Tables never change and the other files only grow, so an open handle and a length preserve each.
-// It takes no lock and writes nothing, and the kernel lets go of everything when the process ends.
+// Tables never change and Pebble's other files only grow, so an open handle and a length preserve each file.
+// Frozen takes no lock and writes nothing, and the kernel lets go of the files when the process ends.
 type Frozen struct {
 	vfs.FS
-	dir     string
-	files   map[string]*frozenFile
-	handles int
+	dir         string
+	files       map[string]*frozenFile
+	openHandles int
 }
 
 type frozenFile struct {
-	vfs.File // Nil for a table past the limit on open files, which is opened when it is read.
-	info     vfs.FileInfo
+	handle vfs.File     // Nil for a table past the limit on open files. Such a table is opened when it is read.
+	info   vfs.FileInfo // Nil for a table, whose size never changes.
 }
 
-// Freeze captures a directory. The write-ahead logs are measured before the manifest, so the manifest
-// holds every table that a captured commit refers to. A table that the writer deletes in the moment
-// between can be missed: Moved then tells the caller to try again.
+// Freeze captures a directory. A table that the writer deletes meanwhile can be missed, and Moved then tells the
+// caller to try again.
 func Freeze(files vfs.FS, dir string) (*Frozen, error) {
 	f := &Frozen{FS: files, dir: dir, files: map[string]*frozenFile{}}
-	isTable := func(name string) bool { return strings.HasSuffix(name, ".sst") }
-	isLog := func(name string) bool { return strings.HasSuffix(name, ".log") }
-	// Closing any handle to LOCK would release this process's own lock on it.
-	isRest := func(name string) bool { return !isTable(name) && !isLog(name) && name != lockName }
-	for _, wanted := range []func(string) bool{isTable, isLog, isRest, isTable} {
-		names, err := files.List(dir)
-		if err != nil {
+
+	// The write-ahead logs are measured before the manifest, so the manifest names every table that a captured
+	// commit refers to. Tables are captured first, before the writer can delete them, and again last, for those that
+	// the captured manifest has gained.
+	for _, isWanted := range []func(name string) bool{IsTable, isWriteAheadLog, isOtherFile, IsTable} {
+		if err := f.captureAll(isWanted); err != nil {
 			return nil, errors.Join(err, f.Close())
-		}
-		// Newest first: those are the tables that compactions replace.
-		slices.SortFunc(names, func(a, b string) int { return strings.Compare(b, a) })
-		for _, name := range names {
-			if !wanted(name) || f.files[name] != nil {
-				continue
-			}
-			if err := f.capture(name, isTable(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-				return nil, errors.Join(err, f.Close())
-			}
 		}
 	}
 	return f, nil
 }
 
-func (f *Frozen) capture(name string, table bool) error {
-	if table && f.handles >= handleLimit() {
+func isWriteAheadLog(name string) bool {
+	return strings.HasSuffix(name, ".log")
+}
+
+// isOtherFile leaves out the lock file, because closing any handle to it would release this process's own lock.
+func isOtherFile(name string) bool {
+	return !IsTable(name) && !isWriteAheadLog(name) && name != lockName
+}
+
+func (f *Frozen) captureAll(isWanted func(name string) bool) error {
+	names, err := f.FS.List(f.dir)
+	if err != nil {
+		return err
+	}
+	// The newest go first, since those are the tables that compactions replace.
+	slices.Sort(names)
+	for _, name := range slices.Backward(names) {
+		if !isWanted(name) || f.Has(name) {
+			continue
+		}
+		if err := f.capture(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *Frozen) capture(name string) error {
+	if IsTable(name) && f.openHandles >= handleLimit() {
 		f.files[name] = &frozenFile{}
 		return nil
 	}
-	file, err := f.FS.Open(f.PathJoin(f.dir, name))
+	handle, err := f.FS.Open(f.PathJoin(f.dir, name))
 	if err != nil {
 		return err
 	}
-	frozen := &frozenFile{File: file}
-	f.files[name] = frozen
-	f.handles++
-	if table {
+	file := &frozenFile{handle: handle}
+	f.files[name] = file
+	f.openHandles++
+	if IsTable(name) {
 		return nil
 	}
-	info, err := file.Stat()
+
+	info, err := handle.Stat()
 	if err != nil {
 		return err
 	}
-	frozen.info = fixedSize{info, info.Size()}
+	file.info = fixedSize{FileInfo: info, size: info.Size()}
 	// The writer may not have synced this much yet, and no reader may show what a crash could take back.
-	return SyncReadOnly(file)
+	return SyncReadOnly(handle)
 }
 
-// Moved reports whether the writer has changed its set of files since the capture.
+// Moved reports whether the writer has added a file, or changed its set of tables, since the capture.
 func (f *Frozen) Moved() bool {
 	names, _ := f.FS.List(f.dir)
 	for _, name := range names {
-		file := f.files[name]
-		if file == nil && name != lockName {
+		if !f.Has(name) && name != lockName {
 			return true
 		}
-		if strings.HasPrefix(name, "MANIFEST-") {
-			if now, err := f.FS.Stat(f.PathJoin(f.dir, name)); err != nil || now.Size() != file.info.Size() {
-				return true
-			}
+		if strings.HasPrefix(name, "MANIFEST-") && f.hasGrown(name) {
+			return true
 		}
 	}
 	return false
 }
 
-// Has reports whether the file was captured.
-func (f *Frozen) Has(name string) bool { return f.files[name] != nil }
+func (f *Frozen) hasGrown(name string) bool {
+	current, err := f.FS.Stat(f.PathJoin(f.dir, name))
+	return err != nil || current.Size() != f.files[name].info.Size()
+}
+
+// Has reports whether a file was captured.
+func (f *Frozen) Has(name string) bool {
+	return f.files[name] != nil
+}
+
+// Names returns the names of the captured files, in order.
+func (f *Frozen) Names() []string {
+	return slices.Sorted(maps.Keys(f.files))
+}
 
 // Close lets go of the files.
 func (f *Frozen) Close() error {
 	var err error
 	for _, file := range f.files {
-		if file.File != nil {
-			err = errors.Join(err, file.Close())
+		if file.handle != nil {
+			err = errors.Join(err, file.handle.Close())
 		}
 	}
 	return err
 }
 
 // List implements vfs.FS.
-func (f *Frozen) List(string) ([]string, error) { return slices.Sorted(maps.Keys(f.files)), nil }
+func (f *Frozen) List(string) ([]string, error) {
+	return f.Names(), nil
+}
 
 // Lock implements vfs.FS, and locks nothing.
-func (f *Frozen) Lock(string) (io.Closer, error) { return io.NopCloser(nil), nil }
+func (f *Frozen) Lock(string) (io.Closer, error) {
+	return io.NopCloser(nil), nil
+}
 
 // Open implements vfs.FS.
 func (f *Frozen) Open(name string, options ...vfs.OpenOption) (vfs.File, error) {
 	file := f.files[f.PathBase(name)]
-	switch {
-	case file == nil:
+	if file == nil {
 		return nil, &fs.PathError{Op: "open", Path: name, Err: fs.ErrNotExist}
-	case file.File == nil:
+	}
+	if file.handle == nil {
 		return f.FS.Open(name, options...)
 	}
-	info := file.info
-	if info == nil {
-		var err error
-		if info, err = file.Stat(); err != nil {
-			return nil, err
-		}
+
+	info, err := file.stat()
+	if err != nil {
+		return nil, err
 	}
-	return &frozenHandle{file.File, io.NewSectionReader(file, 0, info.Size()), info}, nil
+	return &frozenHandle{File: file.handle, section: io.NewSectionReader(file.handle, 0, info.Size()), info: info}, nil
+}
+
+func (f *frozenFile) stat() (vfs.FileInfo, error) {
+	if f.info != nil {
+		return f.info, nil
+	}
+	return f.handle.Stat()
 }
 
 // Stat implements vfs.FS.
@@ -148,6 +182,7 @@ func (f *Frozen) Stat(name string) (vfs.FileInfo, error) {
 	return file.Stat()
 }
 
+// fixedSize keeps the size that a file had. The FileInfo of a file in memory would follow the file as it grows.
 type fixedSize struct {
 	vfs.FileInfo
 	size int64
@@ -155,6 +190,8 @@ type fixedSize struct {
 
 func (i fixedSize) Size() int64 { return i.size }
 
+// frozenHandle reads the captured length of a file. All handles to a file share one descriptor, which only
+// Frozen.Close closes.
 type frozenHandle struct {
 	vfs.File
 	section *io.SectionReader

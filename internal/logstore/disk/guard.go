@@ -10,36 +10,39 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// Guard turns the first failed write into a power cut.
+// Guard is a file system that turns the first failed write into a power cut.
 //
-// Pebble answers a failed log write by ending the process, and a failed flush by retrying for ever,
-// which hangs Close. So it is never told. From the first failure on, nothing more reaches the disk and
-// every write pretends to succeed: the files stay as a crash at that instant would leave them, and Pebble
-// shuts down normally. The owner must check Err before it believes any result.
+// Pebble answers a failed write to its log by ending the process, and a failed flush by retrying for ever, which
+// hangs Close. So Pebble is never told. From the first failure on, nothing more reaches the disk and every write
+// pretends to succeed: the files stay as a crash at that instant would leave them, and Pebble shuts down normally.
+// The guard's owner must check Err before it believes any result.
 type Guard struct {
 	vfs.FS
 	makeRoom func() bool
 
-	once   sync.Once
-	err    error
-	failed chan struct{}
+	failOnce sync.Once
+	err      error // It is set before failed is closed, and never changes afterwards.
+	failed   chan struct{}
 }
 
-// NewGuard guards a file system. On a full disk, it retries a write if makeRoom reports that it freed something.
+// NewGuard guards a file system. When the disk is full, the guard calls makeRoom, and tries the write once more
+// if makeRoom reports that it freed something.
 func NewGuard(files vfs.FS, makeRoom func() bool) *Guard {
 	return &Guard{FS: files, makeRoom: makeRoom, failed: make(chan struct{})}
 }
 
-// Fail cuts the power. The first cause is kept.
+// Fail stops all writing. Only the first cause is kept.
 func (g *Guard) Fail(cause error) {
-	g.once.Do(func() {
+	g.failOnce.Do(func() {
 		g.err = cause
 		close(g.failed)
 	})
 }
 
-// Failed is closed once the power is cut.
-func (g *Guard) Failed() <-chan struct{} { return g.failed }
+// Failed is closed once writing has stopped.
+func (g *Guard) Failed() <-chan struct{} {
+	return g.failed
+}
 
 // Err returns the cause of the failure, or nil.
 func (g *Guard) Err() error {
@@ -51,18 +54,20 @@ func (g *Guard) Err() error {
 	}
 }
 
-// attempt runs an operation that must not be repeated: after a failed sync the kernel has dropped the pages.
-func (g *Guard) attempt(operation func() error) error {
-	if g.Err() == nil {
-		if err := operation(); err != nil {
-			g.Fail(err)
-		}
+// attempt runs an operation once, unless the guard has failed. A sync must never be repeated: after a failed one
+// the kernel has dropped the pages, and a second would report success.
+func (g *Guard) attempt(operation func() error) {
+	if g.Err() != nil {
+		return
 	}
-	return nil
+	if err := operation(); err != nil {
+		g.Fail(err)
+	}
 }
 
-func (g *Guard) attemptWithRoom(operation func() error) error {
-	return g.attempt(func() error {
+// attemptWithRoom is attempt for an operation that is safe to repeat after the disk was found full.
+func (g *Guard) attemptWithRoom(operation func() error) {
+	g.attempt(func() error {
 		err := operation()
 		if errors.Is(err, syscall.ENOSPC) && g.makeRoom() {
 			return operation()
@@ -73,50 +78,55 @@ func (g *Guard) attemptWithRoom(operation func() error) error {
 
 // Create implements vfs.FS.
 func (g *Guard) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	// Pebble syncs a new manifest but not its name, so a power loss could leave only the marker that points to it.
+	// Pebble syncs a new manifest but not the manifest's name. A power cut could then leave only the marker file
+	// that points to the manifest.
 	if strings.HasPrefix(g.PathBase(name), "marker.") {
 		_ = SyncDir(g, g.PathDir(name))
 	}
-	var f vfs.File
-	_ = g.attemptWithRoom(func() (err error) {
-		f, err = g.FS.Create(name, category)
+
+	var file vfs.File
+	g.attemptWithRoom(func() (err error) {
+		file, err = g.FS.Create(name, category)
 		return err
 	})
 	if g.Err() != nil {
-		if f != nil {
-			_ = f.Close()
+		if file != nil {
+			_ = file.Close()
 		}
-		return g.stub()
+		return g.stubFile()
 	}
-	return &guardedFile{f, g}, nil
+	return &guardedFile{File: file, guard: g}, nil
 }
 
 // OpenDir implements vfs.FS.
 func (g *Guard) OpenDir(name string) (vfs.File, error) {
-	f, err := g.FS.OpenDir(name)
+	dir, err := g.FS.OpenDir(name)
 	if err != nil {
 		g.Fail(err)
-		return g.stub()
+		return g.stubFile()
 	}
-	return &guardedFile{f, g}, nil
+	return &guardedFile{File: dir, guard: g}, nil
 }
 
-func (g *Guard) stub() (vfs.File, error) {
-	f, err := vfs.NewMem().Create("stub", vfs.WriteCategoryUnspecified)
-	return &guardedFile{f, g}, err
+// stubFile returns a file in memory, for a caller that must not learn of the failure.
+func (g *Guard) stubFile() (vfs.File, error) {
+	file, err := vfs.NewMem().Create("stub", vfs.WriteCategoryUnspecified)
+	return &guardedFile{File: file, guard: g}, err
 }
 
 // Rename implements vfs.FS.
 func (g *Guard) Rename(from, to string) error {
-	return g.attemptWithRoom(func() error { return g.FS.Rename(from, to) })
+	g.attemptWithRoom(func() error { return g.FS.Rename(from, to) })
+	return nil
 }
 
 // MkdirAll implements vfs.FS.
-func (g *Guard) MkdirAll(dir string, perm os.FileMode) error {
-	return g.attemptWithRoom(func() error { return g.FS.MkdirAll(dir, perm) })
+func (g *Guard) MkdirAll(dir string, mode os.FileMode) error {
+	g.attemptWithRoom(func() error { return g.FS.MkdirAll(dir, mode) })
+	return nil
 }
 
-// Link implements vfs.FS. Its errors pass, because Pebble copies where there are no hard links.
+// Link implements vfs.FS. Its errors are passed on, because Pebble copies a file where there are no hard links.
 func (g *Guard) Link(from, to string) error {
 	if g.Err() != nil {
 		return nil
@@ -124,46 +134,60 @@ func (g *Guard) Link(from, to string) error {
 	return g.FS.Link(from, to)
 }
 
-// Remove implements vfs.FS.
+// Remove implements vfs.FS. A file that is already gone, such as a lost table, is no failure.
 func (g *Guard) Remove(name string) error {
-	return g.attempt(func() error {
+	g.attempt(func() error {
 		if err := g.FS.Remove(name); !errors.Is(err, os.ErrNotExist) {
 			return err
 		}
 		return nil
 	})
+	return nil
 }
 
 // Unwrap implements vfs.FS.
-func (g *Guard) Unwrap() vfs.FS { return g.FS }
+func (g *Guard) Unwrap() vfs.FS {
+	return g.FS
+}
 
+// guardedFile gives its errors to the guard, and reports success.
 type guardedFile struct {
 	vfs.File
 	guard *Guard
 }
 
-func (f *guardedFile) Write(p []byte) (int, error) {
-	size := len(p)
-	return size, f.guard.attemptWithRoom(func() error {
-		n, err := f.File.Write(p)
-		p = p[n:]
+func (f *guardedFile) Write(data []byte) (int, error) {
+	unwritten := data
+	f.guard.attemptWithRoom(func() error {
+		n, err := f.File.Write(unwritten)
+		unwritten = unwritten[n:]
 		return err
 	})
+	return len(data), nil
 }
 
-func (f *guardedFile) Sync() error     { return f.guard.attempt(f.File.Sync) }
-func (f *guardedFile) SyncData() error { return f.guard.attempt(f.File.SyncData) }
+func (f *guardedFile) Sync() error {
+	f.guard.attempt(f.File.Sync)
+	return nil
+}
 
-func (f *guardedFile) SyncTo(length int64) (full bool, err error) {
-	err = f.guard.attempt(func() error {
-		full, err = f.File.SyncTo(length)
+func (f *guardedFile) SyncData() error {
+	f.guard.attempt(f.File.SyncData)
+	return nil
+}
+
+func (f *guardedFile) SyncTo(length int64) (fullSync bool, _ error) {
+	f.guard.attempt(func() (err error) {
+		fullSync, err = f.File.SyncTo(length)
 		return err
 	})
-	return full, err
+	return fullSync, nil
 }
 
-// Preallocate does nothing: Pebble would hold a memtable's worth of disk for each log file, however empty.
-func (f *guardedFile) Preallocate(int64, int64) error { return nil }
+// Preallocate does nothing. Pebble would hold a memtable's worth of disk for each write-ahead log, however empty.
+func (f *guardedFile) Preallocate(int64, int64) error {
+	return nil
+}
 
 func (f *guardedFile) Close() error {
 	if err := f.File.Close(); err != nil {

@@ -4,43 +4,58 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// Stream writes a large file from start to end, in the background and past the page cache where the
-// system allows. That spares the kernel a copy and the cache's other users their pages.
+// maxQueuedChunks bounds how far a stream's caller may get ahead of the disk.
+const maxQueuedChunks = 3
+
+// Stream writes a large file from start to end, in the background, and past the page cache where the system
+// allows. That spares the kernel a copy, and the cache's other users their pages.
+//
+// A Stream is what Pebble's table writer calls an objstorage.Writable. Its methods return no errors, because the
+// guard keeps them.
 type Stream struct {
 	file    vfs.File
-	chunk   *chunk
-	filled  int
+	filling *chunk
+	filled  int // How many bytes of the filling chunk are in use.
 	full    chan *chunk
 	drained chan struct{}
 }
 
-// Stream creates a file. Its errors are the guard's to report.
+// Stream creates a file.
 func (g *Guard) Stream(name string) *Stream {
 	file, _ := g.Create(name, vfs.WriteCategoryUnspecified)
-	s := &Stream{file: file, chunk: chunks.get(), full: make(chan *chunk, 3), drained: make(chan struct{})}
+	s := &Stream{
+		file:    file,
+		filling: chunks.get(),
+		full:    make(chan *chunk, maxQueuedChunks),
+		drained: make(chan struct{}),
+	}
 	go s.drain()
 	return s
 }
 
 func (s *Stream) drain() {
 	defer close(s.drained)
-	direct := setDirect(s.file, true)
+	isDirect := setDirect(s.file, true)
 	for c := range s.full {
 		_, _ = s.file.Write(c[:])
 		chunks.put(c)
 	}
-	if direct {
+	if isDirect {
 		setDirect(s.file, false) // The last piece is not a whole number of blocks.
 	}
 }
 
 // Write adds to the file.
-func (s *Stream) Write(p []byte) error {
-	for len(p) > 0 {
-		n := copy(s.chunk[s.filled:], p)
-		if p, s.filled = p[n:], s.filled+n; s.filled == chunkSize {
-			s.full <- s.chunk
-			s.chunk, s.filled = chunks.get(), 0
+func (s *Stream) Write(data []byte) error {
+	for len(data) > 0 {
+		n := copy(s.filling[s.filled:], data)
+		data = data[n:]
+		s.filled += n
+
+		if s.filled == chunkSize {
+			s.full <- s.filling
+			s.filling = chunks.get()
+			s.filled = 0
 		}
 	}
 	return nil
@@ -50,11 +65,14 @@ func (s *Stream) Write(p []byte) error {
 func (s *Stream) Finish() error {
 	close(s.full)
 	<-s.drained
-	_, _ = s.file.Write(s.chunk[:s.filled])
-	chunks.put(s.chunk)
+	_, _ = s.file.Write(s.filling[:s.filled])
+	chunks.put(s.filling)
+
 	_ = s.file.Sync()
 	return s.file.Close()
 }
 
-// Abort is Finish: what is left behind is removed at the next start.
-func (s *Stream) Abort() { _ = s.Finish() }
+// Abort does the same as Finish. The store removes the unwanted file at its next start.
+func (s *Stream) Abort() {
+	_ = s.Finish()
+}

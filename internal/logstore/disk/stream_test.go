@@ -13,27 +13,35 @@ import (
 
 // There are more streams than huge pages, so both kinds of chunk reach a real disk.
 func TestStreamsShareChunksWithoutMixingBytes(t *testing.T) {
-	const streams, piece = StreamMemory/chunkSize + 2, 700_001
-	guard, dir := NewGuard(vfs.Default, func() bool { return false }), t.TempDir()
-	noise := make([]byte, 2*chunkSize+streams)
+	const streamCount, pieceSize = hugeChunks + 2, 700_001
+	guard := NewGuard(vfs.Default, func() bool { return false })
+	dir := t.TempDir()
+
+	// Each stream gets another stretch of the same noise, and another length.
+	noise := make([]byte, 2*chunkSize+streamCount)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 	contents := func(i int) []byte { return noise[i:][:2*chunkSize-i] }
-	var open []*Stream
-	for i := range streams {
-		open = append(open, guard.Stream(filepath.Join(dir, fmt.Sprint(i))))
+	path := func(i int) string { return filepath.Join(dir, fmt.Sprint(i)) }
+
+	var streams []*Stream
+	for i := range streamCount {
+		streams = append(streams, guard.Stream(path(i)))
 	}
-	for at := 0; at < 2*chunkSize; at += piece {
-		for i, s := range open {
-			_ = s.Write(contents(i)[at:min(at+piece, len(contents(i)))])
+	for start := 0; start < 2*chunkSize; start += pieceSize {
+		for i, stream := range streams {
+			end := min(start+pieceSize, len(contents(i)))
+			_ = stream.Write(contents(i)[start:end])
 		}
 	}
-	for i, s := range open {
-		_ = s.Finish()
-		if got, err := os.ReadFile(filepath.Join(dir, fmt.Sprint(i))); guard.Err() != nil || !bytes.Equal(got, contents(i)) {
+
+	for i, stream := range streams {
+		_ = stream.Finish()
+		got, err := os.ReadFile(path(i))
+		if guard.Err() != nil || !bytes.Equal(got, contents(i)) {
 			t.Errorf("file %d has other bytes, %d of them: %v, %v", i, len(got), err, guard.Err())
 		}
 	}
-	if len(chunks.free) != len(chunks.huge) {
-		t.Errorf("%d of %d huge pages came back", len(chunks.free), len(chunks.huge))
+	if len(chunks.freeHuge) != len(chunks.huge) {
+		t.Errorf("%d of %d huge pages came back", len(chunks.freeHuge), len(chunks.huge))
 	}
 }

@@ -8,24 +8,28 @@ import (
 	"syscall"
 )
 
+// lockHolder asks the kernel whether a lock on the file would be refused, and for whose sake.
 func lockHolder(name string) (pid int, locked bool) {
-	f, err := os.Open(name)
+	file, err := os.Open(name)
 	if err != nil {
 		return 0, false
 	}
-	defer f.Close()
+	defer file.Close()
+
 	lock := syscall.Flock_t{Type: syscall.F_RDLCK}
-	if syscall.FcntlFlock(f.Fd(), syscall.F_GETLK, &lock) != nil || lock.Type == syscall.F_UNLCK {
+	err = syscall.FcntlFlock(file.Fd(), syscall.F_GETLK, &lock)
+	if err != nil || lock.Type == syscall.F_UNLCK {
 		return 0, false
 	}
 	return max(0, int(lock.Pid)), true
 }
 
-// handleLimit is how many tables a reader holds open: half of what the process may.
+// handleLimit is how many tables a reader holds open: half of the files that the process may have open.
 var handleLimit = sync.OnceValue(func() int {
+	const ifUnknown, atMost = 128, 1 << 20
 	var limit syscall.Rlimit
-	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil {
-		return 128
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
+		return ifUnknown
 	}
-	return int(min(limit.Cur/2, 1<<20))
+	return int(min(limit.Cur/2, atMost))
 })

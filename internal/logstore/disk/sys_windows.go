@@ -7,10 +7,11 @@ import (
 	"golang.org/x/sys/windows"
 )
 
+// lockHolder relies on Pebble opening its lock file without sharing. Windows does not tell which process has it.
 func lockHolder(name string) (pid int, locked bool) {
-	f, err := os.Open(name)
+	file, err := os.Open(name)
 	if err == nil {
-		_ = f.Close()
+		_ = file.Close()
 	}
 	return 0, errors.Is(err, windows.ERROR_SHARING_VIOLATION)
 }
