@@ -6,14 +6,10 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/report"
 	"replicate.example/replicate/internal/ui/output"
 	"replicate.example/replicate/internal/ui/units"
 )
-
-type snapshotResult struct {
-	Destination string `json:"destination"`
-	Bytes       int64  `json:"bytes"`
-}
 
 func snapshotCommand() *cli.Command {
 	return &cli.Command{
@@ -22,16 +18,21 @@ func snapshotCommand() *cli.Command {
 		ArgsUsage:   "DEST",
 		Description: "replicate snapshot /mnt/backup/monday\nreplicate verify -d /mnt/backup/monday",
 		Flags:       []cli.Flag{dirFlag(), jsonFlag()},
-		Action: func(c *cli.Context) (err error) {
-			result := snapshotResult{Destination: c.Args().First()}
-			if result.Bytes, err = logstore.Snapshot(c.Context, c.String("dir"), result.Destination); err != nil {
-				return err
-			}
-			if c.Bool("json") {
-				return output.NewLines[snapshotResult](c.App.Writer, output.IsTerminal(c.App.Writer)).Write(result)
-			}
-			_, err = fmt.Fprintf(c.App.Writer, "Copied %s to %s.\n", units.Size(result.Bytes), output.Escape(result.Destination))
-			return err
-		},
+		Action:      snapshot,
 	}
+}
+
+func snapshot(c *cli.Context) error {
+	destination := c.Args().First()
+	size, err := logstore.Snapshot(c.Context, c.String("dir"), destination)
+	if err != nil {
+		return err
+	}
+
+	if c.Bool("json") {
+		lines := output.NewLines[report.SnapshotRow](c.App.Writer, output.IsTerminal(c.App.Writer))
+		return lines.Write(report.SnapshotRow{Destination: destination, Bytes: size})
+	}
+	_, err = fmt.Fprintf(c.App.Writer, "Copied %s to %s.\n", units.Size(size), output.Escape(destination))
+	return err
 }
