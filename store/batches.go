@@ -4,16 +4,17 @@ import "replicate.example/replicate/internal/replica"
 
 // Batch is a stored record batch.
 type Batch struct {
-	Data []byte // As the leader sent it. It is written over when the iteration moves on.
+	// Data is the batch as the leader sent it. The bytes are written over when the iteration moves on.
+	Data []byte
 
-	// The offsets that it stands for in this read. Records outside them must be passed over: they lie
-	// outside the range asked for, or the source had deleted them.
+	// StartOffset and EndOffset are the offsets that the batch stands for in this read. Records outside them must be
+	// passed over: those lie outside the range that was asked for, or the source had deleted them.
 	StartOffset, EndOffset int64
 
 	Transaction Transaction // The zero value outside a transaction.
 }
 
-// Records decodes the batch's records within its offsets. They may be kept. A control batch has none.
+// Records decodes the batch's records within its offsets. The caller may keep them. A control batch has none.
 // A batch that decompresses to more than 256 MiB is refused.
 func (b Batch) Records() ([]Record, error) {
 	stored := replica.Batch{Data: b.Data, StartOffset: b.StartOffset, EndOffset: b.EndOffset}
@@ -26,18 +27,22 @@ type Outcome int8
 
 // The outcomes of a transaction. A batch outside any transaction counts as Committed.
 const (
-	Committed Outcome = iota
-	Aborted
-	Undecided // Its marker was lost before we could fetch it.
-	Unfinished
+	Committed  Outcome = iota
+	Aborted            // An abort marker ended the transaction.
+	Undecided          // The source lost the transaction's marker before the mirror could fetch it.
+	Unfinished         // The transaction is still open at the log end.
 )
 
 // Transaction is one producer's transaction in one log.
 type Transaction struct {
 	ProducerID  int64
 	FirstOffset int64
-	EndOffset   int64 // After its marker; for an Undecided one, where we gave up; for an Unfinished one, the log end.
-	Outcome     Outcome
+
+	// EndOffset is the offset after the transaction's marker. For an Undecided transaction it is the offset
+	// at which the mirror gave up on the marker, and for an Unfinished one it is the log end.
+	EndOffset int64
+
+	Outcome Outcome
 }
 
 // TimestampType says who set a record's timestamp.
@@ -63,7 +68,7 @@ type Record struct {
 	ProducerID    int64
 	ProducerEpoch int16
 
-	Codec         int8 // Of its batch: 0 for none, then gzip, snappy, lz4 and zstd.
+	Codec         int8 // The compression of the record's batch: 0 for none, then gzip, snappy, lz4 and zstd.
 	Transactional bool
 }
 
@@ -83,18 +88,35 @@ const (
 )
 
 func publicBatch(b replica.Batch) Batch {
-	t := b.Transaction
 	return Batch{
-		Data: b.Data, StartOffset: b.StartOffset, EndOffset: b.EndOffset,
-		Transaction: Transaction{ProducerID: t.ProducerID, FirstOffset: t.FirstOffset, EndOffset: t.EndOffset, Outcome: Outcome(t.Outcome)},
+		Data:        b.Data,
+		StartOffset: b.StartOffset,
+		EndOffset:   b.EndOffset,
+		Transaction: publicTransaction(b.Transaction),
+	}
+}
+
+func publicTransaction(t replica.Transaction) Transaction {
+	return Transaction{
+		ProducerID:  t.ProducerID,
+		FirstOffset: t.FirstOffset,
+		EndOffset:   t.EndOffset,
+		Outcome:     Outcome(t.Outcome),
 	}
 }
 
 func publicRecord(r replica.Record) Record {
 	return Record{
-		Offset: r.Offset, Timestamp: r.Timestamp, TimestampType: TimestampType(r.TimestampType),
-		Key: r.Key, Value: r.Value, Headers: convertAll(r.Headers, func(h replica.Header) Header { return Header(h) }),
-		LeaderEpoch: r.LeaderEpoch, ProducerID: r.ProducerID, ProducerEpoch: r.ProducerEpoch,
-		Codec: r.Codec, Transactional: r.Transactional,
+		Offset:        r.Offset,
+		Timestamp:     r.Timestamp,
+		TimestampType: TimestampType(r.TimestampType),
+		Key:           r.Key,
+		Value:         r.Value,
+		Headers:       convertAll(r.Headers, func(h replica.Header) Header { return Header(h) }),
+		LeaderEpoch:   r.LeaderEpoch,
+		ProducerID:    r.ProducerID,
+		ProducerEpoch: r.ProducerEpoch,
+		Codec:         r.Codec,
+		Transactional: r.Transactional,
 	}
 }

@@ -5,13 +5,14 @@ import (
 
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/epochcache"
+	"replicate.example/replicate/internal/logstore"
 	"replicate.example/replicate/internal/replica"
 )
 
-// LogID identifies a log within one store. It is never used twice.
+// LogID identifies a log within one store. A store never uses an id twice.
 type LogID int64
 
-// Log describes one incarnation of one partition, or a tail set aside from one, at one instant.
+// Log describes one generation of one partition, or a tail that was set aside from one, at one instant.
 type Log struct {
 	ID LogID
 	checkpoint.Identity
@@ -27,12 +28,12 @@ func (l Log) Current() bool {
 // LogSpec describes a log to create.
 type LogSpec struct {
 	checkpoint.Identity
-	Start      int64  // The offset at which it starts.
+	Start      int64  // The offset at which the log starts.
 	Supersedes LogID  // The partition's log until now, or 0.
 	Reason     Reason // Why a generation after the first begins.
 }
 
-// Topic is what the source said about one incarnation of a topic.
+// Topic is what the source said about a topic. A topic that is deleted and created again has another ID.
 type Topic struct {
 	Name              string             `json:"name"`
 	ID                checkpoint.TopicID `json:"id"`
@@ -56,6 +57,15 @@ type GroupOffset struct {
 	Offset   int64
 	Metadata string
 	At       time.Time // When this value was first seen.
+}
+
+func (spec LogSpec) internal() logstore.LogSpec {
+	return logstore.LogSpec{
+		Identity:   spec.Identity,
+		Start:      spec.Start,
+		Supersedes: replica.LogID(spec.Supersedes),
+		Reason:     replica.Reason(spec.Reason),
+	}
 }
 
 func (l Log) internal() replica.Log {

@@ -13,7 +13,7 @@ type EventKind string
 const (
 	EventTruncation EventKind = "truncation" // A tail was cut and set aside under the event's id.
 	EventGap        EventKind = "gap"        // Records in the range could not be copied, or kept.
-	EventGeneration EventKind = "generation" // The log began, in place of another history.
+	EventGeneration EventKind = "generation" // A new generation began, in place of another history.
 	EventUndecided  EventKind = "undecided"  // A transaction's marker is lost, so committed reads hide it.
 	EventPrune      EventKind = "prune"      // The range was removed at the user's wish.
 )
@@ -21,22 +21,22 @@ const (
 // Reason says why an event happened. docs/events.md says what to do about each.
 type Reason string
 
-// The reasons for events.
+// The reasons for events. Each comment begins with the kinds of event that can have the reason.
 const (
 	ReasonEpochDiverged   Reason = "epoch_diverged"   // truncation: the leader's epochs end before ours.
 	ReasonLeaderBehind    Reason = "leader_behind"    // truncation: the leader's log ends before ours.
 	ReasonRecordsDiffer   Reason = "records_differ"   // truncation: the leader has other records at our offsets.
-	ReasonSourceRetention Reason = "source_retention" // gap, undecided: the source deleted them before we fetched them.
-	ReasonCompaction      Reason = "compaction"       // gap, undecided: the log cleaner ran while we were behind.
-	ReasonSourceDeleted   Reason = "source_deleted"   // gap: the partition was deleted or replaced while we were behind.
-	ReasonDamage          Reason = "damage"           // gap: damaged here, and the source could not supply them again.
+	ReasonSourceRetention Reason = "source_retention" // gap, undecided: the source deleted records before they were fetched.
+	ReasonCompaction      Reason = "compaction"       // gap, undecided: the log cleaner ran while the mirror was behind.
+	ReasonSourceDeleted   Reason = "source_deleted"   // gap: the partition was deleted or replaced while the mirror lagged.
+	ReasonDamage          Reason = "damage"           // gap: records were damaged here, and the source no longer has them.
 	ReasonTopicRecreated  Reason = "topic_recreated"  // generation: the topic has another id.
 	ReasonClusterReplaced Reason = "cluster_replaced" // generation: the cluster has another id.
 	ReasonHistoryReplaced Reason = "history_replaced" // generation: the leader's log shares nothing with ours.
 	ReasonRetention       Reason = "retention"        // prune: by a retention policy.
 	ReasonRequested       Reason = "requested"        // prune: by name or offset.
 
-	ReasonHandedOver       Reason = "handed_over"       // prune, truncation: another member of the group went on with the partition.
+	ReasonHandedOver       Reason = "handed_over"       // prune, truncation: another member took over the partition.
 	ReasonArchiveRetention Reason = "archive_retention" // prune: by the archive's retention policy.
 	ReasonNotArchived      Reason = "not_archived"      // gap, undecided: pruned while the archive was detached.
 )
@@ -51,7 +51,7 @@ type Event struct {
 	Partition   int32     `json:"partition"`
 	Generation  int32     `json:"generation"`
 	StartOffset int64     `json:"start_offset"`
-	EndOffset   int64     `json:"end_offset"` // Excluded.
+	EndOffset   int64     `json:"end_offset"` // The end is excluded.
 }
 
 // Gap is a range of a log in which records are, or may be, missing. Unlike its event, it goes
@@ -63,9 +63,15 @@ type Gap struct {
 
 func publicEvent(e replica.Event) Event {
 	return Event{
-		ID: e.ID, At: e.At, Kind: EventKind(e.Kind), Reason: Reason(e.Reason),
-		Topic: e.Topic, Partition: e.Partition, Generation: e.Generation,
-		StartOffset: e.StartOffset, EndOffset: e.EndOffset,
+		ID:          e.ID,
+		At:          e.At,
+		Kind:        EventKind(e.Kind),
+		Reason:      Reason(e.Reason),
+		Topic:       e.Topic,
+		Partition:   e.Partition,
+		Generation:  e.Generation,
+		StartOffset: e.StartOffset,
+		EndOffset:   e.EndOffset,
 	}
 }
 

@@ -29,13 +29,14 @@ type RefetchFunc func(ctx context.Context, log Log, from, to int64) (batches []b
 type RepairedRange struct {
 	Log                    checkpoint.Identity
 	StartOffset, EndOffset int64
-	Restored               bool // Byte for byte. Otherwise it is now a gap, which holds whatever the source still had.
+	Restored               bool // Byte for byte. Otherwise the range is a gap, which holds what the source still had.
 }
 
 // Repair replaces every damaged batch, and drops the tables that held them. Nothing else may use the store meanwhile.
 func (s *Store) Repair(ctx context.Context, refetch RefetchFunc) ([]RepairedRange, error) {
-	repaired, err := s.internal().Repair(ctx, func(ctx context.Context, log replica.Log, from, to int64) ([]byte, bool, error) {
+	refetchInternal := func(ctx context.Context, log replica.Log, from, to int64) ([]byte, bool, error) {
 		return refetch(ctx, publicLog(log), from, to)
-	})
+	}
+	repaired, err := s.internal().Repair(ctx, refetchInternal)
 	return convertAll(repaired, func(r logstore.RepairedRange) RepairedRange { return RepairedRange(r) }), publicError(err)
 }

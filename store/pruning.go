@@ -101,14 +101,20 @@ func (s *Store) Prune(ctx context.Context, removals []Removal) error {
 	return publicError(s.internal().Prune(ctx, convertAll(removals, Removal.internal)))
 }
 
-// Reclaim gives the disk back the space of what has been pruned. It works one segment at a time, so it
+// Reclaim gives the disk back the space of what has been pruned. It works one table at a time, so it
 // needs little room itself, and mirroring goes on meanwhile.
 func (s *Store) Reclaim(ctx context.Context) error {
 	return publicError(s.internal().Reclaim(ctx))
 }
 
 func (r Removal) internal() logstore.Removal {
-	return logstore.Removal{Log: r.Log.internal(), Before: r.Before, Whole: r.Whole, Bytes: r.Bytes, Reason: replica.Reason(r.Reason)}
+	return logstore.Removal{
+		Log:    r.Log.internal(),
+		Before: r.Before,
+		Whole:  r.Whole,
+		Bytes:  r.Bytes,
+		Reason: replica.Reason(r.Reason),
+	}
 }
 
 func publicRemoval(r logstore.Removal) Removal {
@@ -118,7 +124,7 @@ func publicRemoval(r logstore.Removal) Removal {
 func publicPlan(p logstore.Plan) Plan {
 	return Plan{
 		Removals:  convertAll(p.Removals, publicRemoval),
-		Spared:    convertAll(p.Spared, func(t logstore.SparedTopic) SparedTopic { return SparedTopic(t) }),
+		Spared:    convertAll(p.Spared, func(t retention.SparedTopic) SparedTopic { return SparedTopic(t) }),
 		Protected: p.Protected,
 	}
 }

@@ -15,7 +15,7 @@ type Options struct {
 	Repair      bool        // Mend a damaged index on opening, and run no compactions that could trip over damage.
 	Compression Compression // For what is written from now on.
 	Memory      int64       // Roughly how many bytes to use for buffers. The default is 128 MiB.
-	MinFree     int64       // Disk space below which Append refuses. The default is 1 GiB or 5% of the disk, whichever is less.
+	MinFree     int64       // The free disk space below which Append refuses. Default: 5% of the disk, up to 1 GiB.
 	Logger      *slog.Logger
 
 	// These are called after a commit, and must neither block nor use the store.
@@ -43,17 +43,27 @@ type Store logstore.Store
 
 func (s *Store) internal() *logstore.Store { return (*logstore.Store)(s) }
 
-// Open opens the store in dir for writing, and creates it if dir is missing or empty.
+// Open opens the store in dir for writing, and creates the store if dir is missing or empty.
+// A new store has the newest format, which earlier releases refuse. An existing store keeps its format.
 func Open(dir string, options Options) (*Store, error) {
-	inner := logstore.Options{
-		MustExist: options.MustExist, Repair: options.Repair, Compression: logstore.Compression(options.Compression),
-		Memory: options.Memory, MinFree: options.MinFree, Logger: options.Logger, OnCommit: options.OnCommit,
-	}
-	if options.OnEvent != nil {
-		inner.OnEvent = func(e replica.Event) { options.OnEvent(publicEvent(e)) }
-	}
-	s, err := logstore.Open(dir, inner)
+	s, err := logstore.Open(dir, options.internal())
 	return (*Store)(s), publicError(err)
+}
+
+func (o Options) internal() logstore.Options {
+	options := logstore.Options{
+		MustExist:   o.MustExist,
+		Repair:      o.Repair,
+		Compression: logstore.Compression(o.Compression),
+		Memory:      o.Memory,
+		MinFree:     o.MinFree,
+		Logger:      o.Logger,
+		OnCommit:    o.OnCommit,
+	}
+	if o.OnEvent != nil {
+		options.OnEvent = func(event replica.Event) { o.OnEvent(publicEvent(event)) }
+	}
+	return options
 }
 
 // Dir returns the store's absolute path.
@@ -124,9 +134,7 @@ func (s *Store) Logs() []Log {
 
 // Create adds an empty log.
 func (s *Store) Create(spec LogSpec) (Log, error) {
-	log, err := s.internal().Create(logstore.LogSpec{
-		Identity: spec.Identity, Start: spec.Start, Supersedes: replica.LogID(spec.Supersedes), Reason: replica.Reason(spec.Reason),
-	})
+	log, err := s.internal().Create(spec.internal())
 	return publicLog(log), publicError(err)
 }
 
