@@ -54,7 +54,7 @@ func runMirror(c *cli.Context) error {
 	case err != nil:
 		return err
 	case len(outcome.Losses) > 0:
-		return exitError{error: &newLossesError{losses: outcome.Losses}, code: exitLosses}
+		return withExitCode(&newLossesError{losses: outcome.Losses}, exitLosses)
 	}
 	return nil
 }
