@@ -5,8 +5,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"replicate.example/replicate/internal/archive"
 	"replicate.example/replicate/internal/archive/bucket"
+	"replicate.example/replicate/internal/archive/reader"
 	"replicate.example/replicate/internal/logread/excerpt"
 	"replicate.example/replicate/internal/logread/selection"
 )
@@ -41,7 +41,7 @@ func parseArchiveURL(c *cli.Context, givenAs, text string) (string, error) {
 
 // withArchive opens the archive at a URL for reading, and passes it on with the filter that the command's
 // flags make. givenAs is the flag or the argument that held the URL, for messages.
-func withArchive(c *cli.Context, givenAs, text string, use func(*archive.Archive, selection.Filter) error) error {
+func withArchive(c *cli.Context, givenAs, text string, use func(*reader.Reader, selection.Filter) error) error {
 	filter, err := parseFilter(c)
 	if err != nil {
 		return err
@@ -50,12 +50,12 @@ func withArchive(c *cli.Context, givenAs, text string, use func(*archive.Archive
 	if err != nil {
 		return err
 	}
-	identities, err := archive.ReadIdentities(c.StringSlice("identity"))
+	identities, err := reader.ReadIdentities(c.StringSlice("identity"))
 	if err != nil {
 		return fmt.Errorf("--identity: %w", err)
 	}
 
-	opened, err := archive.Open(c.Context, url)
+	opened, err := reader.Open(c.Context, url)
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"replicate.example/replicate/internal/archive"
+	"replicate.example/replicate/internal/archive/uploader"
 	"replicate.example/replicate/internal/kafka/meta"
 	"replicate.example/replicate/internal/mirror"
 	"replicate.example/replicate/internal/replica"
@@ -48,7 +48,7 @@ func runMirror(c *cli.Context) error {
 
 	outcome, err := mirror.Run(c.Context, config)
 	switch {
-	case errors.Is(err, archive.ErrNoURL):
+	case errors.Is(err, uploader.ErrNoURL):
 		// This is a mistake on the command line, though only the open store could tell that it has no archive.
 		return usage(err)
 	case err != nil:

@@ -8,7 +8,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"replicate.example/replicate/internal/archive"
+	"replicate.example/replicate/internal/archive/reader"
+	"replicate.example/replicate/internal/archive/uploader"
 	"replicate.example/replicate/internal/follower"
 	"replicate.example/replicate/internal/logread/selection"
 	"replicate.example/replicate/internal/logstore/retention"
@@ -140,7 +141,7 @@ func parseMirrorArchive(c *cli.Context) (config mirror.ArchiveConfig, err error)
 	recipients := c.StringSlice("archive-recipient")
 	config.StopEncrypting = len(recipients) == 1 && strings.EqualFold(recipients[0], "none")
 	if !config.StopEncrypting {
-		config.Recipients, err = archive.ParseRecipients(recipients)
+		config.Recipients, err = reader.ParseRecipients(recipients)
 		if err != nil {
 			return config, fmt.Errorf("--archive-recipient: %w", err)
 		}
@@ -154,7 +155,7 @@ func parseMirrorArchiveURL(c *cli.Context) (string, error) {
 	if text == "" {
 		return "", nil
 	}
-	if !strings.EqualFold(text, archive.Detach) {
+	if !strings.EqualFold(text, uploader.Detach) {
 		return parseArchiveURL(c, "--archive", text)
 	}
 
@@ -162,7 +163,7 @@ func parseMirrorArchiveURL(c *cli.Context) (string, error) {
 	if needsArchive {
 		return "", errors.New("--archive none does not go with --group or --archive-retain, which need an archive")
 	}
-	return archive.Detach, nil
+	return uploader.Detach, nil
 }
 
 // parseMetricsAddress returns "" if no metrics are wanted.

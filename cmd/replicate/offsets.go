@@ -9,7 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"replicate.example/replicate/internal/archive"
+	"replicate.example/replicate/internal/archive/reader"
 	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/logread/selection"
 	"replicate.example/replicate/internal/mirror/health"
@@ -138,8 +138,8 @@ func readLogsForOffsets(c *cli.Context) (logs []replica.Log, hasArchive bool, er
 		return logs, true, err
 	}
 
-	err = withLogs(c, selection.Filter.Select, func(reader logread.Reader, selected []replica.Log) error {
-		url, err := reader.ArchiveURL()
+	err = withLogs(c, selection.Filter.Select, func(backup logread.Reader, selected []replica.Log) error {
+		url, err := backup.ArchiveURL()
 		logs = selected
 		hasArchive = url != ""
 		return err
@@ -148,7 +148,7 @@ func readLogsForOffsets(c *cli.Context) (logs []replica.Log, hasArchive bool, er
 }
 
 func readArchivedLogs(c *cli.Context) (logs []replica.Log, err error) {
-	err = withArchive(c, "--archive", c.String("archive"), func(opened *archive.Archive, filter selection.Filter) error {
+	err = withArchive(c, "--archive", c.String("archive"), func(opened *reader.Reader, filter selection.Filter) error {
 		// The archive filters by topic and partition only. Select also chooses the generations.
 		ofPartitions, err := opened.Logs(c.Context, filter)
 		if err != nil {

@@ -5,7 +5,8 @@ import (
 	"context"
 	"time"
 
-	"replicate.example/replicate/internal/archive"
+	"replicate.example/replicate/internal/archive/member"
+	"replicate.example/replicate/internal/archive/uploader"
 	"replicate.example/replicate/internal/logstore"
 )
 
@@ -19,7 +20,7 @@ const (
 
 // ArchiveConfig says how to archive. What it leaves out stays as the store remembers it.
 type ArchiveConfig struct {
-	// URL is an archive's URL as bucket.Parse returned it, or archive.Detach.
+	// URL is an archive's URL as bucket.Parse returned it, or uploader.Detach.
 	URL string
 	// Interval is how long records that do not fill a segment wait for their upload.
 	Interval time.Duration
@@ -44,23 +45,23 @@ type ArchiveConfig struct {
 type archiveService struct {
 	config   Config
 	store    *logstore.Store
-	uploader *archive.Archiver // Nil if the store has no archive.
+	uploader *uploader.Uploader // Nil if the store has no archive.
 }
 
 func (a *archiveService) start(ctx context.Context, opened opening) (err error) {
 	a.store = opened.store
-	a.uploader, err = archive.Start(ctx, opened.store, a.uploaderConfig(opened))
+	a.uploader, err = uploader.Start(ctx, opened.store, a.uploaderConfig(opened))
 	if a.uploader == nil {
 		return err
 	}
 
-	a.config.Hooks.LimitMemory(a.config.MemoryBytes + archive.Memory)
+	a.config.Hooks.LimitMemory(a.config.MemoryBytes + uploader.Memory)
 	return nil
 }
 
-func (a *archiveService) uploaderConfig(opened opening) archive.Config {
+func (a *archiveService) uploaderConfig(opened opening) uploader.Config {
 	wanted := a.config.Archive
-	config := archive.Config{
+	config := uploader.Config{
 		URL:            wanted.URL,
 		Interval:       wanted.Interval,
 		Recipients:     wanted.Recipients,
@@ -72,16 +73,24 @@ func (a *archiveService) uploaderConfig(opened opening) archive.Config {
 		Fail:           opened.abort,
 	}
 	if wanted.Group != "" {
-		config.Group = &archive.Group{
-			Name:             wanted.Group,
-			Client:           a.config.Source.ClientOptions(),
-			AcceptNewCluster: a.config.AcceptNewCluster,
-			Ready:            opened.follower.Ready,
-			// From this call on, the follower fetches only the partitions that the group assigns to it.
-			Fetcher: opened.follower.UseGroupAssignment(),
-		}
+		config.Join = a.memberConfig(opened).Join
 	}
 	return config
+}
+
+// memberConfig makes this mirror a member of a group of mirrors. From this call on, the follower fetches
+// only the partitions that the group assigns to it.
+func (a *archiveService) memberConfig(opened opening) member.Config {
+	return member.Config{
+		Name:             a.config.Archive.Group,
+		Client:           a.config.Source.ClientOptions(),
+		AcceptNewCluster: a.config.AcceptNewCluster,
+		Selection:        a.config.Selection,
+		Store:            opened.store,
+		Fetcher:          opened.follower.UseGroupAssignment(),
+		AwaitReady:       opened.follower.AwaitReady,
+		Logger:           a.config.Logger,
+	}
 }
 
 func (a *archiveService) finish(ctx context.Context) error {
