@@ -22,7 +22,7 @@ var bulkRecords = flag.Int("bulk-records", 2<<20, "how many records of 1 KiB Ben
 
 const (
 	bulkPartitions = 16
-	bulkValue      = 1024
+	bulkValueBytes = 1024
 	bulkPerBatch   = 15 // As many as fit a Java producer's default batch of 16 KiB.
 )
 
@@ -30,19 +30,23 @@ var perfTestRate = regexp.MustCompile(`([0-9.]+) records/sec`)
 
 // BenchmarkBulk writes the same workload by restore and by kafka-producer-perf-test in turn, both
 // idempotently and with acks=all. Restore is timed from start to exit, its reading of the whole store
-// for the plan included. The other is taken at its own figure, which leaves out the start of its JVM.
+// for the plan included. The perf test is taken at its own figure, which leaves out the start of its JVM.
 func BenchmarkBulk(b *testing.B) {
 	perPartition := max(1, *bulkRecords/bulkPartitions/bulkPerBatch) * bulkPerBatch
 	records := perPartition * bulkPartitions
 	dir := bulkStore(b, int64(perPartition))
-	c := start(b, kafkatest.Options{FullJIT: true})
+	c := startCluster(b, kafkatest.Options{FullJIT: true})
+
+	// timed runs one way of writing, which returns its seconds, on a new topic, and checks that all records arrived.
 	round := 0
 	timed := func(write func(topic string) float64) float64 {
 		round++
 		topic := fmt.Sprint("bulk", round)
-		seconds, written := write(topic), int64(0)
+		seconds := write(topic)
+
+		var written int64
 		for i := range int32(bulkPartitions) {
-			written += c.end(b, topic, i)
+			written += c.highWatermark(b, topic, i)
 		}
 		if written != int64(records) {
 			b.Fatalf("%s holds %d records, want %d", topic, written, records)
@@ -52,12 +56,13 @@ func BenchmarkBulk(b *testing.B) {
 	}
 	restore := func(topic string) float64 {
 		began := time.Now()
-		clitest.Run(b, 0, c.restore(dir, "--rename", "bulk="+topic)...)
+		clitest.Run(b, 0, c.restoreArgs(dir, "--rename", "bulk="+topic)...)
 		return time.Since(began).Seconds()
 	}
 	perfTest := func(topic string) float64 {
 		must(b, c.CreateTopic(b.Context(), topic, bulkPartitions, nil))
-		out, err := c.Tool("producer-perf-test", "--topic", topic, "--num-records", strconv.Itoa(records), "--record-size", strconv.Itoa(bulkValue),
+		out, err := c.Tool("producer-perf-test", "--topic", topic,
+			"--num-records", strconv.Itoa(records), "--record-size", strconv.Itoa(bulkValueBytes),
 			"--throughput", "-1", "--producer-props", "bootstrap.servers="+c.Bootstrap(), "acks=all").CombinedOutput()
 		rates := perfTestRate.FindAllSubmatch(out, -1)
 		if err != nil || rates == nil {
@@ -67,21 +72,27 @@ func BenchmarkBulk(b *testing.B) {
 		must(b, err)
 		return float64(records) / rate
 	}
-	timed(restore) // These two warm the broker.
+
+	// The first round warms the broker.
+	timed(restore)
 	timed(perfTest)
-	var ours, theirs float64
+
+	var restoreSeconds, perfTestSeconds float64
 	for b.Loop() {
-		ours, theirs = ours+timed(restore), theirs+timed(perfTest)
+		restoreSeconds += timed(restore)
+		perfTestSeconds += timed(perfTest)
 	}
-	mebibytes := float64(b.N) * float64(records) * bulkValue / (1 << 20)
+
+	mebibytes := float64(b.N) * float64(records) * bulkValueBytes / (1 << 20)
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(mebibytes/ours, "restore-MiB/s")
-	b.ReportMetric(mebibytes/theirs, "perf-test-MiB/s")
-	b.ReportMetric(theirs/ours, "ratio")
+	b.ReportMetric(mebibytes/restoreSeconds, "restore-MiB/s")
+	b.ReportMetric(mebibytes/perfTestSeconds, "perf-test-MiB/s")
+	b.ReportMetric(perfTestSeconds/restoreSeconds, "ratio")
 }
 
+// bulkStore makes a store of uncompressed random records, appended about a mebibyte at a time.
 func bulkStore(b *testing.B, perPartition int64) string {
-	dir := excerpttest.Store(b, kept("bulk"), make([]excerpttest.Log, bulkPartitions)...)
+	dir := excerpttest.Store(b, neverExpiring("bulk"), make([]excerpttest.Log, bulkPartitions)...)
 	now := time.Now().UnixMilli()
 	excerpttest.Edit(b, dir, func(s *logstore.Store) {
 		for _, log := range s.Logs() {
@@ -89,10 +100,14 @@ func bulkStore(b *testing.B, perPartition int64) string {
 			for base := int64(0); base < perPartition; base += bulkPerBatch {
 				spec := batchtest.Data(0, base, base+bulkPerBatch-1, "")
 				for i := range spec.Records {
-					spec.Records[i].Timestamp, spec.Records[i].Value = now, make([]byte, bulkValue)
+					spec.Records[i].Timestamp = now
+					spec.Records[i].Value = make([]byte, bulkValueBytes)
 					rand.Read(spec.Records[i].Value)
 				}
-				if data = append(data, spec.Bytes()...); len(data) >= 1<<20 || spec.Last+1 == perPartition {
+				data = append(data, spec.Bytes()...)
+
+				isLast := spec.Last+1 == perPartition
+				if len(data) >= 1<<20 || isLast {
 					_, err := s.Append(log.ID, logstore.Append{Batches: data, Backlog: true})
 					must(b, err)
 					data = nil

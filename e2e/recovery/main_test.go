@@ -1,6 +1,9 @@
 //go:build kafka
 
 // Package recovery tests restore and export against real Kafka.
+//
+// Start at TestDisasterDrill, which destroys a cluster and brings it back both ways. TestCases covers what
+// is hard to get from a live source, and TestPermissions finds the least ACLs that a restore needs.
 package recovery
 
 import (
@@ -27,20 +30,22 @@ var must = excerpttest.Must
 // cluster is a running Kafka, and the journal directory of the restores into it.
 type cluster struct {
 	*kafkatest.Cluster
-	admin   *kadm.Client
-	journal string
+	admin      *kadm.Client
+	journalDir string
 }
 
-func start(tb testing.TB, options kafkatest.Options) cluster {
-	return adopt(tb, kafkatest.Start(tb, options))
+func startCluster(tb testing.TB, options kafkatest.Options) cluster {
+	return newCluster(tb, kafkatest.Start(tb, options))
 }
 
-func adopt(tb testing.TB, k *kafkatest.Cluster) cluster {
-	c := cluster{Cluster: k, journal: tb.TempDir()}
+// newCluster wraps a Kafka that is running.
+func newCluster(tb testing.TB, running *kafkatest.Cluster) cluster {
+	c := cluster{Cluster: running, journalDir: tb.TempDir()}
 	c.admin = kadm.NewClient(c.client(tb))
 	return c
 }
 
+// client returns a new client, whose records go to the partition that they name.
 func (c cluster) client(tb testing.TB, options ...kgo.Opt) *kgo.Client {
 	tb.Helper()
 	client, err := c.Client(append(options, kgo.RecordPartitioner(kgo.ManualPartitioner()))...)
@@ -48,9 +53,9 @@ func (c cluster) client(tb testing.TB, options ...kgo.Opt) *kgo.Client {
 	return client
 }
 
-// restore returns the command line that restores a store into the cluster.
-func (c cluster) restore(dir string, flags ...string) []string {
-	return append([]string{"restore", "-d", dir, "-b", c.Bootstrap(), "--journal", c.journal, "--yes"}, flags...)
+// restoreArgs returns the command line that restores a store into the cluster.
+func (c cluster) restoreArgs(dir string, flags ...string) []string {
+	return append([]string{"restore", "-d", dir, "-b", c.Bootstrap(), "--journal", c.journalDir, "--yes"}, flags...)
 }
 
 func (c cluster) consume(tb testing.TB, topic string) map[int32]excerpttest.Partition {
@@ -58,7 +63,8 @@ func (c cluster) consume(tb testing.TB, topic string) map[int32]excerpttest.Part
 	return excerpttest.Consume(tb, strings.Split(c.Bootstrap(), ","), topic)
 }
 
-func (c cluster) exists(tb testing.TB, topic string) bool {
+// hasTopic asks through a new client, which has no Metadata cached.
+func (c cluster) hasTopic(tb testing.TB, topic string) bool {
 	tb.Helper()
 	topics, err := kadm.NewClient(c.client(tb)).ListTopics(tb.Context())
 	must(tb, err)
@@ -80,8 +86,8 @@ func (c cluster) removePartitions(tb testing.TB, broker int32, topic string, par
 	}
 }
 
-// end returns a partition's high watermark, or -1 while there is none.
-func (c cluster) end(tb testing.TB, topic string, partition int32) int64 {
+// highWatermark returns a partition's high watermark, or -1 while there is none.
+func (c cluster) highWatermark(tb testing.TB, topic string, partition int32) int64 {
 	ends, _ := c.admin.ListEndOffsets(tb.Context(), topic)
 	if end, ok := ends.Lookup(topic, partition); ok && end.Err == nil {
 		return end.Offset
@@ -89,11 +95,14 @@ func (c cluster) end(tb testing.TB, topic string, partition int32) int64 {
 	return -1
 }
 
+// commit sets a group's offset in partition 0, once the group has a coordinator.
 func (c cluster) commit(tb testing.TB, group, topic string, offset int64) {
 	tb.Helper()
 	offsets := kadm.Offsets{}
 	offsets.AddOffset(topic, 0, offset, -1)
-	clitest.Await(tb, "the group has committed", func() bool { return c.admin.CommitAllOffsets(tb.Context(), group, offsets) == nil })
+	clitest.Await(tb, "the group has committed", func() bool {
+		return c.admin.CommitAllOffsets(tb.Context(), group, offsets) == nil
+	})
 }
 
 func (c cluster) wantCommitted(tb testing.TB, group, topic string, want int64) {
@@ -105,7 +114,7 @@ func (c cluster) wantCommitted(tb testing.TB, group, topic string, want int64) {
 	}
 }
 
-// awaitSettings waits until exactly these are set on the topic itself.
+// awaitSettings waits until exactly these settings are set on the topic itself.
 func (c cluster) awaitSettings(tb testing.TB, topic string, want ...string) {
 	tb.Helper()
 	slices.Sort(want)
@@ -123,7 +132,8 @@ func (c cluster) awaitSettings(tb testing.TB, topic string, want ...string) {
 	})
 }
 
-func says(tb testing.TB, result clitest.Result, phrases ...string) {
+// wantOutput requires each phrase on standard output or standard error.
+func wantOutput(tb testing.TB, result clitest.Result, phrases ...string) {
 	tb.Helper()
 	for _, phrase := range phrases {
 		if !strings.Contains(result.Stdout+result.Stderr, phrase) {
