@@ -15,7 +15,8 @@ import (
 func restoreAdvice(err error) string {
 	switch {
 	case errors.Is(err, excerpt.ErrNoLogs):
-		return "Check -d. If that is the right store, fill it first with replicate mirror, or from an archive with replicate pull."
+		return "Check -d. If that is the right store, fill it first with replicate mirror, " +
+			"or from an archive with replicate pull."
 	case errors.Is(err, restore.ErrNoBrokers):
 		return "Wait until a broker is up, and run the same command again."
 	case errors.Is(err, restore.ErrKafkaTooOld):
@@ -57,7 +58,8 @@ func excerptAdvice(err error) string {
 		return "Select around the damage with -o. Or copy the store's directory, and run replicate verify --repair " +
 			"on the copy, which makes the damage a gap."
 	case *excerpt.UndecodableError:
-		return fmt.Sprintf("Select around those offsets, with -o :%d or -o %d:", err.StartOffset, err.EndOffset)
+		return fmt.Sprintf("Select around those offsets: -o :%d stops before them, and -o %d: starts after them.",
+			err.StartOffset, err.EndOffset)
 	case *excerpt.TopicNameError:
 		return "Choose another name with --rename OLD=NEW."
 	case *excerpt.NameClashError:
@@ -237,7 +239,8 @@ func remarkAdvice(remark excerpt.Remark) string {
 	case restore.SettingsNeverSaved:
 		return "To give it others, add --topic-config KEY=VALUE."
 	case restore.TooFewReplicas:
-		return fmt.Sprintf("To avoid that, %s.", howToSet(remark.Topic, "min.insync.replicas", int64(remark.ReplicationFactor)))
+		replicas := int64(remark.ReplicationFactor)
+		return fmt.Sprintf("To avoid that, %s.", howToSet(remark.Topic, "min.insync.replicas", replicas))
 	case restore.OverRetentionBytes:
 		return keepRecordsAdvice(remark.Topic, "retention.bytes")
 	case restore.SomeRecordsExpire:

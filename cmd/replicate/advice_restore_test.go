@@ -95,10 +95,11 @@ func TestRestoreAdvice(t *testing.T) {
 }
 
 func TestEachProblemOfARestoreHasItsOwnAdvice(t *testing.T) {
+	denied := &restore.PermissionError{Operation: "AlterConfigs", Resource: "topic audit"}
 	problems := restore.Problems{
 		&restore.PartitionFailedError{Partition: meta.TopicPartition{Topic: "orders"}, Cause: errors.New("refused")},
 		&restore.GroupFailedError{Topic: "prices", Group: "billing", Cause: restore.ErrGroupActive},
-		&restore.SettingsFailedError{Topic: "audit", Cause: &restore.PermissionError{Operation: "AlterConfigs", Resource: "it"}},
+		&restore.SettingsFailedError{Topic: "audit", Cause: denied},
 		errors.New("fourth"), errors.New("fifth"), errors.New("sixth"), errors.New("seventh"),
 	}
 	const want = `orders-0 is incomplete: refused
@@ -106,7 +107,7 @@ Mend that, and run the same command again: it goes on where it stopped.
 the records of prices are in, but group "billing" is not set: the group is active in the target
 Stop its consumers first.
 Run the same command again to set the group.
-the records of audit are in, but its real settings and its groups are not: this principal lacks AlterConfigs on it
+the records of audit are in, but its real settings and its groups are not: this principal lacks AlterConfigs on topic audit
 Grant that with kafka-acls.sh, or sign in as another principal with -F.
 Mend that, and run the same command again to apply them.
 fourth

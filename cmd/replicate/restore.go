@@ -201,6 +201,7 @@ func showAndRunRestore(c *cli.Context, plan *restore.Restore) error {
 	}
 	tellRemarks(c, plan.Remarks())
 	if err := plan.Refusals(); err != nil {
+		tell(c, "The plan cannot be carried out, so this run writes nothing.")
 		return err
 	}
 	if !plan.HasWork() {

@@ -90,7 +90,8 @@ func (l *loadedLog) consume(t *testing.T, b batch.Batch) {
 	must(t, err)
 	var records []batchtest.Record
 	for _, r := range decoded {
-		records = append(records, batchtest.Record{Offset: r.Offset, Timestamp: r.Timestamp.UnixMilli(), Key: r.Key, Value: r.Value})
+		plain := batchtest.Record{Offset: r.Offset, Timestamp: r.Timestamp.UnixMilli(), Key: r.Key, Value: r.Value}
+		records = append(records, plain)
 	}
 
 	if b.Transactional() {

@@ -111,7 +111,9 @@ func TestLostMarkersAreWrittenAgain(t *testing.T) {
 			Batch:       batchtest.Data(0, offset, offset, value).In(producerID).Bytes(),
 			StartOffset: offset,
 			EndOffset:   offset + 1,
-			Transaction: replica.Transaction{ProducerID: producerID, FirstOffset: offset, EndOffset: offset + 2, Outcome: outcome},
+			Transaction: replica.Transaction{
+				ProducerID: producerID, FirstOffset: offset, EndOffset: offset + 2, Outcome: outcome,
+			},
 		}))
 	}
 	copyTransaction(0, "a", replica.Aborted)

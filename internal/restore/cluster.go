@@ -27,7 +27,8 @@ const (
 	metadataMinAge   = 100 * time.Millisecond
 	maxResponseBytes = 1 << 30
 
-	// minMetadataVersion is the version of Metadata that a broker of Kafka 2.4 answers with, at least.
+	// minMetadataVersion is the first version of Metadata that lists authorized operations (KIP-430).
+	// A broker that answers with an older one is too old for a restore.
 	minMetadataVersion = 8
 )
 

@@ -181,7 +181,9 @@ func (f *fixture) stopAfterTwoWrites(options Options) {
 // which counts from 1. An error from the function drops the connection.
 func (f *fixture) beforeEachWrite(call func(number int64) error) {
 	var writes atomic.Int64
-	keys := []kmsg.Key{kmsg.Produce, kmsg.WriteTxnMarkers, kmsg.DeleteRecords, kmsg.CreateTopics, kmsg.IncrementalAlterConfigs}
+	keys := []kmsg.Key{
+		kmsg.Produce, kmsg.WriteTxnMarkers, kmsg.DeleteRecords, kmsg.CreateTopics, kmsg.IncrementalAlterConfigs,
+	}
 	for _, key := range keys {
 		f.ControlKey(key.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
 			f.KeepControl()

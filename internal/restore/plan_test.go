@@ -41,19 +41,22 @@ func TestRefusalsWriteNothing(t *testing.T) {
 	t.Run("a large record", func(t *testing.T) {
 		large := batchtest.Data(0, 0, 0, "")
 		large.Records[0].Value = make([]byte, 2<<20)
-		refusal := wantRefusedUntouched[*RecordTooLargeError](t, orders, excerpttest.Of(0, large), "offset 0 of orders-0 takes")
+		log := excerpttest.Of(0, large)
+		refusal := wantRefusedUntouched[*RecordTooLargeError](t, orders, log, "offset 0 of orders-0 takes")
 		if refusal.Setting != "max.message.bytes" || refusal.Topic.KeepsSettings {
 			t.Errorf("the refusal is %+v, want one that a new max.message.bytes lifts", *refusal)
 		}
 	})
 	t.Run("all would expire", func(t *testing.T) {
-		refusal := wantRefusedUntouched[*AllRecordsExpireError](t, replica.Topic{Name: "orders"}, tenRecords, "would expire at once")
+		withDefaults := replica.Topic{Name: "orders"}
+		refusal := wantRefusedUntouched[*AllRecordsExpireError](t, withDefaults, tenRecords, "would expire at once")
 		if refusal.Topic.KeepsSettings {
 			t.Error("the refusal says that the restore cannot change the retention")
 		}
 	})
 	t.Run("too many replicas", func(t *testing.T) {
-		refusal := wantRefusedUntouched[*TooFewBrokersError](t, replica.Topic{Name: "orders", ReplicationFactor: 3}, tenRecords)
+		threeReplicas := replica.Topic{Name: "orders", ReplicationFactor: 3}
+		refusal := wantRefusedUntouched[*TooFewBrokersError](t, threeReplicas, tenRecords)
 		if refusal.Brokers != 2 {
 			t.Errorf("the refusal counts %d brokers, want 2", refusal.Brokers)
 		}

@@ -50,7 +50,8 @@ func TestEmptyCleanupPolicyIsNotTheDefault(t *testing.T) {
 		if len(f.warnings) != 1 {
 			t.Fatalf("the warnings are %v, want one", f.warnings)
 		}
-		want := LoadingSettingsRemain{Topic: "orders", Deferred: Config{"cleanup.policy": excerpt.EmptyList, "retention.ms": "5"}}
+		own := Config{"cleanup.policy": excerpt.EmptyList, "retention.ms": "5"}
+		want := LoadingSettingsRemain{Topic: "orders", Deferred: own}
 		if !reflect.DeepEqual(f.warnings[0], want) {
 			t.Errorf("the warning is %#v, want %#v", f.warnings[0], want)
 		}

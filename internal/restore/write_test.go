@@ -208,7 +208,9 @@ func TestAppendGoesOnAmongOtherProducers(t *testing.T) {
 func TestBatchesWithoutHolesAreNotDecompressed(t *testing.T) {
 	const gzipAttribute = 1
 	payload := []byte("not gzip at all")
-	stored := batchtest.Seal(kmsg.RecordBatch{Magic: 2, Attributes: gzipAttribute, NumRecords: 1, ProducerID: -1, Records: payload})
+	stored := batchtest.Seal(kmsg.RecordBatch{
+		Magic: 2, Attributes: gzipAttribute, NumRecords: 1, ProducerID: -1, Records: payload,
+	})
 	f := newFixture(t, orders, excerpttest.Log{Appends: []logstore.Append{{Batches: stored}}})
 
 	var sentAsStored atomic.Bool

@@ -125,7 +125,8 @@ func (w *writer) retryUntilProgress(ctx context.Context) (done bool, err error) 
 
 		if time.Since(silentSince) > retryWarningInterval {
 			silentSince = time.Now()
-			w.restore.options.Logger.Warn("a partition is making no progress; trying again", "partition", w.String(), "error", err)
+			w.restore.options.Logger.Warn("a partition is making no progress; trying again",
+				"partition", w.String(), "error", err)
 		}
 
 		w.failedAt = time.Now()
