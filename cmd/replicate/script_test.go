@@ -2,7 +2,7 @@ package main
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,113 +18,148 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"replicate": main}) }
+// TestMain lets the scripts run this test binary as replicate.
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"replicate": main})
+}
 
 // TestScripts runs testdata/*.txtar. Besides testscript's own commands they have:
 //
 //	cluster TOPIC:PARTITIONS...        start a kfake cluster at $BROKER, in place of any other
-//	produce TOPIC PARTITION VALUE...   $TIME is the first one's timestamp; a quoted value has Go's escapes
+//	produce TOPIC PARTITION VALUE...   $TIME is the first record's timestamp; a quoted value has Go's escapes
 //	expire TOPIC OFFSET                delete partition 0's records before the offset
 //	exits CODE ARG...                  run replicate, and require that exit code
 //	until REGEXP ARG...                run replicate until its output matches
-//	damage DIR TEXT                    change the table that holds the text
+//	damage DIR TEXT                    change the store's table that holds the text
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
-		Dir: "testdata", RequireExplicitExec: true,
+		Dir:                 "testdata",
+		RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
-			env.Values[clusterKey{}] = new(scriptCluster)
-			env.Setenv("GORACE", "atexit_sleep_ms=0")
+			env.Values[scriptClusterKey{}] = new(scriptCluster)
+			env.Setenv("GORACE", "atexit_sleep_ms=0") // Under the race detector, each exit would take a second.
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"cluster": startCluster, "produce": produce, "expire": expire, "exits": exits, "until": until, "damage": damage,
+		Cmds: map[string]func(ts *testscript.TestScript, negated bool, args []string){
+			"cluster": scriptStartCluster,
+			"produce": scriptProduce,
+			"expire":  scriptExpire,
+			"exits":   scriptExits,
+			"until":   scriptUntil,
+			"damage":  scriptDamage,
 		},
 	})
 }
 
-type clusterKey struct{}
+type scriptClusterKey struct{}
 
+// scriptCluster holds a client of the cluster that a script has started last.
 type scriptCluster struct{ client *kgo.Client }
 
 func clusterOf(ts *testscript.TestScript) *scriptCluster {
-	return ts.Value(clusterKey{}).(*scriptCluster)
+	return ts.Value(scriptClusterKey{}).(*scriptCluster)
 }
 
-func number(ts *testscript.TestScript, text string) int64 {
-	n, err := strconv.ParseInt(text, 10, 64)
+func scriptNumber(ts *testscript.TestScript, text string) int64 {
+	number, err := strconv.ParseInt(text, 10, 64)
 	ts.Check(err)
-	return n
+	return number
 }
 
-func startCluster(ts *testscript.TestScript, _ bool, args []string) {
-	options := []kfake.Opt{kfake.NumBrokers(1), kfake.ClusterID(fmt.Sprint("cluster", ts.Getenv("BROKER")))}
+func scriptStartCluster(ts *testscript.TestScript, _ bool, args []string) {
+	// The address of the script's previous cluster makes the id differ from that cluster's.
+	options := []kfake.Opt{kfake.NumBrokers(1), kfake.ClusterID("cluster" + ts.Getenv("BROKER"))}
 	for _, arg := range args {
 		topic, partitions, _ := strings.Cut(arg, ":")
-		options = append(options, kfake.SeedTopics(int32(number(ts, partitions)), topic))
+		options = append(options, kfake.SeedTopics(int32(scriptNumber(ts, partitions)), topic))
 	}
 	cluster, err := kfake.NewCluster(options...)
 	ts.Check(err)
 	ts.Defer(cluster.Close)
 	ts.Setenv("BROKER", cluster.ListenAddrs()[0])
-	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.ListenAddrs()...), kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.ProducerBatchCompression(kgo.NoCompression()))
+
+	client, err := kgo.NewClient(
+		kgo.SeedBrokers(cluster.ListenAddrs()...),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerBatchCompression(kgo.NoCompression()),
+	)
 	ts.Check(err)
 	ts.Defer(client.Close)
 	clusterOf(ts).client = client
 }
 
-func produce(ts *testscript.TestScript, _ bool, args []string) {
+// scriptProduce waits for each record, so that each is a batch of its own.
+func scriptProduce(ts *testscript.TestScript, _ bool, args []string) {
+	topic := args[0]
+	partition := int32(scriptNumber(ts, args[1]))
+
 	for i, value := range args[2:] {
 		if unquoted, err := strconv.Unquote(value); err == nil {
 			value = unquoted
 		}
-		record := &kgo.Record{Topic: args[0], Partition: int32(number(ts, args[1])), Value: []byte(value)}
-		if first := ts.Getenv("TIME"); first != "" {
-			record.Timestamp = time.UnixMilli(number(ts, first) + int64(i))
+		record := &kgo.Record{Topic: topic, Partition: partition, Value: []byte(value)}
+		if firstTimestamp := ts.Getenv("TIME"); firstTimestamp != "" {
+			record.Timestamp = time.UnixMilli(scriptNumber(ts, firstTimestamp) + int64(i))
 		}
 		ts.Check(clusterOf(ts).client.ProduceSync(context.Background(), record).FirstErr())
 	}
 }
 
-func expire(ts *testscript.TestScript, _ bool, args []string) {
-	var offsets kadm.Offsets
-	offsets.AddOffset(args[0], 0, number(ts, args[1]), -1)
-	result, err := kadm.NewClient(clusterOf(ts).client).DeleteRecords(context.Background(), offsets)
+func scriptExpire(ts *testscript.TestScript, _ bool, args []string) {
+	const partition, noLeaderEpoch = 0, -1
+	var logStarts kadm.Offsets
+	logStarts.AddOffset(args[0], partition, scriptNumber(ts, args[1]), noLeaderEpoch)
+
+	result, err := kadm.NewClient(clusterOf(ts).client).DeleteRecords(context.Background(), logStarts)
 	ts.Check(err)
 	ts.Check(result.Error())
 }
 
-func exits(ts *testscript.TestScript, _ bool, args []string) {
-	code := 0
-	if err := ts.Exec("replicate", args[1:]...); err != nil {
-		exit, ok := err.(*exec.ExitError) //nolint:errorlint // Exec does not wrap it.
-		if !ok {
-			ts.Check(err)
-		}
-		code = exit.ExitCode()
+func scriptExits(ts *testscript.TestScript, _ bool, args []string) {
+	want := int(scriptNumber(ts, args[0]))
+
+	got := exitOK
+	err := ts.Exec("replicate", args[1:]...)
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		got = exit.ExitCode()
+	} else {
+		ts.Check(err)
 	}
-	if strconv.Itoa(code) != args[0] {
-		ts.Fatalf("it exited with %d", code)
+
+	if got != want {
+		ts.Fatalf("replicate exited with %d, want %d", got, want)
 	}
 }
 
-func until(ts *testscript.TestScript, _ bool, args []string) {
+func scriptUntil(ts *testscript.TestScript, _ bool, args []string) {
 	pattern := regexp.MustCompile(args[0])
-	for deadline := time.Now().Add(time.Minute); ts.Exec("replicate", args[1:]...) != nil || !pattern.MatchString(ts.ReadFile("stdout")); {
+	deadline := time.Now().Add(time.Minute)
+	for {
+		err := ts.Exec("replicate", args[1:]...)
+		if err == nil && pattern.MatchString(ts.ReadFile("stdout")) {
+			return
+		}
 		if time.Now().After(deadline) {
-			ts.Fatalf("the output never matched")
+			ts.Fatalf("the output never matched %s", pattern)
 		}
 		time.Sleep(20 * time.Millisecond)
 	}
 }
 
-func damage(ts *testscript.TestScript, _ bool, args []string) {
-	tables, _ := filepath.Glob(filepath.Join(ts.MkAbs(args[0]), "db", "*.sst"))
+// scriptDamage puts the text into capitals, which keeps the table's length and breaks its checksum.
+func scriptDamage(ts *testscript.TestScript, _ bool, args []string) {
+	dir := ts.MkAbs(args[0])
+	text := args[1]
+
+	tables, err := filepath.Glob(filepath.Join(dir, "db", "*.sst"))
+	ts.Check(err)
 	for _, table := range tables {
-		if contents := ts.ReadFile(table); strings.Contains(contents, args[1]) {
-			ts.Check(os.WriteFile(table, []byte(strings.Replace(contents, args[1], strings.ToUpper(args[1]), 1)), 0o600))
+		contents := ts.ReadFile(table)
+		if strings.Contains(contents, text) {
+			damaged := strings.Replace(contents, text, strings.ToUpper(text), 1)
+			ts.Check(os.WriteFile(table, []byte(damaged), 0o600))
 			return
 		}
 	}
-	ts.Fatalf("no table holds that text")
+	ts.Fatalf("no table holds %q", text)
 }
