@@ -31,6 +31,7 @@ func loadSettings(c *cli.Context) (*clientconfig.Settings, error) {
 		File:       c.String("command-config"),
 		Properties: c.StringSlice("command-property"),
 		Bootstrap:  c.StringSlice("bootstrap-server"),
+		Labels:     clientLabels,
 	}
 	settings, err := clientconfig.Load(sources)
 	if err != nil {
