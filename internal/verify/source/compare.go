@@ -220,4 +220,5 @@ func (d *differences) dropExpired(leaderStart int64) {
 	d.ranges = slices.DeleteFunc(d.ranges, func(difference verify.Difference) bool {
 		return difference.Problem == onlyInBackup && difference.EndOffset <= leaderStart
 	})
+	d.inRun = false // The run's range may be among those that were dropped.
 }

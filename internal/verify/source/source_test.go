@@ -34,7 +34,8 @@ func compare(t *testing.T, backup *verifytest.Backup) ([]string, error) {
 
 	var described []string
 	for _, difference := range differences {
-		described = append(described, fmt.Sprintf("%d-%d: %s", difference.StartOffset, difference.EndOffset, difference.Problem))
+		text := fmt.Sprintf("%d-%d: %s", difference.StartOffset, difference.EndOffset, difference.Problem)
+		described = append(described, text)
 	}
 	return described, err
 }
@@ -165,6 +166,14 @@ func TestWhatTheSourceHasExpiredDoesNotDiffer(t *testing.T) {
 			requireDifferences(t, backup)
 		})
 	}
+}
+
+func TestAShortLeaderIsReportedWhileRetentionOvertakesTheComparison(t *testing.T) {
+	backup := copied(t, "delete")
+	backup.Leader.Lose(1)
+	beforeFirstFetch(backup, func() { backup.Leader.Expire(8) })
+
+	requireDifferences(t, backup, "8-10: the leader's log ends before them")
 }
 
 func TestALogThatIsGoneDiffersAsAWhole(t *testing.T) {
