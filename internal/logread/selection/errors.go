@@ -30,7 +30,7 @@ type TopicLeftOutError struct {
 }
 
 func (e *TopicLeftOutError) Error() string {
-	return fmt.Sprintf("-t names %q, but the rest of the selection leaves out all its logs", e.Topic)
+	return fmt.Sprintf("the store has the topic %q, but the rest of the selection leaves out all its logs", e.Topic)
 }
 
 // UnknownTailError means that no selected log has a set-aside tail with the id that a filter names.

@@ -106,7 +106,7 @@ func TestNamingWhatIsNotStoredIsAnError(t *testing.T) {
 		},
 		{
 			filter: Filter{Generation: 2, Topics: []string{"orders", "__internal"}},
-			want:   `-t names "__internal", but the rest of the selection leaves out all its logs`,
+			want:   `the store has the topic "__internal", but the rest of the selection leaves out all its logs`,
 		},
 		{
 			filter: Filter{Include: partOfAName},
