@@ -40,7 +40,7 @@ func dumpCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "dump",
 		Usage: "print stored records, batch headers or raw batches",
-		Description: "Prints each record's value on a line, one log after another, unless a flag chooses another format.\n\n" +
+		Description: "Prints each record's value on a line, log after log, unless a flag chooses another format.\n\n" +
 			"replicate dump -t orders -p 0 -o @-1h\n" +
 			`replicate dump -t orders -o -10 -f '%p %o %k %v\n'` + "\n" +
 			"replicate dump -t orders -p 0 --raw > 00000000000000000000.log",

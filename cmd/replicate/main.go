@@ -10,7 +10,8 @@
 //	logging.go     the console: log messages and progress on standard error
 //	confirm.go     the question before a change that cannot be undone
 //	advice*.go     the next step for each kind of error
-//	exit.go        the exit codes
+//	exit.go        the exit codes, and how a failure is printed
+//	help.go        the headings under which a command's help lists its flags
 //
 // # Adding a command that reads a backup
 //

@@ -7,7 +7,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"replicate.example/replicate/internal/archive"
+	"replicate.example/replicate/internal/archive/reader"
 	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/logread/selection"
 	"replicate.example/replicate/internal/logstore"
@@ -92,10 +92,10 @@ func verifyStore(c *cli.Context) error {
 		}
 	}
 
-	return withLogs(c, selection.Filter.WithTails, func(reader logread.Reader, logs []replica.Log) error {
+	return withLogs(c, selection.Filter.WithTails, func(backup logread.Reader, logs []replica.Log) error {
 		var compareWith verify.Source
 		if c.Bool("source") {
-			clusterID, err := reader.ClusterID()
+			clusterID, err := backup.ClusterID()
 			if err != nil {
 				return err
 			}
@@ -105,7 +105,7 @@ func verifyStore(c *cli.Context) error {
 			}
 		}
 
-		findings, err := verify.Check(c.Context, reader, logs, compareWith)
+		findings, err := verify.Check(c.Context, backup, logs, compareWith)
 		if err != nil {
 			return err
 		}
@@ -169,14 +169,15 @@ func (s *sourceConnection) close() {
 }
 
 func verifyArchive(c *cli.Context) error {
-	return withArchive(c, "--archive", c.String("archive"), func(a *archive.Archive, filter selection.Filter) error {
-		verified, err := a.Verify(c.Context, filter)
+	url := c.String("archive")
+	return withArchive(c, "--archive", url, func(archive *reader.Reader, filter selection.Filter) error {
+		verified, err := archive.Verify(c.Context, filter)
 		if err != nil {
 			return err
 		}
 
 		console := consoleOf(c)
-		archive.WarnOfUnlisted(console.Logger, verified.Unlisted)
+		reader.WarnOfOrphans(console.Logger, verified.Unlisted)
 		if verified.Unopened > 0 {
 			console.Info("only the checksums of encrypted segments were checked; --identity also opens them",
 				"segments", verified.Unopened)

@@ -49,7 +49,9 @@ func (c *Cluster) bounds(ctx context.Context, log checkpoint.Identity) (start, e
 	return start, end, err
 }
 
-func (c *Cluster) listOffset(ctx context.Context, log checkpoint.Identity, timestamp int64, replicaID int32) (int64, error) {
+func (c *Cluster) listOffset(
+	ctx context.Context, log checkpoint.Identity, timestamp int64, replicaID int32,
+) (int64, error) {
 	var offset int64
 	err := c.askLeader(ctx, log, func(broker kmsg.Requestor, leaderEpoch int32) error {
 		partition := kmsg.NewListOffsetsRequestTopicPartition()
