@@ -50,7 +50,6 @@ type Manager struct {
 	running       sync.WaitGroup
 	metadataStale chan struct{} // Signalled to refresh the metadata early.
 	progressed    chan struct{} // Signalled after every change that could end a CatchUp.
-	firstMetadata chan struct{} // Closed when ready becomes true.
 
 	overdueRequests   atomic.Int32
 	lastProgressNanos atomic.Int64 // Since 1970. See recordProgress.
@@ -89,7 +88,6 @@ func New(store *logstore.Store, config Config) (*Manager, error) {
 
 		metadataStale: make(chan struct{}, 1),
 		progressed:    make(chan struct{}, 1),
-		firstMetadata: make(chan struct{}),
 
 		fetchers:    map[fetcherKey]*fetcher{},
 		partitions:  map[meta.TopicPartition]*partition{},

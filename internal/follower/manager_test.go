@@ -154,7 +154,7 @@ func TestRequestsAreBatchedByBroker(t *testing.T) {
 	}
 }
 
-func TestWaitingForTheFirstMetadata(t *testing.T) {
+func TestAwaitReady(t *testing.T) {
 	m := newLiveMirror(t, follower.Config{Topics: []string{"a"}}, kfake.NumBrokers(1), kfake.SeedTopics(1, "a"))
 
 	cancelled, cancel := context.WithCancel(t.Context())
@@ -162,13 +162,8 @@ func TestWaitingForTheFirstMetadata(t *testing.T) {
 	if err := m.AwaitReady(cancelled); !errors.Is(err, context.Canceled) {
 		t.Errorf("before the run, AwaitReady gave %v", err)
 	}
-	select {
-	case <-m.FirstMetadata():
-		t.Error("the first metadata came before the run")
-	default:
-	}
 
 	m.follow()
 	m.must(m.AwaitReady(t.Context()))
-	<-m.FirstMetadata()
+	m.must(m.Ready())
 }

@@ -95,9 +95,6 @@ func (m *Manager) AwaitReady(ctx context.Context) error {
 	}
 }
 
-// FirstMetadata returns a channel that is closed once the manager has acted on the cluster's first metadata.
-func (m *Manager) FirstMetadata() <-chan struct{} { return m.firstMetadata }
-
 func (m *Manager) isReady() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -111,8 +108,5 @@ func (m *Manager) markReady() {
 
 	close(m.nextRefresh)
 	m.nextRefresh = make(chan struct{})
-	if !m.ready {
-		m.ready = true
-		close(m.firstMetadata)
-	}
+	m.ready = true
 }
