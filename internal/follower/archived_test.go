@@ -21,7 +21,7 @@ type archivedBatch struct {
 
 func (s *simulation) attachArchive() {
 	s.archived = map[replica.LogID][]archivedBatch{}
-	s.must(s.store.SetArchiveLink(landmark.Link{URL: "file:///archive", ID: "a", Confirmed: true}))
+	s.must(s.store.SetArchiveLink(replica.ArchiveLink{URL: "file:///archive", ID: "a", Confirmed: true}))
 }
 
 // archivedBelowStart returns the archived batches that come before a log's start.
@@ -86,7 +86,7 @@ func (s *simulation) archiveAndPrune() {
 	}
 	s.record("archive %s, and prune it before %d", log.Identity, pruneBefore)
 	s.archived[log.ID] = all
-	positions := []landmark.Reach{{Log: int64(log.ID), End: log.LogEnd, Landmarks: landmarks}}
+	positions := []landmark.ArchivedPosition{{Log: int64(log.ID), End: log.LogEnd, Landmarks: landmarks}}
 	err = s.store.SaveUploadState(log.Topic, log.Partition, []byte("{}"), s.store.TruncationCount(), positions)
 	if err == nil {
 		removal := logstore.Removal{Log: log, Before: pruneBefore, Reason: replica.ReasonRequested}
