@@ -215,20 +215,30 @@ func (l *logPull) importPieces(ctx context.Context, contents reader.Contents, to
 		if piece.From >= piece.To {
 			continue
 		}
-		if err := l.importPiece(ctx, contents, piece); err != nil {
+		if err := l.importPiece(ctx, contents, piece, to); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (l *logPull) importPiece(ctx context.Context, contents reader.Contents, piece reader.Piece) error {
+func (l *logPull) importPiece(ctx context.Context, contents reader.Contents, piece reader.Piece, to int64) error {
 	release := l.pull.reserveSegment()
 	defer release()
 
 	batches, err := l.pull.archive.ReadPiece(ctx, contents, piece)
 	if err != nil || len(batches.Within) == 0 {
 		return err
+	}
+
+	// Only a log that a mirror can go on from is ever truncated. In a log that stops short, a transaction whose
+	// marker lies beyond the range would only hide the committed records.
+	isFirst := l.log.Bytes == 0 && l.result.Bytes == 0
+	canBeContinued := l.archived == l.head.Current() && to >= l.archived.BatchEnd
+	if isFirst && canBeContinued {
+		if err := l.importOpenTransactions(contents, piece, batches.Before); err != nil {
+			return err
+		}
 	}
 
 	gaps, undecided := l.archived.ReplicaGaps(), l.archived.ReplicaUndecided()
@@ -246,6 +256,19 @@ func (l *logPull) importPiece(ctx context.Context, contents reader.Contents, pie
 	l.result.To = extended.LogEnd
 	l.result.Bytes += size
 	return nil
+}
+
+// importOpenTransactions tells an empty log which transactions are open before its first batch. If the source later
+// loses the marker of such a transaction, the truncation must open that transaction again.
+func (l *logPull) importOpenTransactions(contents reader.Contents, piece reader.Piece, batchesBefore []byte) error {
+	open, err := l.archived.OpenAt(piece.From, piece.Segment, batchesBefore)
+	if err != nil {
+		return &reader.DamageError{Key: manifest.Key(contents.Partition, piece.Segment.Name), Cause: err}
+	}
+	if len(open) == 0 {
+		return nil
+	}
+	return l.target.store.ImportOpenTransactions(l.log.ID, open)
 }
 
 // importTopic saves the topic's settings, if this log has the newest.

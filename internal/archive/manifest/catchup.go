@@ -65,7 +65,7 @@ func (d *Draft) positionOf(local replica.Log) Position {
 	}
 
 	_, hasLandmark := archived.Landmarks.At(archived.BatchEnd)
-	storeHasEnd := local.Current() && local.LogStart < archived.BatchEnd && archived.BatchEnd <= local.LogEnd
+	storeHasEnd := local.Current() && local.LogStart <= archived.BatchEnd && archived.BatchEnd <= local.LogEnd
 	return Position{
 		Log:      local,
 		BatchEnd: archived.BatchEnd,

@@ -120,6 +120,10 @@ type Segment struct {
 
 	MaxTimestamp int64     `json:"max_timestamp"` // In milliseconds.
 	StoredAt     time.Time `json:"stored_at"`     // When the mirror stored the last batch. Ages count from here.
+
+	// Open are the transactions that are open at the segment's start. A log that is pulled from this segment on
+	// learns of them in no other way. The first release neither writes nor reads this field.
+	Open []Transaction `json:"open_transactions,omitempty"`
 }
 
 // Encrypted reports whether the segment's object is an age file.

@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"hash/crc32"
+	"slices"
 
 	"replicate.example/replicate/checkpoint"
 	"replicate.example/replicate/internal/kafka/batch"
@@ -38,6 +39,7 @@ func (d *Draft) newUpload(log logDraft) *Upload {
 			Span:         Span{Branch: log.archived.Branch, Start: log.archived.BatchEnd, End: log.Next.End},
 			MaxTimestamp: checkpoint.Unknown,
 			StoredAt:     log.Next.StoredAt,
+			Open:         slices.Clone(log.archived.Open),
 		},
 		archived:     log.archived,
 		transactions: replica.TrackTransactions(convert(log.archived.Open, Transaction.asOpen)),
@@ -69,6 +71,21 @@ func (u *Upload) AddBatch(stored replica.Batch) {
 func (u *Upload) AddBytes(data []byte) {
 	u.Segment.Size += int64(len(data))
 	u.Segment.CRC = crc32.Update(u.Segment.CRC, castagnoli, data)
+}
+
+// OpenAt returns the transactions that are open at an offset in one of the log's segments. It takes the segment's
+// batches that end by that offset, and fails if one of them is a marker that cannot be decoded.
+func (l *Log) OpenAt(offset int64, segment Segment, batchesBefore []byte) ([]checkpoint.Transaction, error) {
+	transactions := replica.TrackTransactions(convert(segment.Open, Transaction.asOpen))
+	undecided := l.ReplicaUndecided()
+	for b := range batch.All(batchesBefore) {
+		undecided = transactions.ReplayUndecided(undecided, b.End()-1)
+		if err := transactions.Observe(b); err != nil {
+			return nil, err
+		}
+	}
+	transactions.ReplayUndecided(undecided, offset)
+	return transactions.Open(), nil
 }
 
 // addTo lists the finished segment in a manifest, and extends the archived log over the segment.

@@ -53,12 +53,17 @@ func (m *Manifest) validateSegment(segment Segment) error {
 		return fmt.Errorf("%q is not the name of one of its segments", segment.Name)
 	}
 
-	validOffsets := 0 <= segment.Start && segment.Start < segment.End
+	validOffsets := 0 <= segment.Start && segment.Start < segment.End &&
+		!slices.ContainsFunc(segment.Open, Transaction.impossible)
 	validSizes := 0 < segment.Bytes && segment.Bytes <= segment.Size && segment.Size <= maxSegmentSize
 	if !validOffsets || !validSizes {
 		return fmt.Errorf("the offsets or the size of %s are impossible", segment.Name)
 	}
 	return nil
+}
+
+func (t Transaction) impossible() bool {
+	return t.ProducerID < 0 || t.FirstOffset < 0
 }
 
 // mayGiveUp reports whether the manifest may list an object as obsolete. It may list the objects of earlier
@@ -84,10 +89,8 @@ func (l *Log) valid(manifestNumber int64) bool {
 			return false
 		}
 	}
-	for _, transaction := range slices.Concat(l.Open, l.Undecided) {
-		if transaction.ProducerID < 0 || transaction.FirstOffset < 0 {
-			return false
-		}
+	if slices.ContainsFunc(slices.Concat(l.Open, l.Undecided), Transaction.impossible) {
+		return false
 	}
 	if _, err := epochcache.New(convert(l.Epochs, Epoch.entry)...); err != nil {
 		return false
