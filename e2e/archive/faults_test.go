@@ -21,6 +21,10 @@ func isManifest(r s3test.Request) bool {
 	return r.Kind == s3test.Put && strings.Contains(r.Key, "/partitions/") && strings.HasSuffix(r.Key, ".json")
 }
 
+func isSegment(r s3test.Request) bool {
+	return strings.HasSuffix(r.Key, ".log")
+}
+
 // killAt runs a mirror until it sends a request, kills it, and only then lets that request meet its fate.
 func (r *replica) killAt(fatal func(s3test.Request) bool, fate s3test.Fate) {
 	r.t.Helper()
@@ -52,6 +56,7 @@ func TestKilledInMidUpload(t *testing.T) {
 	r.once(0)
 
 	var parts atomic.Int32
+	isSecondPart := func(r s3test.Request) bool { return r.Kind == s3test.Part && parts.Add(1) == 2 }
 	for _, point := range []struct {
 		name      string
 		mebibytes int
@@ -59,14 +64,15 @@ func TestKilledInMidUpload(t *testing.T) {
 		fate      s3test.Fate
 		archived  bool
 	}{
-		{"between two parts", 20, func(r s3test.Request) bool { return r.Kind == s3test.Part && parts.Add(1) == 2 }, s3test.Drop, false},
-		{"with the segment stored", 1, func(r s3test.Request) bool { return strings.HasSuffix(r.Key, ".log") }, s3test.LoseReply, false},
-		{"before the manifest", 1, isManifest, s3test.Drop, false},
-		{"with the manifest stored", 1, isManifest, s3test.LoseReply, true},
+		{name: "between two parts", mebibytes: 20, fatal: isSecondPart, fate: s3test.Drop},
+		{name: "with the segment stored", mebibytes: 1, fatal: isSegment, fate: s3test.LoseReply},
+		{name: "before the manifest", mebibytes: 1, fatal: isManifest, fate: s3test.Drop},
+		{name: "with the manifest stored", mebibytes: 1, fatal: isManifest, fate: s3test.LoseReply, archived: true},
 	} {
 		t.Log("killed", point.name)
 		want := a.ends()
-		if a.writeBulk(point.mebibytes); point.archived {
+		a.writeBulk(point.mebibytes)
+		if point.archived {
 			want = a.ends()
 		}
 		r.killAt(point.fatal, point.fate)
@@ -88,7 +94,8 @@ func TestEveryWriteLosesItsFirstReply(t *testing.T) {
 	a := newTopic(t, 1).newArchive()
 	var seen sync.Map
 	a.proxy.Intercept(func(r s3test.Request) s3test.Fate {
-		if _, again := seen.LoadOrStore(r, true); !again && (r.Kind == s3test.Put || r.Kind == s3test.Complete) {
+		_, again := seen.LoadOrStore(r, true)
+		if !again && (r.Kind == s3test.Put || r.Kind == s3test.Complete) {
 			return s3test.LoseReply
 		}
 		return s3test.Pass
@@ -107,13 +114,14 @@ func TestOnceGivesUpOnUploadsThatKeepFailing(t *testing.T) {
 	a := newTopic(t, 1).newArchive()
 	a.write(0, "record", 1)
 	a.proxy.Intercept(func(r s3test.Request) s3test.Fate {
-		if strings.HasSuffix(r.Key, ".log") {
+		if isSegment(r) {
 			return s3test.Drop
 		}
 		return s3test.Pass
 	})
 	// The tries must come within the timeout of each other, to show that they do not count as progress.
-	p := clitest.StartWith(t, []string{"AWS_MAX_ATTEMPTS=1"}, a.newReplica().mirrorCommand("--once", "--timeout", "4s")...)
+	command := a.newReplica().mirrorCommand("--once", "--timeout", "4s")
+	p := clitest.StartWith(t, []string{"AWS_MAX_ATTEMPTS=1"}, command...)
 	clitest.Await(t, "the mirror gives up", func() bool { return !p.Running() })
 	if code := p.Wait().Code; code != 1 {
 		t.Fatalf("the mirror exited with %d:\n%s", code, p.Log())
@@ -121,11 +129,13 @@ func TestOnceGivesUpOnUploadsThatKeepFailing(t *testing.T) {
 	requireMentions(t, p.Log(), "is behind for 1 partition", "the connection was cut")
 }
 
-// metric returns the value of one without labels, from a mirror that serves them.
+// metric returns the value of a metric without labels, from a mirror that serves metrics.
 func (m *mirror) metric(name string) string {
 	m.t.Helper()
 	m.awaitLogged("serving metrics")
-	reply, err := http.Get("http://" + regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(strings.SplitN(m.Log(), "serving metrics", 2)[1]) + "/metrics")
+	_, announcement, _ := strings.Cut(m.Log(), "serving metrics")
+	address := regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(announcement)
+	reply, err := http.Get("http://" + address + "/metrics")
 	must(m.t, err)
 	defer reply.Body.Close()
 	page, err := io.ReadAll(reply.Body)
@@ -144,9 +154,15 @@ func TestOutageOfTheObjectStore(t *testing.T) {
 	m.await("the store knows what is archived", func() bool { return m.position().Archived == 3 })
 	requireLag := func(start, end int64, lag string) {
 		t.Helper()
-		m.await("the store has moved", func() bool { p := m.position(); return p.Start >= start && p.End == end })
-		if p, got := m.position(), m.metric("replicate_archive_lag_records"); p.Start != start || p.Archived != 3 || got != lag {
-			t.Fatalf("the store is at %+v with a lag of %q, want it from %d, archived to 3, with a lag of %s", p, got, start, lag)
+		m.await("the store has moved", func() bool {
+			p := m.position()
+			return p.Start >= start && p.End == end
+		})
+		p := m.position()
+		got := m.metric("replicate_archive_lag_records")
+		if p.Start != start || p.Archived != 3 || got != lag {
+			t.Fatalf("the store is at %+v with a lag of %q, want it from %d, archived to 3, with a lag of %s",
+				p, got, start, lag)
 		}
 	}
 	requireLag(0, 3, "0")
@@ -157,14 +173,17 @@ func TestOutageOfTheObjectStore(t *testing.T) {
 	a.write(0, "still", 1)
 	requireLag(0, 8, "5")
 
-	// That the archived records go shows that the policy has run. It also has a mirror start in the outage.
+	// A mirror starts during the outage. Once the archived records are pruned, its retention is known to have run.
 	m.kill()
 	m = m.follow(append(flags, "--retain", "1B")...)
 	a.write(0, "restarted", 2)
 	requireLag(3, 10, "7")
 
 	a.proxy.Always(s3test.Pass)
-	m.await("the rest is archived, and then dropped", func() bool { p := m.position(); return p.Archived == 10 && p.Start == 10 })
+	m.await("the rest is archived, and then dropped", func() bool {
+		p := m.position()
+		return p.Archived == 10 && p.Start == 10
+	})
 	requireSame(t, "the lag", m.metric("replicate_archive_lag_records"), "0")
 	m.stop()
 	a.requireNothingTwice()
@@ -196,12 +215,14 @@ func TestUnusableObjectStores(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			commands := [][]string{{"mirror", "-b", brokers.Bootstrap(), "-t", source.name, "--archive", c.url}}
-			if name != "conditions ignored" { // Reading needs none.
+			if name != "conditions ignored" { // Reading needs no conditional writes.
 				commands = append(commands, []string{"pull", c.url})
 			}
 			for _, command := range commands {
 				p := clitest.StartWith(t, c.variables, append(command, "-d", t.TempDir())...)
-				clitest.Await(t, "it gives up", func() bool { return !p.Running() || strings.Contains(p.Log(), "cannot archive for now") })
+				clitest.Await(t, "it gives up", func() bool {
+					return !p.Running() || strings.Contains(p.Log(), "cannot archive for now")
+				})
 				if p.Running() || p.Wait().Code != 1 {
 					t.Fatalf("%s has not exited with 1:\n%s", command[0], p.Log())
 				}
@@ -219,7 +240,8 @@ func TestRequestCounts(t *testing.T) {
 	a := newTopic(t, 1).newArchive()
 	require := func(what string, want counts) {
 		t.Helper()
-		if got := a.proxy.Take(); maps.Equal(got, want) {
+		got := a.proxy.Take()
+		if maps.Equal(got, want) {
 			t.Logf("%s: %v", what, got)
 		} else {
 			t.Errorf("%s: %v, want %v", what, got, want)

@@ -52,13 +52,15 @@ func (m *mirror) requireNoLosses() {
 	}
 }
 
-// takeover makes a change, and times how long it is until the members share the work, and the archive has newer records of every partition.
+// takeover makes a change. It times how long it is until the members share the work, and until the archive has newer
+// records of every partition.
 func (a *archive) takeover(what string, change func() []*mirror) {
 	a.t.Helper()
 	started := time.Now()
 	members := change()
 	a.awaitShares(members...)
-	fetching, ends := time.Since(started), a.ends()
+	fetching := time.Since(started)
+	ends := a.ends()
 	await(a.t, "every partition is archived further", members, func() bool { return a.archived().beyond(ends) })
 	took := time.Since(started)
 	a.t.Logf("%s: fetching after %.1f s, archived after %.1f s", what, fetching.Seconds(), took.Seconds())
@@ -67,7 +69,7 @@ func (a *archive) takeover(what string, change func() []*mirror) {
 	}
 }
 
-// It is not parallel, as it is timed.
+// This test is timed, so it is not parallel.
 func TestMembersComeAndGo(t *testing.T) {
 	a := newTopic(t, 24).newArchive()
 	stopLoad := a.keepLoading()
@@ -115,7 +117,8 @@ func TestMembersComeAndGo(t *testing.T) {
 	clitest.Run(t, 0, "mirror", "-d", alone.dir, "-b", brokers.Bootstrap(), "-t", a.name, "--once")
 	for partition := range a.partitions {
 		flags := []string{"-p", fmt.Sprint(partition), "-f", `%o\n`}
-		requireSame(t, fmt.Sprint("the committed offsets of partition ", partition), pulled.output("dump", flags...), alone.output("dump", flags...))
+		what := fmt.Sprint("the committed offsets of partition ", partition)
+		requireSame(t, what, pulled.output("dump", flags...), alone.output("dump", flags...))
 	}
 	for _, m := range []*mirror{killed, frozen, steady, added} {
 		m.output("verify")
@@ -128,17 +131,19 @@ func TestMembersComeAndGo(t *testing.T) {
 // ends beyond the archive's in partition 0, and before it in partition 1.
 func TestUncleanElection(t *testing.T) {
 	ctx := t.Context()
-	source := newAssignedTopic(t, [][]int32{{1, 2}, {1, 2}}, map[string]string{"unclean.leader.election.enable": "true", "min.insync.replicas": "1"})
+	settings := map[string]string{"unclean.leader.election.enable": "true", "min.insync.replicas": "1"}
+	source := newAssignedTopic(t, [][]int32{{1, 2}, {1, 2}}, settings)
 	t.Cleanup(func() { must(t, errors.Join(brokers.Resume(1), brokers.Resume(2))) })
 	source.end(source.begin("aborted"), kgo.TryAbort)
 	source.end(source.begin("committed"), kgo.TryCommit)
 	source.commit(newName("billing"), 2)
-	const shared = 4
+	const shared = 4 // Both replicas have the two records and their markers.
 
 	var lone []*replica
 	var owners []*mirror
 	for _, newArchive := range []func() *archive{source.newArchive, source.newEncryptedArchive} {
-		lone, owners = append(lone, newArchive().newReplica()), append(owners, newArchive().join())
+		lone = append(lone, newArchive().newReplica())
+		owners = append(owners, newArchive().join())
 	}
 	for _, m := range owners {
 		m.awaitComplete(m)
@@ -155,7 +160,7 @@ func TestUncleanElection(t *testing.T) {
 		m.awaitComplete(m)
 		m.kill()
 	}
-	// Their first segments hold both what stays and what is lost.
+	// The lone mirrors' first segments hold both what stays and what is lost.
 	for _, r := range lone {
 		command := r.mirrorCommand("--once")
 		command[slices.Index(command, "-b")+1] = brokers.Addr(1)
@@ -238,11 +243,11 @@ func TestHandOverInAnOutage(t *testing.T) {
 func TestSourceChangesBetweenMembers(t *testing.T) {
 	t.Parallel()
 	a := newTopic(t, 1).newArchive()
-	// Each takes the topic by a pattern, which the group has to be given in its own way.
+	// Each member selects the topic by a pattern, for which the group needs another kind of subscription.
 	serve := func(done func(position) bool) {
 		command := a.newReplica().mirrorCommand("--group", a.prefix, "--archive-interval", "200ms")
 		command[slices.Index(command, "-t")] = "--include"
-		m := &mirror{&replica{archive: a}, clitest.Start(t, command...)}
+		m := &mirror{replica: &replica{archive: a}, Process: clitest.Start(t, command...)}
 		m.await("the archive has all", func() bool { return slices.ContainsFunc(positions(t, "--archive", a.url()), done) })
 		m.stop()
 	}
@@ -267,8 +272,10 @@ func TestSourceChangesBetweenMembers(t *testing.T) {
 	pulled := a.pull()
 	pulled.requireExact(homeOf)
 	requireSame(t, "the first generation", pulled.output("dump", "--generation", "1"), "old0\nold1\nexpiring2\n")
-	if e := pulled.events(); len(e) != 2 || e[0].Kind != "gap" || e[0].Start != 2 || e[0].End != 4 || e[1].Kind != "generation" {
-		t.Fatalf("the events are %+v, want a gap from 2 to 4 and a generation", e)
+	events := pulled.events()
+	isTheGap := func(e event) bool { return e.Kind == "gap" && e.Start == 2 && e.End == 4 }
+	if len(events) != 2 || !isTheGap(events[0]) || events[1].Kind != "generation" {
+		t.Fatalf("the events are %+v, want a gap from 2 to 4 and a generation", events)
 	}
 	requireMentions(t, pulled.output("groups", "--generation", "1", "--json"), group)
 }
@@ -279,7 +286,9 @@ func TestGroupOfAnApplicationIsRefused(t *testing.T) {
 	a.write(0, "record", 1)
 	a.commit(a.prefix, 1)
 	m := a.join()
-	clitest.Await(t, "the mirror gives up", func() bool { return !m.Running() || strings.Contains(m.Log(), "partitions gained") })
+	clitest.Await(t, "the mirror gives up", func() bool {
+		return !m.Running() || strings.Contains(m.Log(), "partitions gained")
+	})
 	if m.Running() || m.Wait().Code != 1 {
 		t.Fatalf("the mirror has not exited with 1:\n%s", m.Log())
 	}

@@ -16,7 +16,7 @@ import (
 	"replicate.example/replicate/internal/testing/s3test"
 )
 
-// These start when a test first wants them. A test that pauses a broker must not be parallel.
+// The servers start when a test first needs them. A test that pauses a broker must not be parallel.
 var (
 	brokers  *kafkatest.Cluster
 	objects  *s3test.Server
@@ -24,14 +24,17 @@ var (
 )
 
 var launch = sync.OnceValue(func() (err error) {
-	if objects, err = s3test.Launch(context.Background()); err != nil {
+	objects, err = s3test.Launch(context.Background())
+	if err != nil {
 		return err
 	}
-	if kafkaDir, err = os.MkdirTemp("", "replicate-e2e-"); err != nil {
+	kafkaDir, err = os.MkdirTemp("", "replicate-e2e-")
+	if err != nil {
 		return err
 	}
 	// The session is long enough that a busy machine causes no election of its own.
-	brokers, err = kafkatest.Launch(context.Background(), kafkaDir, kafkatest.Options{Brokers: 2, SessionTimeout: 9 * time.Second})
+	options := kafkatest.Options{Brokers: 2, SessionTimeout: 9 * time.Second}
+	brokers, err = kafkatest.Launch(context.Background(), kafkaDir, options)
 	return err
 })
 
@@ -68,12 +71,13 @@ func requireMentions(t *testing.T, text string, phrases ...string) {
 	}
 }
 
-// requireSame names the first difference, because the texts can be long. Two empty ones would prove nothing.
+// requireSame names the first difference, because the texts can be long. Two empty texts would prove nothing.
 func requireSame(t *testing.T, what, got, want string) {
 	t.Helper()
 	if want == "" {
 		t.Fatalf("%s: there is nothing to compare with", what)
-	} else if got == want {
+	}
+	if got == want {
 		return
 	}
 	at := 0
@@ -81,5 +85,6 @@ func requireSame(t *testing.T, what, got, want string) {
 		at++
 	}
 	from := max(0, at-80)
-	t.Fatalf("%s: %d bytes, want %d; they part at %d\n got: %.300q\nwant: %.300q", what, len(got), len(want), at, got[from:], want[from:])
+	t.Fatalf("%s: %d bytes, want %d; they part at %d\n got: %.300q\nwant: %.300q",
+		what, len(got), len(want), at, got[from:], want[from:])
 }

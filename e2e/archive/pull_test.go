@@ -67,7 +67,7 @@ func TestEncryptedArchive(t *testing.T) {
 	requireMentions(t, clitest.Run(t, 1, "pull", a.url(), "-d", dir, "--identity", another).Stderr, "for another key")
 	// The failed tries leave nothing in the way of the right one.
 	clitest.Run(t, 0, append([]string{"pull", a.url(), "-d", dir}, a.identity...)...)
-	(&replica{a, dir}).requireExact(homeOf)
+	(&replica{archive: a, dir: dir}).requireExact(homeOf)
 }
 
 func TestKafkaReadsAnObject(t *testing.T) {

@@ -23,7 +23,7 @@ type archive struct {
 	*topic
 	prefix              string
 	proxy               *s3test.Proxy
-	recipient, identity []string // Flags, if it is encrypted.
+	recipient, identity []string // The flags for writing and for reading, if the archive is encrypted.
 }
 
 func (s *topic) newArchive() *archive {
@@ -33,7 +33,8 @@ func (s *topic) newArchive() *archive {
 func (s *topic) newEncryptedArchive() *archive {
 	a := s.newArchive()
 	public, file := newKey(s.t)
-	a.recipient, a.identity = []string{"--archive-recipient", public}, []string{"--identity", file}
+	a.recipient = []string{"--archive-recipient", public}
+	a.identity = []string{"--identity", file}
 	return a
 }
 
@@ -58,10 +59,11 @@ type position struct {
 	State      string  `json:"state"`
 }
 
-// positions returns none from a store or an archive that is not there yet.
+// positions returns the logs of a store or an archive, without the tails. It returns none if neither is there yet.
 func positions(t *testing.T, flags ...string) []position {
 	t.Helper()
-	lines := clitest.Lines[position](t, clitest.Start(t, append([]string{"offsets", "--json"}, flags...)...).Wait().Stdout)
+	result := clitest.Start(t, append([]string{"offsets", "--json"}, flags...)...).Wait()
+	lines := clitest.Lines[position](t, result.Stdout)
 	return slices.DeleteFunc(lines, func(p position) bool { return p.SetAside != nil })
 }
 
@@ -80,7 +82,7 @@ func (a *archive) awaitComplete(writers ...*mirror) {
 	await(a.t, fmt.Sprint("the archive ends at ", ends), writers, func() bool { return maps.Equal(a.archived(), ends) })
 }
 
-// segmentSizes returns those of the objects that hold records, whether a manifest lists them or not.
+// segmentSizes returns the sizes of the objects that hold records, whether a manifest lists them or not.
 func (a *archive) segmentSizes() map[string]int64 {
 	sizes := objects.Sizes(a.t, a.prefix)
 	maps.DeleteFunc(sizes, func(key string, _ int64) bool { return strings.HasSuffix(key, ".json") })
@@ -97,7 +99,8 @@ func (a *archive) mentions(text string) bool {
 	return false
 }
 
-// requireNothingTwice holds for an archive that is not encrypted, and was never cut.
+// requireNothingTwice requires the segments to be exactly as large as the brokers' logs. That holds only for an archive
+// that is not encrypted, and was never truncated.
 func (a *archive) requireNothingTwice() {
 	a.t.Helper()
 	var stored, logs int64
@@ -118,15 +121,18 @@ type replica struct {
 	dir string
 }
 
-func (a *archive) newReplica() *replica { return &replica{a, filepath.Join(a.t.TempDir(), "store")} }
+func (a *archive) newReplica() *replica {
+	return &replica{archive: a, dir: filepath.Join(a.t.TempDir(), "store")}
+}
 
 // pull makes a new store of the archive, and verifies both.
 func (a *archive) pull() *replica {
 	a.t.Helper()
 	r := a.newReplica()
 	clitest.Run(a.t, 0, append([]string{"verify", "--archive", a.url()}, a.identity...)...)
-	if said := clitest.Run(a.t, 0, append([]string{"pull", a.url(), "-d", r.dir}, a.identity...)...).Stderr; strings.Contains(said, "SDK") {
-		a.t.Fatalf("the SDK writes to the terminal:\n%s", said)
+	pulled := clitest.Run(a.t, 0, append([]string{"pull", a.url(), "-d", r.dir}, a.identity...)...)
+	if strings.Contains(pulled.Stderr, "SDK") {
+		a.t.Fatalf("the SDK writes to the terminal:\n%s", pulled.Stderr)
 	}
 	r.output("verify")
 	return r
@@ -138,15 +144,17 @@ func (r *replica) output(name string, flags ...string) string {
 }
 
 func (r *replica) mirrorCommand(flags ...string) []string {
-	return slices.Concat([]string{"mirror", "-d", r.dir, "-b", brokers.Bootstrap(), "-t", r.name, "--archive", r.proxy.URL(r.prefix)}, r.recipient, flags)
+	command := []string{"mirror", "-d", r.dir, "-b", brokers.Bootstrap(), "-t", r.name, "--archive", r.proxy.URL(r.prefix)}
+	return slices.Concat(command, r.recipient, flags)
 }
 
+// once runs a mirror until it has caught up, and requires an exit code.
 func (r *replica) once(code int) clitest.Result {
 	r.t.Helper()
 	return clitest.Run(r.t, code, r.mirrorCommand("--once", "--timeout", "2m")...)
 }
 
-// position is that of the first partition.
+// position returns the position of the first partition.
 func (r *replica) position() (p position) {
 	r.t.Helper()
 	if all := positions(r.t, "-d", r.dir); len(all) > 0 {
@@ -189,7 +197,7 @@ func (r *replica) requireExact(leader func(partition int32) int32) {
 	}
 }
 
-// describe returns what the commands say of a store, by command. Those that say nothing are left out.
+// describe returns what the commands say of a store, by command. A command that says nothing is left out.
 func (r *replica) describe() map[string]string {
 	r.t.Helper()
 	commands := []string{"epochs --json", "events --json", "groups --json"}
@@ -211,7 +219,7 @@ func (r *replica) describe() map[string]string {
 	return said
 }
 
-// loseAndPull deletes the store, and requires that the one that is pulled in its place cannot be told from it.
+// loseAndPull deletes the store, and requires the store that is pulled in its place to give the same answers.
 func (r *replica) loseAndPull() *replica {
 	r.t.Helper()
 	want := r.describe()
@@ -222,12 +230,13 @@ func (r *replica) loseAndPull() *replica {
 		requireSame(r.t, command, got[command], want[command])
 	}
 	if len(got) != len(want) {
-		r.t.Fatalf("the pulled store answers %q, and the lost one %q", slices.Sorted(maps.Keys(got)), slices.Sorted(maps.Keys(want)))
+		r.t.Fatalf("the pulled store answers %q, and the lost one %q",
+			slices.Sorted(maps.Keys(got)), slices.Sorted(maps.Keys(want)))
 	}
 	return pulled
 }
 
-// mirror is one that follows.
+// mirror is a running mirror and its store.
 type mirror struct {
 	*replica
 	*clitest.Process
@@ -235,10 +244,10 @@ type mirror struct {
 
 func (r *replica) follow(flags ...string) *mirror {
 	r.t.Helper()
-	return &mirror{r, clitest.Start(r.t, r.mirrorCommand(flags...)...)}
+	return &mirror{replica: r, Process: clitest.Start(r.t, r.mirrorCommand(flags...)...)}
 }
 
-// await gives up at once if one of the mirrors ends.
+// await waits for a condition, and gives up at once if one of the mirrors ends.
 func await(t *testing.T, what string, mirrors []*mirror, condition func() bool) {
 	t.Helper()
 	clitest.Await(t, what, func() bool {
@@ -268,7 +277,7 @@ func (m *mirror) stop() {
 	}
 }
 
-// kill also requires that the mirror was still running.
+// kill sends SIGKILL, and requires that the mirror was still running.
 func (m *mirror) kill() {
 	m.t.Helper()
 	if result := m.Signal(syscall.SIGKILL); result.Code != -1 {

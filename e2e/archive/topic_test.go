@@ -41,6 +41,7 @@ func newTopic(t *testing.T, partitions int32) *topic {
 	return newAssignedTopic(t, replicas, nil)
 }
 
+// homeOf returns the broker that has a partition of a topic that newTopic made.
 func homeOf(partition int32) (broker int32) { return partition%2 + 1 }
 
 func newAssignedTopic(t *testing.T, replicas [][]int32, config map[string]string) *topic {
@@ -114,7 +115,7 @@ func (s *topic) begin(value string) *kgo.Client {
 	return client
 }
 
-// end also waits for the markers, which the coordinator writes after it has answered.
+// end ends a transaction and waits for the markers, which the coordinator writes after it has answered.
 func (s *topic) end(client *kgo.Client, how kgo.TransactionEndTry) {
 	s.t.Helper()
 	before := s.ends()
@@ -131,11 +132,13 @@ func (s *topic) keepLoading() (stop func()) {
 		for round := 0; !stopped.Load(); round++ {
 			var err error
 			// A transaction lasts several rounds, so that most uploads and takeovers fall inside one.
-			if round%8 == 0 {
+			const roundsPerTransaction = 8
+			if round%roundsPerTransaction == 0 {
 				err = transactor.BeginTransaction()
 			}
-			err = errors.Join(err, send(transactor, s.toEach(kafkatest.Noise(200))...), send(plain, s.toEach(kafkatest.Noise(1000))...))
-			if round%8 == 7 {
+			err = errors.Join(err, send(transactor, s.toEach(kafkatest.Noise(200))...))
+			err = errors.Join(err, send(plain, s.toEach(kafkatest.Noise(1000))...))
+			if (round+1)%roundsPerTransaction == 0 {
 				err = errors.Join(err, transactor.EndTransaction(context.Background(), round%3 != 0))
 			}
 			if err != nil {
@@ -156,7 +159,7 @@ func (s *topic) keepLoading() (stop func()) {
 	return stop
 }
 
-// offsets holds one for each partition.
+// offsets holds an offset for each partition.
 type offsets map[int32]int64
 
 // beyond reports whether every partition has moved on.
@@ -189,9 +192,12 @@ func (s *topic) commit(group string, offset int64) {
 	for partition := range s.partitions {
 		all.Add(kadm.Offset{Topic: s.name, Partition: partition, At: offset, LeaderEpoch: -1, Metadata: "by " + group})
 	}
-	clitest.Await(s.t, "the group has committed", func() bool { return s.admin.CommitAllOffsets(s.t.Context(), group, all) == nil })
+	clitest.Await(s.t, "the group has committed", func() bool {
+		return s.admin.CommitAllOffsets(s.t.Context(), group, all) == nil
+	})
 }
 
+// segments returns a broker's .log files of a partition, joined.
 func (s *topic) segments(broker, partition int32) string {
 	s.t.Helper()
 	data, err := brokers.Segments(broker, s.name, partition)

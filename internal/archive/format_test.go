@@ -41,7 +41,8 @@ func (r *rig) requireFormats(wantDescriptor int, wantManifests ...int) {
 		formats = append(formats, listed.Format)
 	}
 	if got := archive.Descriptor().Format; got != wantDescriptor || !slices.Equal(formats, wantManifests) {
-		r.Fatalf("the archive has format %d with manifests of %v, want %d and %v", got, formats, wantDescriptor, wantManifests)
+		r.Fatalf("the archive has format %d with manifests of %v, want %d and %v",
+			got, formats, wantDescriptor, wantManifests)
 	}
 }
 

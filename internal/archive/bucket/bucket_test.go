@@ -13,6 +13,7 @@ import (
 	"testing"
 )
 
+// spellings maps URLs to their usual spelling.
 var spellings = map[string]string{
 	"s3://backups":                  "s3://backups",
 	" S3://backups/kafka/prod// \n": "s3://backups/kafka/prod",
@@ -26,7 +27,7 @@ var spellings = map[string]string{
 	"s3://backups/k?region=x&endpoint=http%3A%2F%2Fminio%3A9000": "s3://backups/k?endpoint=http://minio:9000&region=x",
 }
 
-// Every secret here is "hunter2".
+// mistakes maps URLs that are refused to a phrase of the error. Every secret here is "hunter2".
 var mistakes = map[string]string{
 	"":                       "does not start with",
 	"/mnt/archive":           "does not start with",
@@ -61,13 +62,15 @@ func TestParse(t *testing.T) {
 		}
 	}
 	for text, want := range mistakes {
-		if got, err := Parse(text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+		got, err := Parse(text)
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("Parse(%q) = %q, %v; want an error with %q and no secret", text, got, err, want)
 		}
 	}
 }
 
-// A store knows its archive by the spelling, and messages offer that to be typed again.
+// A store knows its archive by the URL's spelling, and messages offer that spelling to be typed again. So the
+// spelling of a spelling must be the same.
 func FuzzParse(f *testing.F) {
 	for _, examples := range []map[string]string{spellings, mistakes} {
 		for text := range examples {
@@ -126,16 +129,19 @@ func requireObject(t *testing.T, b Bucket, key string, want []byte) {
 func requireNames(t *testing.T, b Bucket, dir string, want ...string) {
 	t.Helper()
 	got, err := b.List(t.Context(), dir)
-	if slices.Sort(got); err != nil || !slices.Equal(got, want) {
+	slices.Sort(got)
+	if err != nil || !slices.Equal(got, want) {
 		t.Fatalf("%q lists %q, %v; want %q", dir, got, err, want)
 	}
 }
 
-// requireError also requires a message that is fit for a log line. A nil kind stands for an error that may pass.
+// requireError also requires a message that is fit for a log line. A nil kind stands for an outage.
 func requireError(t *testing.T, err, kind error, phrase string) {
 	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), phrase) || strings.Contains(err.Error(), "\n") || len(err.Error()) > 250 {
-		t.Fatalf("the error is %q, want one short line with %q", fmt.Sprint(err), phrase)
+	message := fmt.Sprint(err)
+	isShortLine := !strings.Contains(message, "\n") && len(message) <= 250
+	if err == nil || !strings.Contains(message, phrase) || !isShortLine {
+		t.Fatalf("the error is %q, want one short line with %q", message, phrase)
 	}
 	for _, one := range []error{ErrExists, ErrNotFound, ErrDenied, context.Canceled} {
 		if errors.Is(err, one) != errors.Is(kind, one) {
@@ -144,10 +150,11 @@ func requireError(t *testing.T, err, kind error, phrase string) {
 	}
 }
 
-// large takes S3 a multipart upload.
+// large is a size for which S3 needs a multipart upload.
 const large = 17 << 20
 
-// testContract runs what every bucket promises. Each location is a new, empty one, and leftovers lists its unfinished writes.
+// testContract checks what every bucket promises. newLocation returns the URL of an empty bucket, and leftovers lists
+// the unfinished writes at such a URL.
 func testContract(t *testing.T, newLocation func(*testing.T) string, leftovers func(*testing.T, string) []string) {
 	t.Run("objects", func(t *testing.T) {
 		b := open(t, newLocation(t))
@@ -169,9 +176,31 @@ func testContract(t *testing.T, newLocation func(*testing.T) string, leftovers f
 		requireError(t, err, ErrNotFound, "a/one")
 	})
 
+	t.Run("replacing", func(t *testing.T) {
+		location := newLocation(t)
+		b := open(t, location)
+		must(t, put(t, b, "top.json", []byte("old")))
+
+		failed := b.Replace(t.Context(), "top.json", func(w io.Writer) error {
+			_, _ = w.Write([]byte("half"))
+			return io.ErrUnexpectedEOF
+		})
+		if !errors.Is(failed, io.ErrUnexpectedEOF) {
+			t.Fatalf("the write ended with %v", failed)
+		}
+		requireObject(t, b, "top.json", []byte("old"))
+
+		must(t, ReplaceSmall(t.Context(), b, "top.json", []byte("new")))
+		requireObject(t, b, "top.json", []byte("new"))
+		requireError(t, put(t, b, "top.json", []byte("old")), ErrExists, "top.json")
+		if left := leftovers(t, location); len(left) > 0 {
+			t.Fatalf("the writes left %q", left)
+		}
+	})
+
 	t.Run("racing creators", func(t *testing.T) {
 		location := newLocation(t)
-		// Each has a bucket of its own, as each mirror does.
+		// Each racer has a bucket of its own, as each mirror does.
 		var racers []Bucket
 		for range 4 {
 			racers = append(racers, open(t, location))
@@ -180,7 +209,8 @@ func testContract(t *testing.T, newLocation func(*testing.T) string, leftovers f
 		results := map[string][]error{}
 		var racing sync.WaitGroup
 		for race := range 20 {
-			key, errs := fmt.Sprintf("%d/manifest", race), make([]error, len(racers))
+			key := fmt.Sprintf("%d/manifest", race)
+			errs := make([]error, len(racers))
 			results[key] = errs
 			for i, b := range racers {
 				racing.Go(func() { errs[i] = put(t, b, key, []byte{byte(i)}) })
@@ -201,7 +231,8 @@ func testContract(t *testing.T, newLocation func(*testing.T) string, leftovers f
 
 	t.Run("a large object is written once", func(t *testing.T) {
 		location := newLocation(t)
-		b, data := open(t, location), bytes.Repeat([]byte("1234567"), large/7)
+		b := open(t, location)
+		data := bytes.Repeat([]byte("1234567"), large/7)
 		must(t, put(t, b, "large", data))
 		requireError(t, put(t, b, "large", data[1:]), ErrExists, "large")
 		requireObject(t, b, "large", data)
@@ -220,7 +251,8 @@ func testContract(t *testing.T, newLocation func(*testing.T) string, leftovers f
 				err := b.Create(ctx, "segment", func(w io.Writer) error {
 					if _, err := w.Write(make([]byte, size)); err != nil {
 						return err
-					} else if !errors.Is(want, context.Canceled) {
+					}
+					if !errors.Is(want, context.Canceled) {
 						return want
 					}
 					cancel()

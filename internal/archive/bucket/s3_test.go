@@ -1,6 +1,6 @@
 //go:build kafka
 
-// The tag is that of every test that needs a real server.
+// This test needs no Kafka, but every test that needs a real server has that tag.
 
 package bucket
 
@@ -17,7 +17,8 @@ import (
 func TestS3(t *testing.T) {
 	s3test.UseCredentials()
 	server := s3test.Start(t)
-	testContract(t, func(*testing.T) string { return server.URL(rand.Text()) }, func(t *testing.T, location string) []string {
+	newLocation := func(*testing.T) string { return server.URL(rand.Text()) }
+	testContract(t, newLocation, func(t *testing.T, location string) []string {
 		u, err := url.Parse(location)
 		must(t, err)
 		return server.Unfinished(t, u.Path[1:])
@@ -46,7 +47,7 @@ func TestS3(t *testing.T) {
 			_, err := b.Open(t.Context(), "key")
 			requireError(t, err, c.kind, c.phrase)
 			if name == "no such bucket" {
-				return // SeaweedFS makes one for whoever writes.
+				return // SeaweedFS makes a bucket for whoever writes.
 			}
 			_, err = b.List(t.Context(), "dir")
 			requireError(t, err, c.kind, c.phrase)

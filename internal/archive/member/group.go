@@ -153,11 +153,13 @@ func (m *Member) reportGroupError(err error) {
 	refuse := func(cause error) { m.uploader.Report(uploader.Refusal(cause)) }
 	switch {
 	case errors.Is(err, kerr.GroupAuthorizationFailed):
-		refuse(fmt.Errorf("this principal is not allowed to join group %q: give it the Read ACL on that group", m.config.Name))
+		refuse(fmt.Errorf("this principal is not allowed to join group %q: give it the Read ACL on that group",
+			m.config.Name))
 	case errors.Is(err, kerr.InconsistentGroupProtocol):
 		refuse(&GroupInUseError{Name: m.config.Name})
 	case errors.Is(err, kerr.InvalidSessionTimeout):
-		refuse(fmt.Errorf("the brokers refuse a session timeout of %s: see their group.min.session.timeout.ms", sessionTimeout))
+		refuse(fmt.Errorf("the brokers refuse a session timeout of %s: see their group.min.session.timeout.ms",
+			sessionTimeout))
 	case errors.As(err, new(*kgo.ErrGroupSession)):
 		m.uploader.Remind("this member is out of its group, and joins again", "error", err)
 	}

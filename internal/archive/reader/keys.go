@@ -83,7 +83,8 @@ func ReadIdentities(paths []string) ([]age.Identity, error) {
 		for i, key := range keys {
 			parsed, err := age.ParseIdentities(strings.NewReader(strings.ToUpper(key)))
 			if err != nil {
-				return nil, fmt.Errorf("%s: key %d is not a secret key as age-keygen writes it (AGE-SECRET-KEY-...)", path, i+1)
+				return nil, fmt.Errorf("%s: key %d is not a secret key as age-keygen writes it (AGE-SECRET-KEY-...)",
+					path, i+1)
 			}
 			identities = append(identities, parsed...)
 		}

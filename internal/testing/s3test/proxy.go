@@ -34,7 +34,7 @@ const (
 	Abort    Kind = "AbortMultipartUpload"
 )
 
-// Request is one that has arrived whole at a proxy.
+// Request describes a request that has arrived whole at a proxy.
 type Request struct {
 	Kind Kind
 	Key  string
@@ -43,12 +43,14 @@ type Request struct {
 // Fate is what a proxy does with a request.
 type Fate int
 
-// A request that is not passed has its connection cut.
+// The fates of a request.
 const (
-	Pass      Fate = iota
-	Drop           // The server never sees it.
-	LoseReply      // The server carries it out.
-	// IgnoreCondition passes it without If-None-Match, as an object store that does not know the header would take it.
+	Pass      Fate = iota // The request and its reply are passed on.
+	Drop                  // The client's connection is cut, and the server never sees the request.
+	LoseReply             // The server carries the request out, and then the client's connection is cut.
+
+	// IgnoreCondition passes the request without If-None-Match, as an object store that does not know the header
+	// would take it.
 	IgnoreCondition
 )
 
@@ -57,14 +59,14 @@ type Proxy struct {
 	server    *Server
 	addr      string
 	transport http.Transport
-	passing   sync.RWMutex // Shared by the requests in flight.
+	passing   sync.RWMutex // Each request in flight holds a read lock, so that Take can wait for them all.
 
 	mu     sync.Mutex
 	decide func(Request) Fate
 	counts map[Kind]int
 }
 
-// Proxy starts one that lasts as long as the test, and at first passes everything.
+// Proxy starts a proxy that lasts as long as the test, and at first passes everything.
 func (s *Server) Proxy(tb testing.TB) *Proxy {
 	p := &Proxy{server: s, counts: map[Kind]int{}, transport: http.Transport{DisableCompression: true}}
 	front := httptest.NewServer(http.HandlerFunc(p.serve))
@@ -74,10 +76,10 @@ func (s *Server) Proxy(tb testing.TB) *Proxy {
 	return p
 }
 
-// URL is like the server's, but leads through the proxy.
+// URL is like Server.URL, but leads through the proxy.
 func (p *Proxy) URL(prefix string) string { return location(p.addr, prefix) }
 
-// Intercept has decide called for each request from now on, concurrently. Nil passes them all.
+// Intercept has decide called for each request from now on, concurrently. With nil, every request passes.
 func (p *Proxy) Intercept(decide func(Request) Fate) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -87,7 +89,7 @@ func (p *Proxy) Intercept(decide func(Request) Fate) {
 // Always gives every request from now on the same fate.
 func (p *Proxy) Always(fate Fate) { p.Intercept(func(Request) Fate { return fate }) }
 
-// Take waits for the requests in flight, and returns how many of each kind have arrived since it was last called.
+// Take waits for the requests in flight, and returns how many of each kind have arrived since the last Take.
 func (p *Proxy) Take() map[Kind]int {
 	p.passing.Lock()
 	defer p.passing.Unlock()
@@ -99,53 +101,85 @@ func (p *Proxy) Take() map[Kind]int {
 func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 	p.passing.RLock()
 	defer p.passing.RUnlock()
+
 	body, err := io.ReadAll(r.Body)
 	if err != nil {
-		panic(http.ErrAbortHandler)
+		cutConnection()
 	}
-	request, fate := Request{kindOf(r), strings.TrimPrefix(r.URL.Path, "/"+Bucket+"/")}, Pass
-	p.mu.Lock()
-	p.counts[request.Kind]++
-	decide := p.decide
-	p.mu.Unlock()
-	if decide != nil {
-		fate = decide(request)
-	}
+	fate := p.fateOf(Request{Kind: kindOf(r), Key: strings.TrimPrefix(r.URL.Path, "/"+Bucket+"/")})
 	if fate == Drop {
-		panic(http.ErrAbortHandler)
+		cutConnection()
 	}
+
 	reply, err := p.forward(r, body, fate)
 	if err != nil {
-		panic(http.ErrAbortHandler)
+		cutConnection()
 	}
 	defer reply.Body.Close()
 	if fate == LoseReply {
 		_, _ = io.Copy(io.Discard, reply.Body)
-		panic(http.ErrAbortHandler)
+		cutConnection()
 	}
+
 	maps.Copy(w.Header(), reply.Header)
 	w.WriteHeader(reply.StatusCode)
 	_, _ = io.Copy(w, reply.Body)
 }
 
-// forward keeps the Host header, which is signed, and goes on even if the client has died.
+// cutConnection ends the handler, and has the HTTP server close the connection without a reply.
+func cutConnection() {
+	panic(http.ErrAbortHandler)
+}
+
+// fateOf counts a request, and decides what becomes of it. The test's function may block, so it runs without mu.
+func (p *Proxy) fateOf(request Request) Fate {
+	p.mu.Lock()
+	p.counts[request.Kind]++
+	decide := p.decide
+	p.mu.Unlock()
+
+	if decide == nil {
+		return Pass
+	}
+	return decide(request)
+}
+
+// forward sends a request to the server, even if the client has died meanwhile.
 func (p *Proxy) forward(r *http.Request, body []byte, fate Fate) (*http.Response, error) {
-	out, err := http.NewRequestWithContext(context.WithoutCancel(r.Context()), r.Method, "http://"+p.server.addr+r.RequestURI, bytes.NewReader(body))
+	ctx := context.WithoutCancel(r.Context())
+	out, err := http.NewRequestWithContext(ctx, r.Method, "http://"+p.server.addr+r.RequestURI, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
-	out.Host, out.Header = r.Host, r.Header.Clone()
-	if out.Header.Del("Expect"); fate == IgnoreCondition {
-		out.Header.Del("If-None-Match")
-		out.Header.Del("Content-Length")
-		signer := v4.NewSigner(func(o *v4.SignerOptions) { o.DisableURIPathEscaping = true })
-		keys := aws.Credentials{AccessKeyID: accessKey, SecretAccessKey: secretKey}
-		if err := signer.SignHTTP(out.Context(), keys, out, out.Header.Get("X-Amz-Content-Sha256"), "s3", region, time.Now()); err != nil {
+	out.Host = r.Host // The signature covers the Host header.
+	out.Header = r.Header.Clone()
+	out.Header.Del("Expect")
+
+	if fate == IgnoreCondition {
+		if err := removeCondition(out); err != nil {
 			return nil, err
 		}
 	}
 	return p.transport.RoundTrip(out)
 }
+
+// removeCondition signs the request again, because the signature covers the header that it removes.
+func removeCondition(r *http.Request) error {
+	r.Header.Del("If-None-Match")
+	r.Header.Del("Content-Length")
+
+	signer := v4.NewSigner(func(options *v4.SignerOptions) { options.DisableURIPathEscaping = true })
+	keys := aws.Credentials{AccessKeyID: accessKey, SecretAccessKey: secretKey}
+	return signer.SignHTTP(r.Context(), keys, r, r.Header.Get("X-Amz-Content-Sha256"), "s3", region, time.Now())
+}
+
+// The kinds of request by HTTP method, for a whole object and within a multipart upload.
+var (
+	objectKinds = map[string]Kind{
+		http.MethodGet: Get, http.MethodHead: Head, http.MethodPut: Put, http.MethodDelete: Delete,
+	}
+	multipartKinds = map[string]Kind{http.MethodPut: Part, http.MethodPost: Complete, http.MethodDelete: Abort}
+)
 
 func kindOf(r *http.Request) Kind {
 	switch query := r.URL.Query(); {
@@ -154,7 +188,7 @@ func kindOf(r *http.Request) Kind {
 	case query.Has("uploads"):
 		return Begin
 	case query.Has("uploadId"):
-		return map[string]Kind{http.MethodPut: Part, http.MethodPost: Complete, http.MethodDelete: Abort}[r.Method]
+		return multipartKinds[r.Method]
 	}
-	return map[string]Kind{http.MethodGet: Get, http.MethodHead: Head, http.MethodPut: Put, http.MethodDelete: Delete}[r.Method]
+	return objectKinds[r.Method]
 }

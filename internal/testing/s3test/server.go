@@ -24,12 +24,15 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 )
 
-// Bucket is the server's only one, since each costs SeaweedFS several volumes. Tests keep apart by prefix.
+// Bucket is the server's only bucket, because each costs SeaweedFS several volumes. Tests keep apart by prefix.
 const Bucket = "backups"
 
 const (
-	accessKey, secretKey, region = "test", "testsecret", "us-east-1"
-	patience                     = 2 * time.Minute
+	accessKey = "test"
+	secretKey = "testsecret"
+	region    = "us-east-1"
+
+	startTimeout = 2 * time.Minute
 )
 
 // UseCredentials gives this process and its children the server's keys, and hides any real ones from the SDK.
@@ -56,9 +59,9 @@ func environment() []string {
 type Server struct {
 	dir, addr string
 	client    *s3.Client
-	claims    []io.Closer
-	sockets   []string // No flag moves these.
-	lifeline  io.Closer
+	claims    []io.Closer // The UDP ports that reservePort holds.
+	sockets   []string    // The Unix sockets that SeaweedFS makes in /tmp. No flag moves them.
+	lifeline  io.Closer   // Closing this pipe kills the server.
 	exited    chan struct{}
 }
 
@@ -73,15 +76,17 @@ func Start(tb testing.TB) *Server {
 	return s
 }
 
-// Launch returns once the server takes writes. The context bounds only the start; call Close to end it.
+// Launch returns once the server takes writes. The context bounds only the start; Close ends the server.
 func Launch(ctx context.Context) (*Server, error) {
 	weed, err := exec.LookPath(cmp.Or(os.Getenv("TEST_WEED"), "weed"))
 	if err != nil {
 		return nil, fmt.Errorf("%w: install SeaweedFS with\n"+
-			"\tmicromamba create -y -p ~/.cache/weed -c conda-forge seaweedfs && export TEST_WEED=~/.cache/weed/bin/weed", err)
+			"\tmicromamba create -y -p ~/.cache/weed -c conda-forge seaweedfs && "+
+			"export TEST_WEED=~/.cache/weed/bin/weed", err)
 	}
 	s := new(Server)
-	if err = s.spawn(weed); err == nil {
+	err = s.spawn(weed)
+	if err == nil {
 		err = s.awaitWritable(ctx)
 	}
 	if err != nil {
@@ -91,56 +96,91 @@ func Launch(ctx context.Context) (*Server, error) {
 	return s, nil
 }
 
-func (s *Server) spawn(weed string) (err error) {
-	// A test's own directory can be too long a name for the sockets.
-	if s.dir, err = os.MkdirTemp("", "s3test-"); err != nil {
+// lifelineScript runs its arguments as a command. Its standard input is a pipe from this process. The pipe closes
+// however this process dies, and the script then kills its own process group.
+const lifelineScript = `exec 3<&0; (read -r line <&3; kill -9 0) & exec "$@"`
+
+func (s *Server) spawn(weed string) error {
+	// A test's own directory can have too long a name for the sockets.
+	dir, err := os.MkdirTemp("", "s3test-")
+	if err != nil {
 		return err
 	}
-	// The pipe closes however we die, and the shell then kills its process group.
-	cmd := exec.Command("sh", "-c", `exec 3<&0; (read -r line <&3; kill -9 0) & exec "$@"`, "sh",
-		weed, "-logtostderr", "server", "-dir="+s.dir, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false",
-		"-master.volumeSizeLimitMB=1024", "-volume.max=64", "-s3", "-s3.port.iceberg=0",
-		"-filer.localSocket="+filepath.Join(s.dir, "filer.sock"), "-s3.localSocket="+filepath.Join(s.dir, "s3.sock"))
-	for _, service := range []string{"master.port", "master.port.grpc", "volume.port", "volume.port.grpc", "filer.port", "filer.port.grpc", "s3.port.grpc", "s3.port"} {
-		port, err := s.reservePort()
-		if err != nil {
-			return err
-		}
-		if name, ok := strings.CutSuffix(service, ".port.grpc"); ok {
-			s.sockets = append(s.sockets, fmt.Sprintf("/tmp/seaweedfs-%s-grpc-%s.sock", name, port))
-		}
-		cmd.Args, s.addr = append(cmd.Args, "-"+service+"="+port), net.JoinHostPort("127.0.0.1", port)
+	s.dir = dir
+
+	portFlags, err := s.reservePorts()
+	if err != nil {
+		return err
 	}
 	log, err := os.Create(s.logPath())
 	if err != nil {
 		return err
 	}
 	defer log.Close()
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = s.dir, append(os.Environ(), environment()...), log, log
+
+	cmd := exec.Command("sh", "-c", lifelineScript, "sh",
+		weed, "-logtostderr", "server", "-dir="+dir, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false",
+		"-master.volumeSizeLimitMB=1024", "-volume.max=64", "-s3", "-s3.port.iceberg=0",
+		"-filer.localSocket="+filepath.Join(dir, "filer.sock"), "-s3.localSocket="+filepath.Join(dir, "s3.sock"))
+	cmd.Args = append(cmd.Args, portFlags...)
+	cmd.Dir = dir
+	cmd.Env = append(os.Environ(), environment()...)
+	cmd.Stdout = log
+	cmd.Stderr = log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	lifeline, err := cmd.StdinPipe()
-	if err == nil {
-		err = cmd.Start()
-	}
 	if err != nil {
 		return err
 	}
-	s.lifeline, s.exited = lifeline, make(chan struct{})
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+
+	s.lifeline = lifeline
+	s.exited = make(chan struct{})
 	go func() {
 		defer close(s.exited)
-		_ = cmd.Wait() // It ends by signal, so the status says nothing.
+		_ = cmd.Wait() // The server ends by a signal, so its status says nothing.
 	}()
+
 	s.client = s3.New(s3.Options{
-		BaseEndpoint: new("http://" + s.addr), Region: region, UsePathStyle: true, Retryer: aws.NopRetryer{},
-		Credentials: credentials.NewStaticCredentialsProvider(accessKey, secretKey, ""),
+		BaseEndpoint: new("http://" + s.addr),
+		Region:       region,
+		UsePathStyle: true,
+		Retryer:      aws.NopRetryer{},
+		Credentials:  credentials.NewStaticCredentialsProvider(accessKey, secretKey, ""),
 	})
 	return nil
 }
 
-// reservePort follows kafkatest: a port below those of outgoing connections, claimed by holding its UDP twin.
+// reservePorts picks the two ports of each of the server's services, and returns the flags that set them.
+func (s *Server) reservePorts() ([]string, error) {
+	var flags []string
+	for _, service := range []string{"master", "volume", "filer", "s3"} {
+		httpPort, err := s.reservePort()
+		if err != nil {
+			return nil, err
+		}
+		grpcPort, err := s.reservePort()
+		if err != nil {
+			return nil, err
+		}
+
+		flags = append(flags, "-"+service+".port="+httpPort, "-"+service+".port.grpc="+grpcPort)
+		s.sockets = append(s.sockets, fmt.Sprintf("/tmp/seaweedfs-%s-grpc-%s.sock", service, grpcPort))
+		if service == "s3" {
+			s.addr = net.JoinHostPort("127.0.0.1", httpPort)
+		}
+	}
+	return flags, nil
+}
+
+// reservePort picks a TCP port below those that outgoing connections get. As in kafkatest, holding the UDP port of
+// the same number keeps other test processes from picking the port too.
 func (s *Server) reservePort() (string, error) {
-	for range 1000 {
-		port := strconv.Itoa(10000 + rand.IntN(22000))
+	const firstPort, portCount, tries = 10000, 22000, 1000
+	for range tries {
+		port := strconv.Itoa(firstPort + rand.IntN(portCount))
 		claim, err := net.ListenPacket("udp", "127.0.0.1:"+port)
 		if err != nil {
 			continue
@@ -155,27 +195,41 @@ func (s *Server) reservePort() (string, error) {
 
 func (s *Server) logPath() string { return filepath.Join(s.dir, "weed.log") }
 
+// awaitWritable creates the bucket, and then waits until an object can be stored in it.
 func (s *Server) awaitWritable(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	for made := false; ; {
-		var err error
-		if !made {
-			_, err = s.client.CreateBucket(ctx, &s3.CreateBucketInput{Bucket: new(Bucket)})
-		}
-		if made = err == nil; made {
-			if _, err = s.client.PutObject(ctx, &s3.PutObjectInput{Bucket: new(Bucket), Key: new("ready"), Body: strings.NewReader("ready")}); err == nil {
-				return nil
-			}
+
+	err := s.keepTrying(ctx, func() error {
+		_, err := s.client.CreateBucket(ctx, &s3.CreateBucketInput{Bucket: new(Bucket)})
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return s.keepTrying(ctx, func() error {
+		object := &s3.PutObjectInput{Bucket: new(Bucket), Key: new("ready"), Body: strings.NewReader("ready")}
+		_, err := s.client.PutObject(ctx, object)
+		return err
+	})
+}
+
+// keepTrying repeats a request until it works, the server exits or the context ends.
+func (s *Server) keepTrying(ctx context.Context, request func() error) error {
+	const pause, shownLogBytes = 50 * time.Millisecond, 4096
+	for {
+		err := request()
+		if err == nil {
+			return nil
 		}
 		select {
-		case <-time.After(50 * time.Millisecond):
+		case <-time.After(pause):
 			continue
 		case <-s.exited:
 		case <-ctx.Done():
 		}
 		log, _ := os.ReadFile(s.logPath())
-		return fmt.Errorf("%w; its log ends with:\n%s", err, log[max(0, len(log)-4096):])
+		return fmt.Errorf("%w; the server's log ends with:\n%s", err, log[max(0, len(log)-shownLogBytes):])
 	}
 }
 
@@ -230,7 +284,8 @@ func (s *Server) Read(tb testing.TB, key string) []byte {
 // Unfinished returns the keys of the multipart uploads under a prefix that were neither completed nor aborted.
 func (s *Server) Unfinished(tb testing.TB, prefix string) (keys []string) {
 	tb.Helper()
-	listed, err := s.client.ListMultipartUploads(tb.Context(), &s3.ListMultipartUploadsInput{Bucket: new(Bucket), Prefix: new(prefix + "/")})
+	request := &s3.ListMultipartUploadsInput{Bucket: new(Bucket), Prefix: new(prefix + "/")}
+	listed, err := s.client.ListMultipartUploads(tb.Context(), request)
 	check(tb, err)
 	for _, upload := range listed.Uploads {
 		keys = append(keys, *upload.Key)
