@@ -68,6 +68,10 @@ func (spec LogSpec) internal() logstore.LogSpec {
 	}
 }
 
+func (g GroupOffset) internal() replica.GroupOffset {
+	return replica.GroupOffset(g)
+}
+
 func (l Log) internal() replica.Log {
 	return replica.Log{ID: replica.LogID(l.ID), Identity: l.Identity, Checkpoint: l.Checkpoint, Epochs: l.Epochs}
 }

@@ -195,7 +195,7 @@ func (s *Store) Truncate(id LogID, offset int64, reason Reason) (Log, error) {
 func (s *Store) SaveGroupOffsets(offsets map[LogID][]GroupOffset) error {
 	inner := make(map[replica.LogID][]replica.GroupOffset, len(offsets))
 	for id, groups := range offsets {
-		inner[replica.LogID(id)] = convertAll(groups, func(g GroupOffset) replica.GroupOffset { return replica.GroupOffset(g) })
+		inner[replica.LogID(id)] = convertAll(groups, GroupOffset.internal)
 	}
 	return publicError(s.internal().SaveGroupOffsets(inner))
 }

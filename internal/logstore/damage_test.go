@@ -120,7 +120,8 @@ func TestAWrongByteAnywhereInATableIsDamage(t *testing.T) {
 	for _, table := range tablesIn(files, dir) {
 		sound := must(disk.ReadFile(files, table))
 		for at := range sound {
-			if at < len(sound)-footerSize && at%97 != 0 || testing.Short() && at%7 != 0 {
+			isChosen := at >= len(sound)-footerSize || at%97 == 0
+			if !isChosen || testing.Short() && at%7 != 0 {
 				continue
 			}
 			spoilt := slices.Clone(sound)
@@ -280,10 +281,14 @@ func TestVerifyHoldsTheIndexAgainstTheBatches(t *testing.T) {
 		"the epoch cache does not match": func(_ *change, log *replica.Log) { log.Epochs = log.Epochs.TruncateFromEnd(2) },
 		"the epoch cache reaches past":   func(_ *change, log *replica.Log) { log.Epochs = log.Epochs.Assign(9, 9) },
 		"the transaction index does not match": func(c *change, log *replica.Log) {
-			c.putTransaction(log.ID, replica.Transaction{ProducerID: 7, FirstOffset: 0, EndOffset: 2, Outcome: replica.Committed})
+			c.putTransaction(log.ID, replica.Transaction{
+				ProducerID: 7, FirstOffset: 0, EndOffset: 2, Outcome: replica.Committed,
+			})
 		},
 		"names a marker that is not there": func(c *change, log *replica.Log) {
-			c.putTransaction(log.ID, replica.Transaction{ProducerID: 8, FirstOffset: 0, EndOffset: 3, Outcome: replica.Aborted})
+			c.putTransaction(log.ID, replica.Transaction{
+				ProducerID: 8, FirstOffset: 0, EndOffset: 3, Outcome: replica.Aborted,
+			})
 		},
 		"the transaction index does not match t": func(c *change, log *replica.Log) {
 			c.DeleteRange(rowsFrom(log.ID, transactionRows, 0))

@@ -181,7 +181,8 @@ func FuzzRows(f *testing.F) {
 		if e, err := decodeEntry(row); err == nil {
 			equal(t, "an entry, written and read again", must(decodeEntry(engine.Row{Key: e.key(1), Value: e.encode()})), e)
 		}
-		if ended, err := decodeTransaction(row); err == nil && (ended.FirstOffset < 0 || ended.FirstOffset >= ended.EndOffset) {
+		ended, err := decodeTransaction(row)
+		if err == nil && (ended.FirstOffset < 0 || ended.FirstOffset >= ended.EndOffset) {
 			t.Fatalf("%+v was accepted", ended)
 		}
 		if cache, err := decodeEpochs(value); err == nil && !must(decodeEpochs(encodeEpochs(cache))).Equal(cache) {

@@ -97,7 +97,8 @@ func (s *Store) checkBeforePruning(removals []Removal) error {
 			continue // An earlier call has removed the log.
 		}
 		if removal.Whole && log.Status.State.Active() {
-			return fmt.Errorf("%s is being mirrored and would be fetched again: first run the mirror without it", log.Identity)
+			return fmt.Errorf("%s is being mirrored and would be fetched again: first run the mirror without it",
+				log.Identity)
 		}
 		// A policy is not refused. It removes what the archive has, and the rest some other time.
 		if removal.Reason == replica.ReasonRetention {

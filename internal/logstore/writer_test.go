@@ -106,7 +106,8 @@ func TestWriteAheadLogsAreNotRecycled(t *testing.T) {
 }
 
 func TestAFailedSyncIsNeverASuccess(t *testing.T) {
-	for _, kind := range []errorfs.OpKind{errorfs.OpFileWrite, errorfs.OpFileSyncData, errorfs.OpFileSync, errorfs.OpCreate} {
+	kinds := []errorfs.OpKind{errorfs.OpFileWrite, errorfs.OpFileSyncData, errorfs.OpFileSync, errorfs.OpCreate}
+	for _, kind := range kinds {
 		var armed, fired atomic.Bool
 		f := newFixtureOn(t, errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
 			if armed.Load() && op.Kind == kind && !fired.Swap(true) {

@@ -14,7 +14,8 @@ func TestFallingBackAtMostDoublesACut(t *testing.T) {
 	var all Landmarks
 	var ends []int64
 	for end := int64(1); len(ends) < 1_000_000; end += 1 + random.Int64N(100) {
-		all, ends = all.Add(Landmark{End: end}), append(ends, end)
+		all = all.Add(Landmark{End: end})
+		ends = append(ends, end)
 	}
 	all = all.Thin()
 	if len(all) > 64 {
@@ -23,13 +24,15 @@ func TestFallingBackAtMostDoublesACut(t *testing.T) {
 	end := ends[len(ends)-1]
 	for i, cut := range ends {
 		l, _ := all.UpTo(cut).Last()
-		if end-l.End > 2*(end-cut) || i >= len(ends)-newestKept && l.End != cut {
+		moreThanDoubled := end-l.End > 2*(end-cut)
+		mustBeExact := i >= len(ends)-newestKept
+		if moreThanDoubled || mustBeExact && l.End != cut {
 			t.Fatalf("a cut at %d of %d falls back to %d", cut, end, l.End)
 		}
 	}
 }
 
-func TestIs(t *testing.T) {
+func TestALandmarkRecognisesItsBatch(t *testing.T) {
 	ours := batchtest.Data(3, 10, 12, "a")
 	thinned := ours
 	thinned.Records = ours.Records[:1]
@@ -37,8 +40,11 @@ func TestIs(t *testing.T) {
 		theirs batchtest.Spec
 		want   bool
 	}{
-		"the same": {ours, true}, "thinned": {thinned, true}, "other records": {batchtest.Data(3, 10, 12, "b"), false},
-		"another epoch": {batchtest.Data(4, 10, 12, "a"), false}, "other offsets": {batchtest.Data(3, 11, 12, "a"), false},
+		"the same":      {theirs: ours, want: true},
+		"thinned":       {theirs: thinned, want: true},
+		"other records": {theirs: batchtest.Data(3, 10, 12, "b"), want: false},
+		"another epoch": {theirs: batchtest.Data(4, 10, 12, "a"), want: false},
+		"other offsets": {theirs: batchtest.Data(3, 11, 12, "a"), want: false},
 	} {
 		if got := Mark(ours.Bytes(), nil).Is(c.theirs.Bytes()); got != c.want {
 			t.Errorf("%s: got %t", name, got)
@@ -52,7 +58,8 @@ func TestIs(t *testing.T) {
 }
 
 func FuzzLandmarks(f *testing.F) {
-	seed, _ := Landmarks{Mark(batchtest.Data(3, 10, 12, "a").Bytes(), []checkpoint.Transaction{{ProducerID: 7, FirstOffset: 2}})}.MarshalBinary()
+	open := []checkpoint.Transaction{{ProducerID: 7, FirstOffset: 2}}
+	seed, _ := Landmarks{Mark(batchtest.Data(3, 10, 12, "a").Bytes(), open)}.MarshalBinary()
 	f.Add(seed)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var first, second Landmarks

@@ -34,7 +34,8 @@ func Parse(text string) (Policy, error) {
 		policy.Bytes, err = units.ParseSize(text)
 	}
 	if err != nil || !policy.HasAgeOrSize() {
-		return Policy{}, fmt.Errorf("retention %q is not forever, source, an age (90m, 12h, 30d) or a size (500MiB, 2TB)", text)
+		return Policy{}, fmt.Errorf("retention %q is not forever, source, an age (90m, 12h, 30d) or a size (500MiB, 2TB)",
+			text)
 	}
 	return policy, nil
 }
