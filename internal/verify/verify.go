@@ -7,6 +7,7 @@ package verify
 
 import (
 	"context"
+	"errors"
 
 	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/replica"
@@ -29,6 +30,9 @@ type Difference struct {
 func Check(ctx context.Context, reader logread.Reader, logs []replica.Log, source Source) ([]Finding, error) {
 	var findings []Finding
 	if err := reader.VerifyIndex(); err != nil {
+		if _, isDamage := errors.AsType[*replica.IndexDamageError](err); !isDamage {
+			return nil, err
+		}
 		findings = append(findings, Finding{Result: Damaged, Problem: err.Error()})
 	}
 

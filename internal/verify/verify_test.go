@@ -3,6 +3,7 @@ package verify_test
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"strings"
 	"testing"
 
@@ -74,15 +75,19 @@ func TestADifferenceAloneIsNoDamage(t *testing.T) {
 	}
 }
 
-// badIndex is a Reader whose index is damaged.
-type badIndex struct{ logread.Reader }
+// badIndex is a Reader whose index fails its check.
+type badIndex struct {
+	logread.Reader
+	err error
+}
 
-func (badIndex) VerifyIndex() error { return errors.New("the index is damaged") }
+func (b badIndex) VerifyIndex() error { return b.err }
 
 func TestADamagedIndexDoesNotEndTheCheck(t *testing.T) {
 	reader, log := newBackup(t).Read()
+	damage := &replica.IndexDamageError{Cause: errors.New("the index is damaged")}
 
-	findings, err := verify.Check(t.Context(), badIndex{Reader: reader}, []replica.Log{log}, nil)
+	findings, err := verify.Check(t.Context(), badIndex{Reader: reader, err: damage}, []replica.Log{log}, nil)
 	if got := verifytest.Describe(findings); got != "damaged 0-0, ok 0-8" || err != nil || findings[0].Log != nil {
 		t.Fatalf("the check gives %+v, %v", findings, err)
 	}
@@ -100,6 +105,11 @@ func TestAnUnfinishedCheckHasNoFindings(t *testing.T) {
 	cancel()
 	if findings, err := verify.Check(cancelled, reader, logs, nil); findings != nil || !errors.Is(err, context.Canceled) {
 		t.Errorf("a cancelled check gives %+v, %v", findings, err)
+	}
+
+	unreadable := badIndex{Reader: reader, err: fs.ErrPermission}
+	if findings, err := verify.Check(t.Context(), unreadable, logs, nil); findings != nil || !errors.Is(err, unreadable.err) {
+		t.Errorf("a check of an index that may not be read gives %+v, %v", findings, err)
 	}
 
 	backup.Source.DenyDescribe()
