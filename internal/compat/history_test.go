@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/archive"
+	"replicate.example/replicate/internal/archive/uploader"
 	"replicate.example/replicate/internal/testing/batchtest"
 	"replicate.example/replicate/internal/testing/excerpttest"
 	"replicate.example/replicate/store"
@@ -91,7 +91,7 @@ func (w *writer) open(compression store.Compression) {
 }
 
 func (w *writer) upload() {
-	upload(w.t, w.Store, archive.Config{URL: fileURL(filepath.Join(w.dir, archiveDir)), Recipients: w.recipients})
+	upload(w.t, w.Store, uploader.Config{URL: fileURL(filepath.Join(w.dir, archiveDir)), Recipients: w.recipients})
 }
 
 func (w *writer) close() {

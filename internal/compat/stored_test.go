@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"replicate.example/replicate/internal/archive"
+	"replicate.example/replicate/internal/archive/uploader"
 	"replicate.example/replicate/internal/logstore"
 	"replicate.example/replicate/internal/testing/clitest"
 	"replicate.example/replicate/store"
@@ -61,10 +61,10 @@ func openStore(t *testing.T, dir string, compression store.Compression) *store.S
 }
 
 // upload brings an archive up to date, which fails unless the store descends from it.
-func upload(t *testing.T, s *store.Store, config archive.Config) {
+func upload(t *testing.T, s *store.Store, config uploader.Config) {
 	t.Helper()
 	config.Interval, config.Logger, config.Fail = time.Hour, slog.New(slog.DiscardHandler), func(err error) { t.Error(err) }
-	archiver := try(archive.Start(t.Context(), (*logstore.Store)(s), config)).in(t)
+	archiver := try(uploader.Start(t.Context(), (*logstore.Store)(s), config)).in(t)
 	defer archiver.Stop()
 	check(t, archiver.Flush(t.Context(), 30*time.Second))
 }
@@ -116,7 +116,7 @@ func TestStoresGoOnWithTheirArchives(t *testing.T) {
 		opened := openStore(t, dir, "")
 		manifests, plain, encrypted := s.objects(t, "*.json"), s.objects(t, "*.log"), s.objects(t, "*.age")
 		// The URL is given because the copy has moved. The recipients are left to the store's memory.
-		config := archive.Config{URL: s.url()}
+		config := uploader.Config{URL: s.url()}
 		if upload(t, opened, config); s.objects(t, "*.log*") != plain+encrypted {
 			t.Error("what the archive had was uploaded again")
 		}
