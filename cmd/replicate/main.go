@@ -69,6 +69,7 @@ func commands() []*cli.Command {
 		restoreCommand(),
 		exportCommand(),
 		pullCommand(),
+		upgradeCommand(),
 		completionCommand(),
 	}
 }
