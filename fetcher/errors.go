@@ -3,6 +3,7 @@ package fetcher
 import (
 	"errors"
 
+	"replicate.example/replicate/internal/follower"
 	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/store"
 )
@@ -18,6 +19,10 @@ func (e *ClusterMismatchError) Error() string { return (*replica.ClusterMismatch
 func publicError(err error) error {
 	if mismatch, ok := errors.AsType[*replica.ClusterMismatchError](err); ok {
 		return (*ClusterMismatchError)(mismatch) // The follower never wraps this error.
+	}
+	if _, ok := errors.AsType[*follower.IncompleteError](err); ok {
+		// One partition's trouble, such as a dial's deadline, must not pass for the cause of the whole call.
+		return errors.New(err.Error())
 	}
 	if damage, ok := errors.AsType[*replica.DamageError](err); ok {
 		if err == error(damage) { //nolint:errorlint // A caller may assert the type of an error that nothing wraps.

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"replicate.example/replicate/internal/follower"
+	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/mirror/control"
-	"replicate.example/replicate/internal/mirror/groupoffsets"
 	"replicate.example/replicate/internal/mirror/metrics"
 	"replicate.example/replicate/internal/replica"
 )
@@ -21,7 +21,7 @@ func mirrorAdvice(err error) string {
 		return "To see what was lost, run replicate events."
 	case errors.Is(err, metrics.ErrCannotListen):
 		return "Give --metrics another address."
-	case errors.As(err, new(*groupoffsets.UnknownGroupError)):
+	case errors.As(err, new(*logread.UnknownGroupError)):
 		return "Leave out -g to see which groups have offsets there."
 	case errors.As(err, new(*control.UnreachableError)):
 		return "Try again, as the user that runs that process. Or stop that process first."
@@ -31,13 +31,21 @@ func mirrorAdvice(err error) string {
 	return ""
 }
 
-// writeRepairAdvice writes the next step beneath a table that shows these logs' errors, if damage has stopped
-// any of the logs. A log's status keeps only the text of its error, so the advisers cannot be asked about it.
-func writeRepairAdvice(w io.Writer, logs []replica.Log) {
+// stoppedLogsAdvice returns the next step if damage has stopped any of the logs, and otherwise "".
+// A log's status keeps only the text of its error, so the advisers cannot be asked about it.
+func stoppedLogsAdvice(logs []replica.Log) string {
 	needsRepair := slices.ContainsFunc(logs, func(log replica.Log) bool {
 		return strings.Contains(log.Status.Error, follower.ErrRepairNeeded.Error())
 	})
-	if needsRepair {
-		fmt.Fprintln(w, adviceFor(follower.ErrRepairNeeded))
+	if !needsRepair {
+		return ""
+	}
+	return adviceFor(follower.ErrRepairNeeded)
+}
+
+// writeRepairAdvice writes any stoppedLogsAdvice beneath a table that shows these logs' errors.
+func writeRepairAdvice(w io.Writer, logs []replica.Log) {
+	if advice := stoppedLogsAdvice(logs); advice != "" {
+		fmt.Fprintln(w, advice)
 	}
 }

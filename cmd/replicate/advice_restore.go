@@ -92,7 +92,7 @@ func targetAdvice(err error) string {
 	case *restore.PermissionError:
 		return "Grant that with kafka-acls.sh, or sign in as another principal with -F."
 	case *restore.TargetIsSourceError:
-		return fmt.Sprintf("Check -b. To restore beside that topic, add %s. "+
+		return fmt.Sprintf("Check -b. To restore beside that topic, use %s. "+
 			"To put back only a set-aside tail, add --set-aside ID --append.", renameFlag(err.Topic))
 	case *restore.NoTargetTopicError:
 		return fmt.Sprintf("Bring the records back first. If the topic has another name in the target, "+
@@ -163,7 +163,7 @@ func journalAdvice(err error) string {
 	case *restore.JournalReadError:
 		return "To start again, remove that file, and restore into a new topic with --rename OLD=NEW."
 	case *restore.JournalWriteError:
-		return "Make the journal's directory writable again, and run the same command again."
+		return "Make room in the journal's directory, or make it writable, and run the same command again."
 	case *restore.JournalLockedError:
 		return "Wait for the other restore to end."
 	case *restore.StalePlanError:
@@ -272,7 +272,11 @@ func remarkAdvice(remark excerpt.Remark) string {
 
 // renameFlag returns a flag that restores a topic under a name that is probably free.
 func renameFlag(topic restore.TopicFacts) string {
-	return fmt.Sprintf("--rename %s=%s-restored", topic.Source, topic.Target)
+	flag := fmt.Sprintf("--rename %s=%s-restored", topic.Source, topic.Target)
+	if topic.Source != topic.Target {
+		flag += " in place of your --rename" // A topic cannot have two.
+	}
+	return flag
 }
 
 // startOverAdvice says how to begin anew, as the end of a sentence.

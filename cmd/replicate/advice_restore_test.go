@@ -1,11 +1,15 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/urfave/cli/v2"
 
 	"replicate.example/replicate/internal/export"
 	"replicate.example/replicate/internal/kafka/meta"
@@ -18,7 +22,7 @@ func TestRestoreAdvice(t *testing.T) {
 	topic := restore.TopicFacts{Source: "orders", Target: "copy"}
 	disposable := restore.TopicFacts{Source: "orders", Target: "copy", Disposable: true}
 	appendedTo := restore.TopicFacts{Source: "orders", Target: "copy", KeepsSettings: true}
-	const rename = "--rename orders=copy-restored"
+	const rename = "--rename orders=copy-restored in place of your --rename"
 
 	// Each key is an error, and its value has the phrases that the advice must contain.
 	cases := map[error][]string{
@@ -171,6 +175,29 @@ func TestLastStepAfterExport(t *testing.T) {
 		steps := stepsAfterExport(&export.Export{Saved: c.saved}, "copy")
 		if last := steps[len(steps)-1]; last != c.want {
 			t.Errorf("the last step is %q, want %q", last, c.want)
+		}
+	}
+}
+
+// This command is how a user who gives up on a restore gets a topic's real retention and compaction back.
+func TestAnUnfinishedRestoreLogsTheCommandThatEndsTheLoading(t *testing.T) {
+	var logged strings.Builder
+	c := &cli.Context{Context: context.WithValue(t.Context(), consoleKey{}, console{
+		Logger: slog.New(slog.NewTextHandler(&logged, nil)),
+	})}
+
+	logRestoreWarning(c, restore.LoadingSettingsRemain{
+		Topic:    "orders",
+		Deferred: restore.Config{"cleanup.policy": "[]", "retention.ms": "5", "retention.bytes": ""},
+	})
+
+	for _, want := range []string{
+		`to_give_up="kafka-configs.sh `,
+		"--topic orders --add-config 'cleanup.policy=[],retention.ms=5'",
+		"--delete-config 'retention.bytes'",
+	} {
+		if !strings.Contains(logged.String(), want) {
+			t.Errorf("the log lacks %q:\n%s", want, logged.String())
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -35,7 +36,7 @@ type verboseError struct{ error }
 
 func (e verboseError) Unwrap() error              { return e.error }
 func (verboseError) Format(f fmt.State, _ rune)   { fmt.Fprint(f, "a stack trace") }
-func (verboseError) MarshalJSON() ([]byte, error) { return []byte(`{}`), nil }
+func (verboseError) MarshalJSON() ([]byte, error) { return json.Marshal(struct{}{}) }
 
 func TestALoggedErrorPrintsAsItsTextAndItsAdvice(t *testing.T) {
 	const text = "topic \x1b[2J\"a\"\nis full"

@@ -17,7 +17,8 @@ type logPicker func(selection.Filter, []replica.Log) ([]replica.Log, error)
 // picks the selected logs, and calls use. The Reader is closed when use returns.
 //
 // A command that starts here does not know what kind of backup it reads. So another kind of Reader, or a wrapper that
-// every reader must go through, is added here and reaches all commands.
+// every reader must go through, is added here. Only mirror --serve, which reads the open store, and the --archive of
+// offsets and verify do not come through here.
 func withLogs(c *cli.Context, pick logPicker, use func(logread.Reader, []replica.Log) error) error {
 	return withStoreLogs(c, pick, func(view *logstore.View, logs []replica.Log) error {
 		return use(view, logs)

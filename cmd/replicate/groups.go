@@ -8,7 +8,6 @@ import (
 
 	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/logread/selection"
-	"replicate.example/replicate/internal/mirror/groupoffsets"
 	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/report"
 	"replicate.example/replicate/internal/ui/output"
@@ -39,7 +38,7 @@ func listGroups(c *cli.Context) error {
 	}
 
 	return withLogs(c, selection.Filter.Select, func(reader logread.Reader, logs []replica.Log) error {
-		positions, err := groupoffsets.List(reader, logs, c.StringSlice("group"), at)
+		positions, err := logread.GroupPositions(reader, logs, c.StringSlice("group"), at)
 		if err != nil {
 			return err
 		}

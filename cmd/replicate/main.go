@@ -22,6 +22,8 @@
 //  3. Add a file here. Take the flags from storeFlags, get the Reader from withLogs, and print with output.Write.
 //  4. Add the command to commands, and the advice for its errors to an advice_SUBJECT.go.
 //  5. Test it with a script in testdata, and record its flags with go test ./internal/compat -record.
+//  6. List the package among the readers in internal/testing/conventions/imports_test.go and in docs/architecture.md,
+//     and the command in internal/compat/steps_test.go and docs/commands.md.
 package main
 
 import (

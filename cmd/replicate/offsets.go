@@ -126,7 +126,7 @@ func writeOffsets(c *cli.Context, w io.Writer, maxAge time.Duration) error {
 		return nil
 	}
 	if err := health.Check(logs, c.Int64("max-lag"), maxAge, now); err != nil {
-		return withExitCode(err, exitCheck)
+		return withExitCode(withAdvice(err, stoppedLogsAdvice(logs)), exitCheck)
 	}
 	return nil
 }

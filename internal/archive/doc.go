@@ -18,9 +18,10 @@
 //
 // Two small packages serve those five. bucket is the object store's side, and local is the store's side.
 //
-//	member --> uploader --> reader --> bucket
-//	   |                    ^    |
-//	   '-----> importer ----'    '---> manifest
+//	member              imports uploader, importer, local and manifest
+//	uploader, importer  import reader, local, bucket and manifest
+//	reader              imports bucket and manifest
+//	local               imports manifest
 //
 // A new rule about what the archive holds belongs in manifest, with a story in its tests. A new way to read an
 // archive belongs in reader.
@@ -30,17 +31,19 @@
 // Say that the store has orders-0 up to offset 120, and the archive has it up to 100, all on branch 1. After an
 // unclean election, the leader's log agrees with the store's only up to 90.
 //
-//  1. The follower calls [logstore.Store.Truncate]. In one commit the store ends the log at 90, makes the batches
+//  1. In package follower, the check (check.go) finds that offset, and partition.perform calls
+//     [logstore.Store.Truncate]. In one commit the store ends the log at 90, makes the batches
 //     from 90 to 120 a set-aside tail, records a truncation event whose id names that tail, and lowers the log's
 //     archived offset to 90. The follower then fetches the leader's new batches. Nobody tells the uploader.
-//  2. At the partition's next upload, chainWriter.step in package uploader takes a view of the store.
+//  2. At the partition's next upload, chainWriter.step in package uploader calls chainWriter.prepare, which takes
+//     a view of the store.
 //     [local.Catalog.Read] returns the partition's logs and events, and [manifest.NewDraft] copies the head.
 //  3. [manifest.Draft.Divisions] says that the cut falls inside a span. chainWriter.measureTails reads the last
 //     manifests to find out how many of the span's bytes lie beyond the cut.
 //  4. [manifest.Draft.TakeEvents] meets the event, which the head lacks, and Manifest.truncate repeats it. The span
 //     of branch 1 from 90 to 100 goes to a new archived log, which is the tail and bears the event's id. The current
 //     log ends at 90 and gets branch 2, because its new batches have the same offsets as the old ones. The event is
-//     marked Cut, because it took archived batches. No segment is rewritten: the two logs share the one that holds
+//     marked CutsArchive, because it took archived batches. No segment is rewritten: the two logs share the one that holds
 //     offset 90.
 //  5. [manifest.Draft.TakeLogs] picks the one segment to upload. Tails come first, so that segment is the part of
 //     the tail that only the store has, from 100 to 120. chainWriter.uploadSegment uploads it, and
@@ -48,7 +51,7 @@
 //  6. chainWriter.propose saves the manifest in the store as pending. chainWriter.publish creates it in the bucket,
 //     and only then raises the archived offsets. The next step uploads the new batches from 90 on, to branch 2.
 //
-// If the cut lies at or beyond the archive's end, there is nothing to divide. The event is copied without Cut, and
+// If the cut lies at or beyond the archive's end, there is nothing to divide. The event is copied without CutsArchive, and
 // the tail is uploaded like any new log. If the store has pruned the offset of the cut, the follower finds the place
 // by the landmarks that the store keeps of archived batches, and the steps are the same.
 //
@@ -59,11 +62,12 @@
 // truncation. Then [importer.Pull.Run] goes through these stages:
 //
 //  1. partitionPull.checkDescent makes sure that the head follows from the one that the store pulled before, and
-//     that the archive still has what follows the store's batches.
-//  2. partitionPull.repeatTruncations takes the events that are marked Cut and that the store lacks. For each it
+//     that the archive still has what follows the store's batches. partitionPull.setAsideUnrelatedLogs then
+//     has nothing to do, because the store's log came from this archive.
+//  2. partitionPull.repeatTruncations takes the events that are marked CutsArchive and that the store lacks. For each it
 //     calls [logstore.Store.ImportTruncation], which cuts the log at 90 as the mirror's store did, and sets the
 //     batches from 90 to 100 aside under the same event id. So the pull drops no record.
 //  3. Pull.importEvents adds the other events.
 //  4. partitionPull.downloadLogs extends the current log from 90 with branch 2, and the tail from 100 to 120. At the
-//     end target.joinChain saves the head in the store, so that a mirror can go on from there.
+//     end destination.joinChain saves the head in the store, so that a mirror can go on from there.
 package archive

@@ -25,7 +25,7 @@ func (s *simulation) standbyIsCutOff() bool {
 		end, batchEnd := log.LogEnd, log.BatchEnd
 		remains := true
 		for _, event := range head.Events {
-			isNewCut := event.Cut && !known[event.ID] && event.Generation == log.Generation
+			isNewCut := event.CutsArchive && !known[event.ID] && event.Generation == log.Generation
 			if !isNewCut || !log.Current() || !remains || event.StartOffset >= batchEnd {
 				continue
 			}

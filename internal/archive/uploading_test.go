@@ -86,7 +86,7 @@ func TestRefusals(t *testing.T) {
 	r.bucket.objects[manifest.DescriptorKey] = []byte(`{"format":1,"id":"other"}`)
 	r.requireError(writer.restart(), "now holds another archive")
 	r.bucket.objects[manifest.DescriptorKey] = []byte(`{"format":3,"id":"other"}`)
-	requireType[*manifest.NewerFormatError](r, writer.restart())
+	_ = requireType[*manifest.NewerFormatError](r, writer.restart())
 
 	delete(r.bucket.objects, manifest.DescriptorKey)
 	r.requireError(r.newNode().attach(), "it is missing, though there are partitions")

@@ -177,7 +177,7 @@ func (x *Export) Write(ctx context.Context) error {
 		if err := os.Rename(p.stagingDir, p.Dir); err != nil {
 			return err
 		}
-		x.Remarks = append(x.Remarks, p.Unsettled.Remarks(p.Log)...)
+		x.Remarks = append(x.Remarks, p.Remarks(p.Log)...)
 	}
 	return disk.SyncDir(disk.Local().FS, x.options.LogDir)
 }

@@ -5,7 +5,7 @@ import "time"
 // EventKind says what happened to a log.
 type EventKind string
 
-// The kinds of event. All but EventPrune mean that the source lost or replaced something.
+// The kinds of event. All but EventPrune are loss events, and the Reason says who lost what.
 const (
 	EventTruncation EventKind = "truncation" // A tail was cut and set aside under the event's id.
 	EventGap        EventKind = "gap"        // Records in the range could not be copied, or kept.

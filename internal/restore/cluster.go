@@ -81,7 +81,7 @@ func connect(ctx context.Context, options []kgo.Opt) (*cluster, error) {
 	}
 	c.admin = kadm.NewClient(c.client())
 
-	metadata, err := c.admin.BrokerMetadata(ctx)
+	metadata, err := meta.Request().RequestWith(ctx, c.client())
 	if err == nil && len(metadata.Brokers) == 0 {
 		err = ErrNoBrokers
 	}
@@ -89,8 +89,11 @@ func connect(ctx context.Context, options []kgo.Opt) (*cluster, error) {
 		c.close()
 		return nil, err
 	}
-	c.id = metadata.Cluster
-	c.brokers = metadata.Brokers.NodeIDs()
+	c.id = meta.Text(metadata.ClusterID)
+	for _, broker := range metadata.Brokers {
+		c.brokers = append(c.brokers, broker.NodeID)
+	}
+	slices.Sort(c.brokers)
 	return c, nil
 }
 

@@ -47,7 +47,7 @@ func (r *Restore) scanPartition(ctx context.Context, p *Partition) error {
 		p.job.Start = p.foundEnd
 	}
 
-	p.remarks = append(p.remarks, p.Unsettled.Remarks(p.Log)...)
+	p.remarks = append(p.remarks, p.Remarks(p.Log)...)
 	p.planGroupOffsets()
 	return nil
 }

@@ -16,9 +16,10 @@ import (
 	"replicate.example/replicate/internal/kafka/batch"
 )
 
+const readUncommitted int8 = 0
+
 const (
-	readUncommitted    int8 = 0
-	correlationIDBytes      = 4
+	correlationIDBytes = 4
 
 	// ampleBytes is a limit on a fetch that a few small batches never reach.
 	ampleBytes = 1 << 20

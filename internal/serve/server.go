@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"replicate.example/replicate/internal/serve/coordinator"
+	"replicate.example/replicate/internal/task"
 )
 
 const (
@@ -98,7 +99,7 @@ func (s *Server) acceptConnections() {
 		if err != nil {
 			// The process has most likely run out of file descriptors, and gets some back as clients leave.
 			s.warn("", "cannot accept a connection, and will try again", "error", err)
-			time.Sleep(acceptRetryDelay)
+			task.Pause(s.ctx, acceptRetryDelay)
 			continue
 		}
 

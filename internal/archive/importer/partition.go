@@ -12,9 +12,9 @@ import (
 
 // partitionPull takes one partition through the stages of Pull.Run. One goroutine at a time works on it.
 type partitionPull struct {
-	pull   *Pull
-	head   *manifest.Manifest
-	target target
+	pull        *Pull
+	head        *manifest.Manifest
+	destination destination
 
 	// These are set by checkDescent.
 	earlierHead *manifest.Manifest // The head that the store descended from before this pull, or nil.
@@ -26,7 +26,7 @@ type partitionPull struct {
 
 // downloadLogs pulls the partition's logs, oldest generation first.
 func (p *partitionPull) downloadLogs(ctx context.Context) error {
-	_, held, err := p.target.syncAndLoad()
+	_, held, err := p.destination.syncAndLoad()
 	if err != nil {
 		return err
 	}
@@ -57,7 +57,7 @@ func (p *partitionPull) downloadLogs(ctx context.Context) error {
 	if p.upToDate || !descends {
 		return nil
 	}
-	return p.target.joinChain(false)
+	return p.destination.joinChain(false)
 }
 
 // logPull extends one of the store's logs, or begins it.
@@ -91,7 +91,7 @@ func (l *logPull) run(ctx context.Context) error {
 
 	from = min(from, l.archived.BatchEnd)
 	if !l.existed {
-		l.log, err = l.target.begin(l.archived, from)
+		l.log, err = l.destination.begin(l.archived, from)
 		if err != nil {
 			return err
 		}
@@ -179,7 +179,7 @@ func (l *logPull) extendTo(ctx context.Context, to int64) error {
 	}
 
 	// The groups come before the batches, because a pull that is run again skips the manifests of pulled batches.
-	if err := l.target.importGroups(l.log.ID, append(contents.Groups, l.archived.Groups...)); err != nil {
+	if err := l.destination.importGroups(l.log.ID, append(contents.Groups, l.archived.Groups...)); err != nil {
 		return err
 	}
 
@@ -197,11 +197,11 @@ func (l *logPull) extendTo(ctx context.Context, to int64) error {
 	if err := l.importTopic(); err != nil {
 		return err
 	}
-	if err := l.target.finish(l.archived, l.log.ID, damage); err != nil {
+	if err := l.destination.finish(l.archived, l.log.ID, damage); err != nil {
 		return err
 	}
 
-	finished, err := l.target.store.Log(l.log.ID)
+	finished, err := l.destination.store.Log(l.log.ID)
 	l.pull.offsetsDone.Add(max(0, to-l.result.To))
 	l.result.To = finished.LogEnd
 	return err
@@ -242,7 +242,7 @@ func (l *logPull) importPiece(ctx context.Context, contents reader.Contents, pie
 	}
 
 	gaps, undecided := l.archived.ReplicaGaps(), l.archived.ReplicaUndecided()
-	extended, err := l.target.store.ImportBatches(l.log.ID, batches.Within, piece.Segment.StoredAt, gaps, undecided)
+	extended, err := l.destination.store.ImportBatches(l.log.ID, batches.Within, piece.Segment.StoredAt, gaps, undecided)
 	if errors.Is(err, logstore.ErrBadBatch) {
 		return &reader.DamageError{Key: manifest.Key(contents.Partition, piece.Segment.Name), Cause: err}
 	}
@@ -268,7 +268,7 @@ func (l *logPull) importOpenTransactions(contents reader.Contents, piece reader.
 	if len(open) == 0 {
 		return nil
 	}
-	return l.target.store.ImportOpenTransactions(l.log.ID, open)
+	return l.destination.store.ImportOpenTransactions(l.log.ID, open)
 }
 
 // importTopic saves the topic's settings, if this log has the newest.
@@ -277,5 +277,5 @@ func (l *logPull) importTopic() error {
 	if l.archived.Settings.Partitions == 0 || l.pull.newestSettings[topic] != l.archived {
 		return nil
 	}
-	return l.target.store.SetTopic(l.head.DescribeTopic(l.archived))
+	return l.destination.store.SetTopic(l.head.DescribeTopic(l.archived))
 }

@@ -8,7 +8,7 @@
 //	pull.go       a pull of many partitions
 //	reconcile.go  the stages that ready a store which already has logs of a partition
 //	partition.go  the stage that downloads a partition's logs
-//	target.go     the changes to the store, which a pull and a takeover share
+//	destination.go     the changes to the store, which a pull and a takeover share
 //	takeover.go   what a member does to its store when it takes a partition over
 //	errors.go     the errors that a caller can act on
 package importer
@@ -121,8 +121,8 @@ func (p *Pull) Run(ctx context.Context, store *logstore.Store) ([]Result, error)
 	catalog := local.NewCatalog(store)
 	var partitions []*partitionPull
 	for _, head := range p.heads {
-		into := target{store: store, catalog: catalog, archiveID: p.archive.Descriptor().ID, head: head}
-		partitions = append(partitions, &partitionPull{pull: p, head: head, target: into})
+		into := destination{store: store, catalog: catalog, archiveID: p.archive.Descriptor().ID, head: head}
+		partitions = append(partitions, &partitionPull{pull: p, head: head, destination: into})
 	}
 	runStage := func(atOnce int, stage func(*partitionPull, context.Context) error) error {
 		return task.Each(ctx, partitions, atOnce, func(ctx context.Context, partition *partitionPull) error {

@@ -13,7 +13,7 @@ import (
 
 // checkDescent refuses a partition in which the store has gone its own way. It changes nothing in the store.
 func (p *partitionPull) checkDescent(ctx context.Context) error {
-	state, held, err := p.target.load()
+	state, held, err := p.destination.load()
 	if err != nil {
 		return err
 	}
@@ -62,7 +62,7 @@ func (p *partitionPull) checkChain(ctx context.Context) error {
 // isUnrelated reports whether the store's mirror began a log without knowing that its archive had the partition.
 // A mirror does that after the partition's previous log was pruned whole.
 func (p *partitionPull) isUnrelated(state manifest.UploadState, log replica.Log) bool {
-	link := p.target.store.ArchiveLink()
+	link := p.destination.store.ArchiveLink()
 	attached := link.URL != "" && link.Confirmed
 	neverUploaded := state.Head == nil && state.Pending == nil && log.ArchivedOffset == 0
 	return attached && neverUploaded
@@ -120,7 +120,7 @@ func (p *partitionPull) setAsideUnrelatedLogs(ctx context.Context) error {
 		return nil
 	}
 
-	store := p.target.store
+	store := p.destination.store
 	for _, log := range p.unrelated {
 		var err error
 		switch {
@@ -145,7 +145,7 @@ func (p *partitionPull) repeatTruncations(ctx context.Context) error {
 	if p.upToDate {
 		return nil
 	}
-	_, held, err := p.target.load()
+	_, held, err := p.destination.load()
 	if err != nil {
 		return err
 	}
@@ -155,7 +155,8 @@ func (p *partitionPull) repeatTruncations(ctx context.Context) error {
 	}
 
 	// A gap at the log's end goes first, because the archive may since have got batches for those offsets.
-	store := p.target.store
+	// This cuts no batch, so it records no event and needs no reason.
+	store := p.destination.store
 	log, err = store.Truncate(log.ID, log.BatchEnd, "")
 	if err != nil {
 		return err
@@ -195,7 +196,7 @@ func (p *partitionPull) truncationsToRepeat(log replica.Log, held manifest.Local
 func (p *partitionPull) truncationsBeyond(known []manifest.Event, generation int32) []replica.Event {
 	var truncations []replica.Event
 	for _, event := range p.head.Events {
-		if event.Cut && event.Generation == generation && !manifest.HasEvent(known, event.ID) {
+		if event.CutsArchive && event.Generation == generation && !manifest.HasEvent(known, event.ID) {
 			truncations = append(truncations, event.Event)
 		}
 	}

@@ -18,7 +18,7 @@ import (
 func ContinueFromFence(
 	ctx context.Context, store *logstore.Store, catalog *local.Catalog, fence *manifest.Manifest, logger *slog.Logger,
 ) error {
-	into := target{store: store, catalog: catalog, archiveID: store.ArchiveLink().ID, head: fence}
+	into := destination{store: store, catalog: catalog, archiveID: store.ArchiveLink().ID, head: fence}
 	if err := into.removeEarlierStretch(ctx, logger); err != nil {
 		return err
 	}
@@ -41,7 +41,7 @@ func ContinueFromFence(
 
 // removeEarlierStretch drops the partition's logs that the archive has. Of the others, what the archive may lack
 // becomes a tail, or stays one.
-func (t target) removeEarlierStretch(ctx context.Context, logger *slog.Logger) error {
+func (t destination) removeEarlierStretch(ctx context.Context, logger *slog.Logger) error {
 	state, held, err := t.syncAndLoad()
 	if err != nil {
 		return err
@@ -63,7 +63,7 @@ func (t target) removeEarlierStretch(ctx context.Context, logger *slog.Logger) e
 	return nil
 }
 
-func (t target) dropArchived(ctx context.Context, log replica.Log, logger *slog.Logger) error {
+func (t destination) dropArchived(ctx context.Context, log replica.Log, logger *slog.Logger) error {
 	archived := t.head.Log(log.Generation, log.SetAside)
 	if archived != nil && archived.Start > log.LogStart && log.Bytes > 0 {
 		logger.Warn("dropping a stretch that the archive has expired",

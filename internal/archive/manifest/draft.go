@@ -48,7 +48,7 @@ type Draft struct {
 	upload *Upload    // Set by TakeLogs, if any log has batches that the archive lacks.
 }
 
-// Writer is what a manifest depends on of the store that writes it.
+// Writer is what a draft needs to know about the store that writes it.
 type Writer struct {
 	ID       string // The Writer of the store's replica.ArchiveLink.
 	Encrypts bool
@@ -126,7 +126,7 @@ func (d *Draft) takeEvent(event Event, size TailSize) *Division {
 
 	var division *Division
 	if sinceJoining && event.Kind == replica.EventTruncation && log != nil {
-		event.Cut = event.StartOffset < log.BatchEnd
+		event.CutsArchive = event.StartOffset < log.BatchEnd
 		division = d.next.truncate(log, event.Event, size)
 	}
 	d.next.Events = append(d.next.Events, event)

@@ -184,9 +184,9 @@ type Event struct {
 	// Sequence is the event's number in the store that recorded it. It orders the events of one millisecond.
 	Sequence int64 `json:"sequence"`
 
-	// Cut marks a truncation that took batches which the archive already had. A store that pulled those
+	// CutsArchive marks a truncation that took batches which the archive already had. A store that pulled those
 	// batches must repeat the truncation.
-	Cut bool `json:"cut,omitempty"`
+	CutsArchive bool `json:"cut,omitempty"`
 }
 
 // HasEvent reports whether the event with an id is among the events.

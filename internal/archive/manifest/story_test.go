@@ -178,9 +178,9 @@ func (s *story) wantManifest(want string) *story {
 	return s.want(s.decide(), want)
 }
 
-func (s *story) wantNoManifest() *story {
+func (s *story) wantNoManifest() {
 	s.Helper()
-	return s.want(s.decide(), "no manifest")
+	s.want(s.decide(), "no manifest")
 }
 
 // wantExpiry expires the segments that end at or before an offset, and requires the manifest.
@@ -233,7 +233,7 @@ func render(m *Manifest) string {
 	}
 	for _, event := range m.Events {
 		text := fmt.Sprintf("%s %d-%d", event.Kind, event.StartOffset, event.EndOffset)
-		if event.Cut {
+		if event.CutsArchive {
 			text += " (cut)"
 		}
 		parts = append(parts, text)

@@ -126,7 +126,7 @@ func (u *Uploader) survey(kind round) (storedBytes int64) {
 	return storedBytes
 }
 
-// work uploads one segment of a partition, or its whole backlog.
+// work uploads one segment of a partition, or all that is not archived.
 func (u *Uploader) work(ctx context.Context, job job) error {
 	share := min(max(2*job.backlogBytes, smallShare), largeShare)
 	for {

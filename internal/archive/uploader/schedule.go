@@ -66,13 +66,13 @@ type partition struct {
 	chain chainState
 
 	// The rest is guarded by the schedule's mu.
-	released  chan struct{} // It is nil unless the partition is held, and is closed at the release.
-	standing  Standing
-	fenced    bool      // Another writer has the partition, so nothing is uploaded.
-	due       bool      // All of the partition is to be uploaded, however little that is.
-	eager     bool      // A new log is due at once, and does not wait for the interval.
-	checkedAt time.Time // The archive has all that the store had at this time.
-	backlog   backlog
+	released       chan struct{} // It is nil unless the partition is held, and is closed at the release.
+	standing       Standing
+	hasOtherWriter bool      // Another writer has the partition, so nothing is uploaded.
+	due            bool      // All of the partition is to be uploaded, however little that is.
+	eager          bool      // A new log is due at once, and does not wait for the interval.
+	checkedAt      time.Time // The archive has all that the store had at this time.
+	unarchived     unarchived
 
 	backoff   time.Duration // The wait after the last failure, or 0 after a success.
 	notBefore time.Time
@@ -82,8 +82,8 @@ func (p *partition) isHeld() bool {
 	return p.released != nil
 }
 
-// backlog counts the bytes of the current log that are not archived, without reading any index row twice.
-type backlog struct {
+// unarchived counts the bytes of the current log that are not archived, without reading any index row twice.
+type unarchived struct {
 	log     replica.LogID
 	counted bool  // The rest is valid.
 	from    int64 // The first offset that was not archived when counting began.
@@ -139,25 +139,25 @@ func (s *schedule) survey(view *logstore.View, logs []replica.Log, kind round) {
 		if kind == laterRound || kind == firstRound && log.ID <= s.lastOldLog {
 			p.due = true
 		}
-		if !log.Current() || p.fenced {
+		if !log.Current() || p.hasOtherWriter {
 			continue
 		}
 
 		// A member archives a new log at once, or the next member would not know where that log was to start.
-		isNewLog := p.backlog.log != log.ID
+		isNewLog := p.unarchived.log != log.ID
 		if isNewLog && (s.inGroup || p.eager) {
 			p.due = true
 		}
-		p.backlog.count(view, log, s.segmentBytes)
+		p.unarchived.count(view, log, s.segmentBytes)
 	}
 }
 
-// count brings the backlog up to date with a log.
-func (b *backlog) count(view *logstore.View, log replica.Log, segmentBytes int64) {
+// count brings the count up to date with a log.
+func (b *unarchived) count(view *logstore.View, log replica.Log, segmentBytes int64) {
 	from := log.FirstUnarchived()
 	truncated := b.to > log.LogEnd
 	if !b.counted || b.log != log.ID || b.from != from || truncated {
-		*b = backlog{log: log.ID, counted: true, from: from, to: from}
+		*b = unarchived{log: log.ID, counted: true, from: from, to: from}
 	}
 	if b.to >= log.BatchEnd || b.bytes >= segmentBytes {
 		return
@@ -174,7 +174,7 @@ func (b *backlog) count(view *logstore.View, log replica.Log, segmentBytes int64
 // job is work on a partition that is held for it.
 type job struct {
 	partition    *partition
-	whole        bool // Upload the whole backlog, and not just one segment.
+	whole        bool // Upload all that is not archived, and not just one segment.
 	backlogBytes int64
 }
 
@@ -186,10 +186,10 @@ func (s *schedule) takeJobs() []job {
 	var jobs []job
 	now := time.Now()
 	for _, p := range s.partitions {
-		hasWork := p.due || p.backlog.bytes >= s.segmentBytes
-		mayWrite := !p.fenced && p.standing != Claiming
+		hasWork := p.due || p.unarchived.bytes >= s.segmentBytes
+		mayWrite := !p.hasOtherWriter && p.standing != Claiming
 		if hasWork && mayWrite && !p.isHeld() && !now.Before(p.notBefore) {
-			jobs = append(jobs, job{partition: p, whole: p.due, backlogBytes: p.backlog.bytes})
+			jobs = append(jobs, job{partition: p, whole: p.due, backlogBytes: p.unarchived.bytes})
 			p.released = make(chan struct{})
 			p.due = false
 		}
@@ -223,7 +223,7 @@ func (s *schedule) hold(ctx context.Context, p *partition) error {
 func (s *schedule) stepped(p *partition, beganAt time.Time, more bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	p.backlog = backlog{log: p.backlog.log}
+	p.unarchived = unarchived{log: p.unarchived.log}
 	if !more {
 		p.checkedAt = beganAt
 	}
@@ -266,7 +266,7 @@ func (s *schedule) uploadNewLogsAtOnce(p *partition) {
 func (s *schedule) fence(p *partition) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	p.fenced = true
+	p.hasOtherWriter = true
 	s.updateFlushes(p)
 }
 
@@ -275,7 +275,7 @@ func (s *schedule) fenceIfIdle(p *partition) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if p.standing == Unassigned && !p.isHeld() && !p.due {
-		p.fenced = true
+		p.hasOtherWriter = true
 		s.updateFlushes(p)
 	}
 }
@@ -284,14 +284,14 @@ func (s *schedule) fenceIfIdle(p *partition) {
 func (s *schedule) unfence(p *partition) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	p.fenced = false
+	p.hasOtherWriter = false
 	p.due = true
 }
 
 func (s *schedule) isFenced(p *partition) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return p.fenced
+	return p.hasOtherWriter
 }
 
 // unfenced returns the partitions that no other writer is known to have.
@@ -300,7 +300,7 @@ func (s *schedule) unfenced() []*partition {
 	defer s.mu.Unlock()
 	var partitions []*partition
 	for _, p := range s.partitions {
-		if !p.fenced {
+		if !p.hasOtherWriter {
 			partitions = append(partitions, p)
 		}
 	}
@@ -356,7 +356,7 @@ func (s *schedule) behind(f *flush) int {
 }
 
 func (f *flush) isSatisfiedBy(p *partition) bool {
-	return p.fenced || p.checkedAt.After(f.since)
+	return p.hasOtherWriter || p.checkedAt.After(f.since)
 }
 
 // updateFlushes tells the flushes that a partition has changed. The caller holds mu.
@@ -397,7 +397,7 @@ func (s *schedule) lag(logs []replica.Log) (offsets int64, longest time.Duration
 	for _, log := range logs {
 		p, known := s.partitions[meta.PartitionOf(log.Identity)]
 		unarchived := log.LogEnd - log.FirstUnarchived()
-		if unarchived <= 0 || known && p.fenced {
+		if unarchived <= 0 || known && p.hasOtherWriter {
 			continue
 		}
 		since := s.startedAt

@@ -88,7 +88,7 @@ func (db *DB) compact(ctx context.Context, start, end []byte) error {
 	}
 
 	select {
-	case <-result:
+	case <-result: //nolint:errcheck // The failure or the cancellation is the cause to report.
 	case <-signal.waiting:
 	}
 	return cmp.Or(db.Err(), ctx.Err())

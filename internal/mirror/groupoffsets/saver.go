@@ -2,7 +2,7 @@
 // mirror's logs, and lists the offsets that were saved.
 //
 // Start at [Saver], which decides when to save. cluster.go reads the offsets from the brokers, and
-// [List] reads them back from a store.
+// logread.GroupPositions reads them back.
 package groupoffsets
 
 import (

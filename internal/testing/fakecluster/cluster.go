@@ -1,6 +1,7 @@
 // Package fakecluster is a model of a Kafka cluster, for tests that need what kfake lacks: divergence, replies
 // that are cut off, lagging followers and old brokers.
 //
+// Start at [Cluster].
 // A test changes a partition through its [Log], and sends requests through [Cluster.Request]. Every batch has an
 // [Origin], by which a test can tell what became of it. The model answers in the caller's goroutine, and is not
 // safe for concurrent use.

@@ -1,4 +1,4 @@
-package groupoffsets
+package logread
 
 import (
 	"fmt"
@@ -6,12 +6,11 @@ import (
 	"time"
 
 	"replicate.example/replicate/checkpoint"
-	"replicate.example/replicate/internal/logread"
 	"replicate.example/replicate/internal/replica"
 )
 
-// Position is a group's saved offset in one log.
-type Position struct {
+// GroupPosition is a group's saved offset in one log.
+type GroupPosition struct {
 	Log checkpoint.Identity
 	replica.GroupOffset
 }
@@ -25,10 +24,10 @@ func (e *UnknownGroupError) Error() string {
 	return fmt.Sprintf("the selected logs have no saved offset of group %q", e.Group)
 }
 
-// List returns the groups' positions in the logs as they were at a time, or the latest positions for the
-// zero time. If groups are named, List returns only their positions, and each of them must have one.
-func List(reader logread.Reader, logs []replica.Log, groups []string, at time.Time) ([]Position, error) {
-	var positions []Position
+// GroupPositions returns the groups' positions in the logs as they were at a time, or the latest positions for the
+// zero time. If groups are named, GroupPositions returns only their positions, and each of them must have one.
+func GroupPositions(reader Reader, logs []replica.Log, groups []string, at time.Time) ([]GroupPosition, error) {
+	var positions []GroupPosition
 	for _, log := range logs {
 		offsets, err := reader.GroupOffsets(log, at)
 		if err != nil {
@@ -37,13 +36,13 @@ func List(reader logread.Reader, logs []replica.Log, groups []string, at time.Ti
 		for _, offset := range offsets {
 			isWanted := len(groups) == 0 || slices.Contains(groups, offset.Group)
 			if isWanted {
-				positions = append(positions, Position{Log: log.Identity, GroupOffset: offset})
+				positions = append(positions, GroupPosition{Log: log.Identity, GroupOffset: offset})
 			}
 		}
 	}
 
 	for _, group := range groups {
-		hasPosition := slices.ContainsFunc(positions, func(p Position) bool { return p.Group == group })
+		hasPosition := slices.ContainsFunc(positions, func(p GroupPosition) bool { return p.Group == group })
 		if !hasPosition {
 			return nil, &UnknownGroupError{Group: group}
 		}

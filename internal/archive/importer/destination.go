@@ -7,8 +7,8 @@ import (
 	"replicate.example/replicate/internal/replica"
 )
 
-// target is one partition of a store, and the head that the partition is to descend from.
-type target struct {
+// destination is one partition of a store, and the head that the partition is to descend from.
+type destination struct {
 	store     *logstore.Store
 	catalog   *local.Catalog
 	archiveID string
@@ -16,12 +16,12 @@ type target struct {
 }
 
 // load returns the partition's upload state and logs, as far as they are durable.
-func (t target) load() (manifest.UploadState, manifest.Local, error) {
+func (t destination) load() (manifest.UploadState, manifest.Local, error) {
 	return t.catalog.Load(t.head.TopicPartition(), t.archiveID)
 }
 
 // syncAndLoad is load, with all that has been staged in the store.
-func (t target) syncAndLoad() (manifest.UploadState, manifest.Local, error) {
+func (t destination) syncAndLoad() (manifest.UploadState, manifest.Local, error) {
 	if err := t.store.Sync(); err != nil {
 		return manifest.UploadState{}, manifest.Local{}, err
 	}
@@ -29,19 +29,19 @@ func (t target) syncAndLoad() (manifest.UploadState, manifest.Local, error) {
 }
 
 // begin adds an empty log that starts at an offset. The log shows errUnfinished until finish is called.
-func (t target) begin(archived *manifest.Log, startOffset int64) (replica.Log, error) {
+func (t destination) begin(archived *manifest.Log, startOffset int64) (replica.Log, error) {
 	like := t.head.Describe(archived)
 	like.LogStart = startOffset
 	like.Status.Error = errUnfinished.Error()
 	return t.store.BeginImport(like)
 }
 
-func (t target) importGroups(id replica.LogID, offsets []manifest.GroupOffset) error {
+func (t destination) importGroups(id replica.LogID, offsets []manifest.GroupOffset) error {
 	return t.store.ImportGroupOffsets(id, manifest.ReplicaGroupOffsets(offsets))
 }
 
 // finish gives a log the state that the archive has for it. If damage has stopped the log short, the log shows that.
-func (t target) finish(archived *manifest.Log, id replica.LogID, damage error) error {
+func (t destination) finish(archived *manifest.Log, id replica.LogID, damage error) error {
 	like := t.head.Describe(archived)
 	if damage != nil {
 		like.Status.Error = "its pull stopped at damage: " + damage.Error()
@@ -51,7 +51,7 @@ func (t target) finish(archived *manifest.Log, id replica.LogID, damage error) e
 
 // joinChain saves that the store descends from the head, so that a mirror may go on from the store. The flag says
 // whether this store created the head.
-func (t target) joinChain(wroteHead bool) error {
+func (t destination) joinChain(wroteHead bool) error {
 	truncations := t.store.TruncationCount()
 	_, held, err := t.syncAndLoad()
 	if err != nil {
