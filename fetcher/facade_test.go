@@ -1,6 +1,7 @@
 package fetcher
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -149,6 +150,15 @@ func TestAClosedStoreGivesTheStoresError(t *testing.T) {
 		if err := run(t, m); !errors.Is(err, store.ErrClosed) {
 			t.Errorf("%s gave %v", name, err)
 		}
+	}
+}
+
+func TestOnePartitionsTroubleIsNotTheCauseOfCatchUp(t *testing.T) {
+	incomplete := &follower.IncompleteError{Incomplete: 1, Total: 2, Cause: context.DeadlineExceeded}
+
+	err := publicError(incomplete)
+	if errors.Is(err, context.DeadlineExceeded) || err.Error() != incomplete.Error() {
+		t.Errorf("got %#v, want only the text %q", err, incomplete)
 	}
 }
 

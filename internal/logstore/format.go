@@ -134,7 +134,9 @@ func readFormat(files vfs.FS, dir string) (Format, error) {
 	number, err := strconv.Atoi(digits)
 	format := Format(number)
 	if !hasPrefix || err != nil || format < FormatFirstRelease {
-		return 0, fmt.Errorf("%s is damaged or not ours: it should hold a line such as %q", name, NewestFormat.line())
+		// An example with the newest number would, if copied, raise an old store without its migrations.
+		return 0, fmt.Errorf("%s is damaged or not ours: it should hold the line %q, where N is 1 if the first release "+
+			"made the store and it was never upgraded, and otherwise %d", name, formatPrefix+"N", NewestFormat)
 	}
 	if format > NewestFormat {
 		return 0, &NewerFormatError{Dir: dir, Format: format}

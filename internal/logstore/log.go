@@ -9,18 +9,22 @@ import (
 	"replicate.example/replicate/internal/replica"
 )
 
-// Log returns a log's staged state.
+// Log returns a log's staged state. After Close it returns the last state.
 func (s *Store) Log(id replica.LogID) (replica.Log, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.stagedLog(id)
+	return s.findLog(id)
 }
 
-// stagedLog is Log for a caller that holds mu.
+// stagedLog is Log for a caller that holds mu and means to change the log, so it fails after Close.
 func (s *Store) stagedLog(id replica.LogID) (replica.Log, error) {
 	if s.closed {
 		return replica.Log{}, ErrClosed
 	}
+	return s.findLog(id)
+}
+
+func (s *Store) findLog(id replica.LogID) (replica.Log, error) {
 	log, ok := s.logs[id]
 	if !ok {
 		return replica.Log{}, noSuchLog(id)

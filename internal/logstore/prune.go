@@ -116,6 +116,10 @@ func (s *Store) pruneLog(ctx context.Context, removal Removal) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
+		// Close waits for this operation, and must not have to wait for every step of a large removal.
+		if err := s.operations.checkOpen(); err != nil {
+			return err
+		}
 		done, err := s.pruneStep(removal)
 		if errors.Is(err, replica.ErrNoLog) {
 			return nil

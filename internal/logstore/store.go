@@ -78,7 +78,7 @@ func (o Options) withDefaults() Options {
 // for the queued changes that could affect those rows.
 //
 // After a failed write every method fails, and the store must be closed and opened again. After Close, every method
-// that can fail returns ErrClosed.
+// that needs the database returns ErrClosed.
 //
 // The public package store is defined on this type, so no field may be exported or embedded.
 type Store struct {
@@ -268,9 +268,6 @@ func (s *Store) FreeSpace() int64 {
 
 // CheckSpace returns an error that wraps ErrLowSpace while Append would refuse for lack of room.
 func (s *Store) CheckSpace() error {
-	if err := s.operations.checkOpen(); err != nil {
-		return err
-	}
 	return s.db.Space().Check()
 }
 
