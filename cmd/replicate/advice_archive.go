@@ -42,7 +42,7 @@ func archiveFormatAdvice(err error) string {
 		return "Install a newer release of replicate."
 	}
 	if older, ok := errors.AsType[*local.OlderStoreError](err); ok {
-		return fmt.Sprintf("To raise the store's format, run: replicate upgrade -d '%s' --yes", older.Dir)
+		return fmt.Sprintf("To raise the store's format, run: replicate upgrade -d %s --yes", singleQuoted(older.Dir))
 	}
 	return ""
 }
@@ -73,16 +73,17 @@ func archiveUploadAdvice(err error) string {
 // adviseDescent gives the pull after which a mirror can go on with the archive.
 func adviseDescent(e *uploader.NotDescendedError) string {
 	if !e.NeverJoined {
-		return fmt.Sprintf("Run replicate pull '%s' into a new or empty directory (-o end leaves out the records), "+
-			"and mirror from that directory.", e.URL)
+		return fmt.Sprintf("Run replicate pull %s into a new or empty directory (-o end leaves out the records), "+
+			"and mirror from that directory. For another cluster, give --archive a new URL instead.", singleQuoted(e.URL))
 	}
 
-	selected := fmt.Sprintf("-t '%s'", e.Partition.Topic)
+	selected := "-t " + singleQuoted(e.Partition.Topic)
 	if len(e.SelectedPartitions) > 0 {
 		selected += " -p " + selection.FormatPartitions(e.SelectedPartitions)
 	}
 	return fmt.Sprintf("To go on from the archive's end, and set aside what was fetched meanwhile, run: "+
-		"replicate pull '%s' -d '%s' %s -o end", e.URL, e.Dir, selected)
+		"replicate pull %s -d %s %s -o end\n"+
+		"For another cluster, give --archive a new URL instead.", singleQuoted(e.URL), singleQuoted(e.Dir), selected)
 }
 
 func archivePullAdvice(err error) string {

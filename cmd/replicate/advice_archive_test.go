@@ -30,6 +30,7 @@ func TestArchiveErrorsGetTheirNextStep(t *testing.T) {
 		"replicate pull 'file:///a' into a new":           &uploader.NotDescendedError{URL: "file:///a"},
 		"Give --archive-recipient":                        uploader.ErrNoRecipient,
 		"--archive none":                                  &uploader.MissingDescriptorError{},
+		`replicate upgrade -d 'ann'\''s'`:                 &local.OlderStoreError{Dir: "ann's"},
 		"replicate upgrade -d 'd'":                        &local.OlderStoreError{Dir: "d"},
 		"newer release":                                   &manifest.NewerFormatError{Found: 3},
 		"secret key with --identity":                      reader.ErrNoIdentity,

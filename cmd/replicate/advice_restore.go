@@ -47,9 +47,11 @@ func excerptAdvice(err error) string {
 	case *excerpt.SeveralGenerationsError:
 		return "Choose one with --generation N or --generation newest. replicate offsets lists them."
 	case *excerpt.MixedTopicsError:
-		return "Choose one of the topics with --generation or -p. replicate offsets lists the logs."
+		return fmt.Sprintf("Give that topic a run of its own, with -t %s and either --generation %d or -p. "+
+			"Leave it out of the other run with --exclude. replicate offsets lists the logs.",
+			err.First.Topic, max(err.First.Generation, err.Second.Generation))
 	case *excerpt.MissingGenerationError:
-		return "Use --generation newest, or narrow -t and -p."
+		return "Use --generation newest, or name only the topics and partitions that have this generation, with -t and -p."
 	case *excerpt.MissingPartitionsError:
 		return "Check -p. replicate offsets lists what is stored."
 	case *excerpt.GapError:

@@ -23,6 +23,18 @@ const (
 	GroupsOnly Mode = "groups-only" // The records are in the target already, at their own offsets.
 )
 
+// manner says, for a message, where a restore in this mode puts the records.
+func (m Mode) manner() string {
+	switch m {
+	case Renumber:
+		return "with new offsets from 0"
+	case Append:
+		return "by appending"
+	default:
+		return "at the original offsets"
+	}
+}
+
 // changesOffsets reports whether records get new offsets, so that a group's offset has to be translated.
 func (m Mode) changesOffsets() bool {
 	return m == Renumber || m == Append

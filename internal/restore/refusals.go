@@ -193,13 +193,13 @@ type OverlapError struct {
 }
 
 func (e *OverlapError) Error() string {
-	const consequence = "this run has another mode or range, and could write the same records twice"
+	const consequence = "this run has another range or places the records differently, and could write the same records twice"
 	if e.Finished {
-		return fmt.Sprintf("%s already has offsets %d to %d of %s, restored in mode %s; %s",
-			e.Partition, e.From, e.To-1, e.Source, e.Mode, consequence)
+		return fmt.Sprintf("%s already has offsets %d to %d of %s, restored %s; %s",
+			e.Partition, e.From, e.To-1, e.Source, e.Mode.manner(), consequence)
 	}
-	return fmt.Sprintf("%s has a part of offsets %d to %d of %s, from an unfinished restore in mode %s; %s",
-		e.Partition, e.From, e.To-1, e.Source, e.Mode, consequence)
+	return fmt.Sprintf("%s has a part of offsets %d to %d of %s, from an unfinished restore %s; %s",
+		e.Partition, e.From, e.To-1, e.Source, e.Mode.manner(), consequence)
 }
 
 // UnfinishedRestoreError means that an earlier run has begun to restore other records into the partition.

@@ -235,7 +235,7 @@ func TestSecondRunKeepsTheFirstSelection(t *testing.T) {
 		must(t, err)
 	})
 
-	_ = wantFailure[*OverlapError](f, Options{Mode: Append}, "has a part of offsets 0 to 9", "mode original")
+	_ = wantFailure[*OverlapError](f, Options{Mode: Append}, "has a part of offsets 0 to 9", "at the original offsets")
 	_ = wantFailure[*OverlapError](f, Options{RangeText: "2:"}, "has a part of offsets 0 to 9")
 
 	f.wantRemarks(f.restore(Options{}), "keeps the selection of its first run")
