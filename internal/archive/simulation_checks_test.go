@@ -51,7 +51,7 @@ func (s *simulation) compareWithModel(pulled *node) {
 	held := manifest.Local{Logs: pulled.Logs()}
 	for _, want := range s.model.Logs() {
 		got, ok := held.Log(want.Generation, pulledIDs[want.SetAside])
-		expiredBeforeTheCut := s.expires && want.SetAside != ""
+		expiredBeforeTheCut := want.SetAside != "" && want.BatchEnd <= s.expiredBefore[want.Generation]
 		if ok {
 			s.compareLog(want, pulled, got)
 		} else if !expiredBeforeTheCut {
@@ -97,6 +97,16 @@ func (s *simulation) compareLog(want replica.Log, pulled *node, got replica.Log)
 		sameStart := got.LogStart == want.LogStart && got.Epochs.Equal(want.Epochs)
 		if got.Bytes != want.Bytes || want.SetAside == "" && !sameStart {
 			s.Fatalf("pulled %+v\nwant   %+v", got, want)
+		}
+	}
+
+	// Only what the source has dropped may be missing from the log's start.
+	view := s.model.view()
+	defer view.Close()
+	for stored, err := range view.Batches(want, want.LogStart, got.LogStart) {
+		s.must(err)
+		if stored.EndOffset > s.expiredBefore[want.Generation] {
+			s.Fatalf("%s starts at %d, but the batch at %d has not expired", got.Identity, got.LogStart, stored.StartOffset)
 		}
 	}
 

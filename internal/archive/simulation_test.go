@@ -99,6 +99,9 @@ type simulation struct {
 	movedCuts   map[string]int64 // The offset at which the writer cut, by the id of the model's event.
 	extraEvents []replica.Event
 
+	// expiredBefore is, by generation, the highest offset before which the source has dropped its records.
+	expiredBefore map[int32]int64
+
 	// abandoned are the keys of orphans whose writer was replaced, and which nobody else may delete.
 	abandoned []string
 }
@@ -110,6 +113,8 @@ func simulate(t *testing.T, seed uint64, reached map[string]int) {
 		reached:   reached,
 		expires:   seed%3 == 0,
 		movedCuts: map[string]int64{},
+
+		expiredBefore: map[int32]int64{},
 	}
 	defer func() {
 		if t.Failed() {
@@ -362,6 +367,9 @@ func (s *simulation) replaceWriter() {
 
 func (s *simulation) expire(before int64) {
 	s.tell("expire before %d", before)
+	generation := s.writer.current().Generation
+	s.expiredBefore[generation] = max(s.expiredBefore[generation], before)
+
 	objects := len(s.bucket.objects)
 	s.writer.uploader.SetStanding(t0, uploader.Fetching)
 	s.writer.expireBefore(before)
