@@ -28,6 +28,7 @@ archives:
       - README*
       - LICENSE*
       - docs/*.md
+      - docs/runbooks/*.md
       - deploy/completions/*
       - deploy/grafana/dashboard.json
       - deploy/prometheus/alerts.yml
@@ -69,6 +70,8 @@ nfpms:
         dst: /usr/share/replicate/dashboard.json
       - src: docs/*.md
         dst: /usr/share/doc/replicate/
+      - src: docs/runbooks/*.md
+        dst: /usr/share/doc/replicate/runbooks/
 
 snapshot:
   version_template: "{{ incpatch .Version }}-dev.{{ .ShortCommit }}"
