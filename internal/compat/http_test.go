@@ -85,7 +85,8 @@ func metricFacts(scrape string) (facts []string) {
 	for _, sample := range metricSample.FindAllStringSubmatch(scrape, -1) {
 		for _, label := range metricLabel.FindAllStringSubmatch(sample[2], -1) {
 			// Queries name these labels' values. Those of the others come from the cluster or the build.
-			if facts = append(facts, sample[1]+" label "+label[1]); label[1] == "state" || label[1] == "kind" {
+			facts = append(facts, sample[1]+" label "+label[1])
+			if label[1] == "state" || label[1] == "kind" {
 				facts = append(facts, sample[1]+" label "+label[0])
 			}
 		}

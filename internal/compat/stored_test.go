@@ -117,15 +117,18 @@ func TestStoresGoOnWithTheirArchives(t *testing.T) {
 		manifests, plain, encrypted := s.objects(t, "*.json"), s.objects(t, "*.log"), s.objects(t, "*.age")
 		// The URL is given because the copy has moved. The recipients are left to the store's memory.
 		config := uploader.Config{URL: s.url()}
-		if upload(t, opened, config); s.objects(t, "*.log*") != plain+encrypted {
+		upload(t, opened, config)
+		if s.objects(t, "*.log*") != plain+encrypted {
 			t.Error("what the archive had was uploaded again")
 		}
 
 		before := heldBytes(opened)
-		if goOn(t, opened); heldBytes(opened) <= before {
+		goOn(t, opened)
+		if heldBytes(opened) <= before {
 			t.Errorf("the logs and their tails went from %d bytes to %d", before, heldBytes(opened))
 		}
-		if upload(t, opened, config); s.objects(t, "*.json") < manifests+len(currentLogs(opened)) {
+		upload(t, opened, config)
+		if s.objects(t, "*.json") < manifests+len(currentLogs(opened)) {
 			t.Error("a partition gained no manifest")
 		}
 		if encrypted > 0 && s.objects(t, "*.log") > 0 {
