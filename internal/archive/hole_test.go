@@ -1,9 +1,11 @@
 package archive_test
 
 import (
+	"slices"
 	"testing"
 
 	"replicate.example/replicate/internal/logstore"
+	"replicate.example/replicate/internal/replica"
 	"replicate.example/replicate/internal/testing/batchtest"
 )
 
@@ -42,5 +44,26 @@ func TestMirrorContinuesFromAPullThatEndsBetweenBatches(t *testing.T) {
 			pulled.requireLogs("v0 new1 new2", "v4 v5")
 			pulled.describe(pulled.current(), 0)
 		})
+	}
+}
+
+func TestPullKeepsATrailingGapThatTheArchiveHasExpired(t *testing.T) {
+	r := newRig(t)
+	r.config.Retain = "source"
+	writer := r.newWriter(1)
+	writer.append(logstore.Append{Batches: batchtest.Data(0, 4, 5, "v").Bytes(), CompactionGap: true})
+	writer.flush()
+	r.must(writer.pruneBefore(2))
+	writer.truncate(3)
+	writer.flush()
+	standby := r.pullAfresh()
+
+	writer.expireBefore(2)
+	writer.archive(1, 2, "new")
+	r.must(standby.pull(""))
+
+	want := []replica.Gap{{StartOffset: 1, EndOffset: 2, Reason: replica.ReasonCompaction}}
+	if got := standby.gaps(standby.current()); !slices.Equal(got, want) {
+		t.Errorf("the standby has the gaps %v, want %v", got, want)
 	}
 }
