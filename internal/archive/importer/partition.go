@@ -194,15 +194,6 @@ func (l *logPull) extendTo(ctx context.Context, to int64) error {
 			"so some old group offsets may be lacking", "error", contents.Damage)
 	}
 
-	// The store saves this pull's copy of the head, so a mirror that goes on from the store inherits the correction.
-	if damage == nil && l.canBeContinued(to) {
-		imported, err := l.destination.store.Log(l.log.ID)
-		if err != nil {
-			return err
-		}
-		l.archived.ExcludeTrailingHole(imported.BatchEnd)
-	}
-
 	if err := l.importTopic(); err != nil {
 		return err
 	}
@@ -214,11 +205,6 @@ func (l *logPull) extendTo(ctx context.Context, to int64) error {
 	l.pull.offsetsDone.Add(max(0, to-l.result.To))
 	l.result.To = finished.LogEnd
 	return err
-}
-
-// canBeContinued reports whether a mirror can go on from the log, once the log has been pulled up to an offset.
-func (l *logPull) canBeContinued(to int64) bool {
-	return l.archived == l.head.Current() && to >= l.archived.BatchEnd
 }
 
 // importPieces stops at the first error, because a log must have no unrecorded gap.
@@ -248,7 +234,8 @@ func (l *logPull) importPiece(ctx context.Context, contents reader.Contents, pie
 	// Only a log that a mirror can go on from is ever truncated. In a log that stops short, a transaction whose
 	// marker lies beyond the range would only hide the committed records.
 	isFirst := l.log.Bytes == 0 && l.result.Bytes == 0
-	if isFirst && l.canBeContinued(to) {
+	canBeContinued := l.archived == l.head.Current() && to >= l.archived.BatchEnd
+	if isFirst && canBeContinued {
 		if err := l.importOpenTransactions(contents, piece, batches.Before); err != nil {
 			return err
 		}

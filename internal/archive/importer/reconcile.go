@@ -156,13 +156,8 @@ func (p *partitionPull) repeatTruncations(ctx context.Context) error {
 
 	// A gap at the log's end goes first, because the archive may since have got batches for those offsets.
 	// This cuts no batch, so it records no event and needs no reason.
-	// A gap that the archive has expired must stay, because the archive can no longer tell of that gap.
-	keptEnd := log.BatchEnd
-	if archived := p.head.Log(log.Generation, log.SetAside); archived != nil {
-		keptEnd = max(keptEnd, archived.Start)
-	}
 	store := p.destination.store
-	log, err = store.Truncate(log.ID, keptEnd, "")
+	log, err = store.Truncate(log.ID, log.BatchEnd, "")
 	if err != nil {
 		return err
 	}

@@ -133,31 +133,6 @@ func (l *Log) endBatchesAt(cut replica.Cut) {
 	}
 }
 
-// ExcludeTrailingHole moves the log's end back to its last batch, whose end only a reader of the last segment knows.
-// A log ends in a hole after a writer that was pruned to within that hole has been cut back to its start.
-//
-// A store that pulls the log fetches the hole's offsets again, and a new leader may have batches there. Those batches
-// are uploaded only if they lie beyond BatchEnd. They go to the truncation's new branch, which has no segment yet.
-func (l *Log) ExcludeTrailingHole(lastBatchEnd int64) {
-	endsInHole := l.Start <= lastBatchEnd && lastBatchEnd < l.BatchEnd
-	if !endsInHole {
-		return
-	}
-
-	l.BatchEnd = lastBatchEnd
-	l.Spans = slices.DeleteFunc(l.Spans, func(span Span) bool { return span.Start >= lastBatchEnd })
-	if len(l.Spans) > 0 {
-		l.Spans[len(l.Spans)-1].End = lastBatchEnd
-	}
-
-	// Only a gap takes a log's end beyond its last batch.
-	archivedEnd := l.End
-	l.End = lastBatchEnd
-	for _, gap := range l.Gaps {
-		l.End = max(l.End, min(gap.EndOffset, archivedEnd))
-	}
-}
-
 // EstimateBytes returns the size of the segment's batches between two offsets, as if all offsets were of one size.
 func (s Segment) EstimateBytes(from, to int64) int64 {
 	return int64(float64(s.Bytes) * float64(to-from) / float64(s.End-s.Start))
